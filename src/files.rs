@@ -1,0 +1,78 @@
+//! Reading with a size limit, and writing that survives a power cut.
+
+use std::fs::{self, File, Permissions};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot {verb} {}: {source}", path.display())]
+pub struct FileError {
+    verb: &'static str,
+    path: PathBuf,
+    source: io::Error,
+}
+
+/// Names the file in an I/O error: `fs::rename(a, b).map_err(failed_to("rename", a))`.
+pub fn failed_to(verb: &'static str, path: &Path) -> impl FnOnce(io::Error) -> FileError {
+    move |source| FileError { verb, path: path.to_owned(), source }
+}
+
+/// The content of a regular file of at most `limit` bytes, or `None` if there is no such file.
+pub fn read(path: &Path, limit: usize) -> Result<Option<Vec<u8>>, FileError> {
+    let read = || {
+        // Opening a FIFO would block for ever.
+        let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
+        if !file.metadata()?.is_file() {
+            return Err(io::Error::other("not a regular file"));
+        }
+        let mut content = Vec::new();
+        if file.take(limit as u64 + 1).read_to_end(&mut content)? > limit {
+            return Err(io::Error::other(format!("larger than the limit of {} KiB", limit / 1024)));
+        }
+        Ok(content)
+    };
+    unless_missing(read()).map_err(failed_to("read", path))
+}
+
+/// Replaces a file in one step, then syncs it and its folder.
+pub fn write_durably(path: &Path, content: &[u8], mode: u32) -> Result<(), FileError> {
+    replace(path, content, mode, File::sync_all)?;
+    sync_folder(folder_of(path))
+}
+
+/// Replaces a file in one step, for files that need not outlive the boot.
+pub fn write(path: &Path, content: &[u8], mode: u32) -> Result<(), FileError> {
+    replace(path, content, mode, |_| Ok(()))
+}
+
+/// Removes a file if it is there, and says whether it was.
+pub fn remove(path: &Path) -> Result<bool, FileError> {
+    unless_missing(fs::remove_file(path)).map(|removed| removed.is_some()).map_err(failed_to("remove", path))
+}
+
+pub fn sync_folder(folder: &Path) -> Result<(), FileError> {
+    File::open(folder).and_then(|folder| folder.sync_all()).map_err(failed_to("sync", folder))
+}
+
+pub fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+pub fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+fn replace(path: &Path, content: &[u8], mode: u32, sync: fn(&File) -> io::Result<()>) -> Result<(), FileError> {
+    let replace = || {
+        let mut staged = tempfile::Builder::new().prefix(".podman-etcd-").tempfile_in(folder_of(path))?;
+        staged.write_all(content)?;
+        staged.as_file().set_permissions(Permissions::from_mode(mode))?;
+        sync(staged.as_file())?;
+        staged.persist(path).map(drop).map_err(|failure| failure.error)
+    };
+    replace().map_err(failed_to("write", path))
+}

@@ -1,0 +1,9 @@
+//! A Pacemaker resource agent that keeps a two-node etcd alive under podman.
+#![allow(dead_code)]
+
+mod certs;
+mod etcd;
+mod files;
+mod model;
+mod ocf;
+mod openshift;

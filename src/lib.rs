@@ -4,6 +4,7 @@
 mod certs;
 mod etcd;
 mod files;
+mod input;
 mod model;
 mod ocf;
 mod openshift;

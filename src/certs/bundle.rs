@@ -1,0 +1,99 @@
+//! A set of trusted certificates.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::Path;
+
+use openssl::error::ErrorStack;
+use openssl::sha::sha256;
+use openssl::stack::Stack;
+use openssl::x509::store::X509StoreBuilder;
+use openssl::x509::verify::X509VerifyFlags;
+use openssl::x509::{X509, X509StoreContext, X509VerifyResult};
+
+use super::pem::{self, Block};
+use super::{CertError, Problem};
+
+/// Two bundles are equal when they hold the same certificates, whatever their order, repeats and comments.
+#[derive(Clone)]
+pub struct Bundle {
+    certificates: Vec<X509>,
+    /// The certificates sorted and written out again, which makes it the same for equal bundles.
+    pem: Vec<u8>,
+}
+
+impl Bundle {
+    pub fn read(path: &Path) -> Result<Self, CertError> {
+        pem::read(path, Self::from_blocks)
+    }
+
+    pub(super) fn from_blocks(blocks: &[Block]) -> Result<Self, Problem> {
+        // etcd does not start with anything else in its bundle.
+        if let Some(other) = blocks.iter().find(|block| !block.is_certificate()) {
+            return Err(Problem::NotACertificate(other.line));
+        }
+        let mut by_pem = BTreeMap::new();
+        for certificate in pem::certificates(blocks)? {
+            by_pem.insert(certificate.to_pem()?, certificate);
+        }
+        Ok(Self { pem: by_pem.keys().flatten().copied().collect(), certificates: by_pem.into_values().collect() })
+    }
+
+    pub fn certificates(&self) -> &[X509] {
+        &self.certificates
+    }
+
+    pub fn to_pem(&self) -> Vec<u8> {
+        self.pem.clone()
+    }
+
+    /// The SHA-256 of `to_pem`, in hex.
+    pub fn fingerprint(&self) -> String {
+        sha256(&self.pem).iter().map(|byte| format!("{byte:02x}")).collect()
+    }
+
+    /// Whether a chain, leaf first, is in date and leads to any certificate of the bundle, root or not.
+    pub fn trusts(&self, chain: &[X509]) -> Result<(), String> {
+        let (leaf, intermediates) = chain.split_first().ok_or("there is no certificate")?;
+        let mut reason = "none of its CAs issued the certificate";
+        // One anchor at a time: of two CAs with one name OpenSSL may try only the first, where Go tries both.
+        for anchor in &self.certificates {
+            if anchor != leaf && !chain.iter().any(|link| anchor.issued(link) == X509VerifyResult::OK) {
+                continue;
+            }
+            match verify(anchor, leaf, intermediates).map_err(|error| format!("OpenSSL failed: {error}"))? {
+                X509VerifyResult::OK => return Ok(()),
+                failure => reason = failure.error_string(),
+            }
+        }
+        Err(reason.into())
+    }
+}
+
+fn verify(anchor: &X509, leaf: &X509, intermediates: &[X509]) -> Result<X509VerifyResult, ErrorStack> {
+    let mut store = X509StoreBuilder::new()?;
+    store.add_cert(anchor.clone())?;
+    store.set_flags(X509VerifyFlags::PARTIAL_CHAIN)?;
+    let mut untrusted = Stack::new()?;
+    intermediates.iter().try_for_each(|certificate| untrusted.push(certificate.clone()))?;
+    let outcome = X509StoreContext::new()?.init(&store.build(), leaf, &untrusted, |context| {
+        Ok(if context.verify_cert()? { X509VerifyResult::OK } else { context.error() })
+    });
+    // A bad signature stays on this thread's error queue, where a later TLS call would take it for its own.
+    drop(ErrorStack::get());
+    outcome
+}
+
+impl PartialEq for Bundle {
+    fn eq(&self, other: &Self) -> bool {
+        self.pem == other.pem
+    }
+}
+
+impl Eq for Bundle {}
+
+impl fmt::Debug for Bundle {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "Bundle({} certificates, {})", self.certificates.len(), self.fingerprint())
+    }
+}

@@ -1,0 +1,102 @@
+//! JSON and YAML, read within limits.
+
+use serde_json::Value;
+use serde_saphyr::DuplicateKeyPolicy;
+
+use super::{decode, one_line};
+
+pub const MAX_BYTES: usize = 1024 * 1024;
+pub const MAX_DEPTH: usize = 64;
+/// Keys count too. The size alone does not bound memory: a five-byte map takes over 600 bytes once parsed.
+pub const MAX_VALUES: usize = 50_000;
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum DocumentError {
+    #[error("larger than the limit of {} KiB", MAX_BYTES / 1024)]
+    TooLarge,
+    #[error("nested deeper than the limit of {MAX_DEPTH}")]
+    TooDeep,
+    #[error("over the limit of {MAX_VALUES} keys and values")]
+    TooManyValues,
+    #[error("not UTF-8 text")]
+    NotText,
+    #[error("bad JSON: {0}")]
+    Json(String),
+    #[error("bad YAML: {0}")]
+    Yaml(String),
+}
+
+/// A JSON document. An empty one is null.
+pub fn json(bytes: &[u8]) -> Result<Value, DocumentError> {
+    parse(bytes, parse_json)
+}
+
+/// A YAML or JSON document. An empty one is null. Of two equal keys the last counts, as it does for etcd.
+pub fn yaml_or_json(bytes: &[u8]) -> Result<Value, DocumentError> {
+    parse(bytes, |text| {
+        if !text.trim_start().starts_with('{') {
+            return parse_yaml(text);
+        }
+        match parse_json(text) {
+            // YAML's flow style opens with a brace too.
+            Err(error @ DocumentError::Json(_)) => parse_yaml(text).or(Err(error)),
+            outcome => outcome,
+        }
+    })
+}
+
+fn parse(bytes: &[u8], parser: fn(&str) -> Result<Value, DocumentError>) -> Result<Value, DocumentError> {
+    if bytes.len() > MAX_BYTES {
+        return Err(DocumentError::TooLarge);
+    }
+    let text = decode(bytes).ok_or(DocumentError::NotText)?;
+    if text.trim().is_empty() { Ok(Value::Null) } else { parser(&text) }
+}
+
+fn parse_json(text: &str) -> Result<Value, DocumentError> {
+    check_json_limits(text)?;
+    serde_json::from_str(text).map_err(|error| DocumentError::Json(error.to_string()))
+}
+
+fn check_json_limits(text: &str) -> Result<(), DocumentError> {
+    let (mut depth, mut values, mut in_string) = (0_usize, 1, false);
+    let mut bytes = text.bytes();
+    while let Some(byte) = bytes.next() {
+        match (in_string, byte) {
+            (true, b'\\') => _ = bytes.next(),
+            (_, b'"') => in_string = !in_string,
+            (false, b'{' | b'[') => (depth, values) = (depth + 1, values + 1),
+            (false, b'}' | b']') => depth = depth.saturating_sub(1),
+            (false, b',' | b':') => values += 1,
+            _ => {}
+        }
+        if depth > MAX_DEPTH {
+            return Err(DocumentError::TooDeep);
+        }
+    }
+    if values > MAX_VALUES { Err(DocumentError::TooManyValues) } else { Ok(()) }
+}
+
+fn parse_yaml(text: &str) -> Result<Value, DocumentError> {
+    let options = serde_saphyr::options! {
+        budget: serde_saphyr::budget! {
+            max_depth: MAX_DEPTH,
+            max_nodes: MAX_VALUES,
+            max_total_scalar_bytes: 2 * MAX_BYTES,
+            max_recorded_anchor_events: 2 * MAX_VALUES,
+            max_recorded_anchor_bytes: 2 * MAX_BYTES,
+        },
+        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: MAX_VALUES },
+        duplicate_keys: DuplicateKeyPolicy::LastWins,
+        // A node may be called `no` or `007`.
+        strict_booleans: true,
+        leading_zero_numbers_as_strings: true,
+        with_snippet: false,
+    };
+    serde_saphyr::from_str_with_options(text, options).map_err(|error| yaml_error(&error))
+}
+
+fn yaml_error(error: &serde_saphyr::Error) -> DocumentError {
+    let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
+    DocumentError::Yaml(one_line(&message).chars().take(160).collect())
+}

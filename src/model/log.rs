@@ -51,3 +51,68 @@ pub struct Log {
     /// The log holds this member's own removal, committed or not.
     pub removed: bool,
 }
+
+/// What a member can do with its data.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    /// The only voter.
+    Alone,
+    /// One of two voters.
+    Paired,
+    /// One of three or more, so a write can be acknowledged without it.
+    Crowded,
+    Learner,
+    Left,
+}
+
+impl Role {
+    pub fn among(voters: usize) -> Role {
+        match voters {
+            0 | 1 => Role::Alone,
+            2 => Role::Paired,
+            _ => Role::Crowded,
+        }
+    }
+}
+
+impl fmt::Display for Role {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Role::Alone => "the only voter",
+            Role::Paired => "one of two voters",
+            Role::Crowded => "one of more than two voters",
+            Role::Learner => "a learner",
+            Role::Left => "a removed member",
+        })
+    }
+}
+
+impl Log {
+    /// A change beyond the stored commit may or may not have taken effect, so the weaker reading counts.
+    pub fn role(&self) -> Role {
+        if self.removed {
+            Role::Left
+        } else if self.committed.voters.contains(&self.identity.member) {
+            Role::among(self.committed.voters.union(&self.latest.voters).count())
+        } else {
+            Role::Learner
+        }
+    }
+
+    pub fn lists_voter(&self, other: Identity) -> bool {
+        self.identity.cluster == other.cluster
+            && (self.committed.voters.contains(&other.member) || self.latest.voters.contains(&other.member))
+    }
+
+    /// The order in which raft compares logs.
+    pub fn position(&self) -> (u64, u64) {
+        (self.last_term, self.last_index)
+    }
+}
+
+impl fmt::Display for Log {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} of cluster {} at index {}", self.role(), self.identity.cluster, self.last_index)
+    }
+}

@@ -1,1 +1,9 @@
+//! What the agent can know, as plain values. Nothing here does I/O.
+
+pub mod attributes;
+pub mod data;
+pub mod etcd;
+pub mod fact;
+pub mod facts;
 pub mod log;
+pub mod report;

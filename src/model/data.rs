@@ -1,0 +1,105 @@
+//! A node's data: etcd's log, and the agent's record of what the log cannot say.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::log::{Identity, Log, Role};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Data {
+    Log(Log),
+    Empty,
+    Damaged(String),
+    /// An etcd that is not the agent's runs on it, such as OpenShift's static pod.
+    InUse,
+    Unknown(String),
+}
+
+impl Data {
+    pub fn log(&self) -> Option<&Log> {
+        match self {
+            Data::Log(log) => Some(log),
+            Data::Empty | Data::Damaged(_) | Data::InUse | Data::Unknown(_) => None,
+        }
+    }
+
+    pub fn role(&self) -> Option<Role> {
+        self.log().map(Log::role)
+    }
+}
+
+impl fmt::Display for Data {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Data::Log(log) => log.fmt(f),
+            Data::Empty => f.write_str("without data"),
+            Data::Damaged(why) => write!(f, "damaged ({why})"),
+            Data::InUse => f.write_str("in use by another etcd"),
+            Data::Unknown(why) => write!(f, "unreadable ({why})"),
+        }
+    }
+}
+
+/// Why a node may go on alone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Ground {
+    /// It held its token when the peer was fenced or stopped.
+    Survivor,
+    /// Both are stopped, and the peer has shown that it has not gone on alone.
+    Agreed,
+    Ordered,
+}
+
+/// How far a seed has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Seed {
+    /// One forced start finishes it.
+    Forcing,
+    /// The first forced start replays the log, so that a second one can bump the revision.
+    Replaying,
+    Bumping,
+}
+
+/// Kept beside the data, and written before the step that it describes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Record {
+    pub identity: Identity,
+    /// This member has been shown to hold every acknowledged write.
+    pub complete: bool,
+    /// It was last the only voter. Speaks for a log that can no longer be read.
+    pub alone: bool,
+    /// An order chose this data over whatever the peer has.
+    pub outranks: bool,
+    pub seed: Option<Seed>,
+}
+
+/// The log and the record, read together.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Holding {
+    pub data: Data,
+    /// It may hold writes that the other node lacks.
+    pub alone: bool,
+    pub complete: bool,
+    pub outranks: bool,
+}
+
+impl Holding {
+    pub fn new(data: Data, record: Option<&Record>) -> Holding {
+        let record = record.filter(|record| data.log().is_none_or(|log| log.identity == record.identity));
+        let alone = match data.role() {
+            Some(role) => role == Role::Alone || record.is_some_and(|record| record.seed.is_some()),
+            None => record.is_some_and(|record| record.alone),
+        };
+        let readable = data.log().is_some();
+        Holding {
+            complete: readable && (alone || record.is_some_and(|record| record.complete)),
+            outranks: readable && alone && record.is_some_and(|record| record.outranks),
+            alone,
+            data,
+        }
+    }
+}

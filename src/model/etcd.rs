@@ -1,0 +1,112 @@
+//! What a running etcd says about itself.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use super::log::{Identity, MemberId, Role};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Etcd {
+    /// No process, or a refused connection.
+    Down,
+    Unknown(String),
+    /// The process is there and neither port answers: it is loading its data, or hangs.
+    Silent,
+    /// Only the peer port answers, as after a start without quorum.
+    Waiting,
+    /// It is there, but a certificate was refused.
+    Untrusted(String),
+    Answers(Status),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Status {
+    pub identity: Identity,
+    pub learner: bool,
+    pub leader: Option<MemberId>,
+    pub index: u64,
+    pub applied: u64,
+    pub size: u64,
+    pub version: String,
+    pub alarms: Vec<String>,
+    /// A linearizable read succeeded.
+    pub serving: bool,
+    /// Listed after that read. A learner lists nobody.
+    pub members: Vec<Member>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Member {
+    pub id: MemberId,
+    pub who: Who,
+    pub learner: bool,
+    pub started: bool,
+}
+
+/// Whose address a member has, as seen from the node that observes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Who {
+    Me,
+    Peer,
+    Stranger,
+}
+
+impl Etcd {
+    pub fn status(&self) -> Option<&Status> {
+        match self {
+            Etcd::Answers(status) => Some(status),
+            Etcd::Down | Etcd::Unknown(_) | Etcd::Silent | Etcd::Waiting | Etcd::Untrusted(_) => None,
+        }
+    }
+
+    pub fn serving(&self) -> Option<&Status> {
+        self.status().filter(|status| status.serving)
+    }
+
+    /// It is known to be up, with or without quorum.
+    pub fn is_up(&self) -> bool {
+        matches!(self, Etcd::Waiting | Etcd::Untrusted(_) | Etcd::Answers(_))
+    }
+
+    /// It says itself that it has no leader. A slow read is no such evidence.
+    pub fn is_leaderless(&self) -> bool {
+        *self == Etcd::Waiting || self.status().is_some_and(|status| status.leader.is_none())
+    }
+}
+
+impl fmt::Display for Etcd {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Etcd::Down => f.write_str("is not running"),
+            Etcd::Unknown(why) => write!(f, "cannot be reached ({why})"),
+            Etcd::Silent => f.write_str("does not answer"),
+            Etcd::Waiting => f.write_str("waits for quorum"),
+            Etcd::Untrusted(why) => write!(f, "has a certificate problem ({why})"),
+            Etcd::Answers(status) if status.serving => f.write_str("serves"),
+            Etcd::Answers(status) if status.leader.is_none() => f.write_str("has no leader"),
+            Etcd::Answers(status) if status.learner => f.write_str("is a learner"),
+            Etcd::Answers(_) => f.write_str("is slow to answer"),
+        }
+    }
+}
+
+impl Status {
+    pub fn role(&self) -> Role {
+        if self.learner { Role::Learner } else { Role::among(self.members.iter().filter(|m| !m.learner).count()) }
+    }
+
+    pub fn member(&self, who: Who) -> Option<&Member> {
+        self.members.iter().find(|member| member.who == who)
+    }
+
+    pub fn entry_of(&self, identity: Identity) -> Option<&Member> {
+        self.members.iter().find(|member| member.id == identity.member && self.identity.cluster == identity.cluster)
+    }
+
+    pub fn leads(&self) -> bool {
+        self.leader == Some(self.identity.member)
+    }
+}

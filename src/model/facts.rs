@@ -1,0 +1,244 @@
+//! Everything that one decision rests on.
+//!
+//! Safety depends on the order of observation: this node's etcd and files first, then the cluster and the peer.
+
+use std::time::Duration;
+
+use serde::Serialize;
+
+use super::attributes::{Attribute, Attributes};
+use super::data::{Data, Holding, Record};
+use super::etcd::Etcd;
+use super::fact::Fact;
+use super::log::{Identity, Role};
+use super::report::{Active, Offer, Report};
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Facts {
+    pub occasion: Occasion,
+    pub here: Here,
+    /// Absent where no Pacemaker runs on this node.
+    pub cluster: Fact<Cluster>,
+    pub attributes: Fact<Attributes>,
+    pub peer: Peer,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Occasion {
+    Start,
+    Monitor,
+    /// Pacemaker says that the peer's instance has stopped or been fenced, and starts nothing until this returns.
+    PeerStopped,
+    /// Pacemaker is about to start the peer's instance.
+    PeerStarting,
+    /// Any other notification.
+    Notify,
+    Promote,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Here {
+    pub name: String,
+    pub ip: String,
+    /// `node_ip_map` has one entry.
+    pub single: bool,
+    pub promotable: bool,
+    /// This instance has launched or adopted an etcd, and has not stood down since.
+    pub launched: bool,
+    pub etcd: Etcd,
+    /// Silent, and either making no progress or out of time.
+    pub hung: bool,
+    /// Not read while etcd answers.
+    pub data: Data,
+    /// Data rebuilt on an order, which has yet to be moved into place.
+    pub rebuilt: bool,
+    pub record: Fact<Record>,
+    /// Whose log the token vouches for. Absent without a Pacemaker controller to bind it to.
+    pub token: Option<Identity>,
+    pub can_hold_token: bool,
+    pub config: Config,
+    pub obstacle: Option<Obstacle>,
+    /// etcd keeps crashing on this data, or this node has just given way.
+    pub unfit: bool,
+    pub bundle: Bundle,
+    /// The last report that is known to have reached the cluster.
+    pub published: Option<Report>,
+    /// The documented rescue, or `podman-etcd seed`, ordered this node to go on alone.
+    pub rescue: bool,
+    /// `podman-etcd rejoin` gave this data up.
+    pub renounced: bool,
+    /// `force_new_cluster` on this node is the agent's own claim, and no order.
+    pub own_claim: bool,
+    /// The index in `revision.json`, when it is time to publish it.
+    pub revision: Option<u64>,
+    pub quorumless_for: Duration,
+    /// How long `restart_no_leave` has been set beside an etcd that serves.
+    pub flag_idle_for: Duration,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Config {
+    /// `config.yaml` is out of the way, so nobody can start etcd.
+    Held,
+    /// It has settings meant for one start, or the container's follow-up work is due.
+    Unsettled,
+    Steady,
+}
+
+/// What keeps etcd from being launched here.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Obstacle {
+    /// OpenShift has not handed etcd over yet.
+    Handover(String),
+    Certificate(String),
+    Host(String),
+}
+
+/// The CA bundle on disk, against the one that etcd loaded.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Bundle {
+    Loaded,
+    Changed { stable_for: Duration },
+    Unusable(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub struct Cluster {
+    pub fencing: bool,
+    pub managed: bool,
+    pub peer: Presence,
+}
+
+/// The peer, as Pacemaker's scheduler sees it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Presence {
+    /// Fenced, shut down, or no node of this cluster.
+    Offline,
+    /// Lost and not yet fenced, or still joining.
+    Doubtful,
+    Stopped,
+    /// Its start runs or is due.
+    Starting,
+    /// Started, stopping or failed.
+    Running,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Peer {
+    pub name: String,
+    pub report: Fact<Report>,
+    pub etcd: Etcd,
+    /// It published a report when it was last seen, so it runs this agent.
+    pub reported_before: bool,
+    /// OpenShift is deleting its Machine.
+    pub being_deleted: bool,
+    /// How long its instance has been down for a planned restart.
+    pub restarting_for: Duration,
+    pub turn_for: Duration,
+    /// How long it has run etcd and left `revision` unmarked.
+    pub unmarked_for: Duration,
+}
+
+impl Here {
+    pub fn identity(&self) -> Option<Identity> {
+        self.etcd.status().map(|status| status.identity).or(self.data.log().map(|log| log.identity))
+    }
+
+    pub fn role(&self) -> Option<Role> {
+        self.etcd.status().map(|status| status.role()).or(self.data.role())
+    }
+
+    /// The record, unless it is about other data.
+    pub fn own_record(&self) -> Option<&Record> {
+        self.record.known().filter(|record| self.identity() == Some(record.identity))
+    }
+
+    pub fn is_seeding(&self) -> bool {
+        self.own_record().is_some_and(|record| record.seed.is_some())
+    }
+
+    pub fn holds_token(&self) -> bool {
+        self.token.is_some() && self.token == self.identity()
+    }
+
+    pub fn holding(&self) -> Holding {
+        match (&self.record, self.data.role()) {
+            _ if self.renounced => Holding::new(Data::Empty, None),
+            // The record may have held a seed, after which this member must not run beside the other.
+            (Fact::Unknown(why), role) if role != Some(Role::Alone) => Holding::new(Data::Unknown(why.clone()), None),
+            (record, _) => Holding::new(self.data.clone(), record.known()),
+        }
+    }
+
+    pub fn offer(&self, starting: bool) -> Report {
+        Report::Offer(Offer { holding: self.holding(), starting, fit: !self.unfit })
+    }
+
+    pub fn published_active(&self) -> Option<&Active> {
+        self.published.as_ref().and_then(Report::active)
+    }
+}
+
+impl Facts {
+    pub fn attribute(&self, attribute: Attribute) -> Option<&str> {
+        self.attributes.known()?.here(attribute)
+    }
+
+    pub fn peer_attribute(&self, attribute: Attribute) -> Option<&str> {
+        self.attributes.known()?.peer(attribute)
+    }
+
+    pub fn presence(&self) -> Option<Presence> {
+        self.cluster.known().map(|cluster| cluster.peer)
+    }
+
+    pub fn peer_is_online(&self) -> bool {
+        matches!(self.presence(), Some(Presence::Stopped | Presence::Starting | Presence::Running))
+    }
+
+    pub fn peer_offer(&self) -> Option<&Offer> {
+        self.peer.report.known().and_then(Report::offer)
+    }
+
+    pub fn peer_active(&self) -> Option<&Active> {
+        self.peer.report.known().and_then(Report::active)
+    }
+
+    pub fn peer_is_starting(&self) -> bool {
+        !self.here.single
+            && (self.occasion == Occasion::PeerStarting
+                || self.presence() == Some(Presence::Starting)
+                || self.peer_offer().is_some_and(|offer| offer.starting))
+    }
+
+    /// A missing report alone proves nothing: this agent's may not have been published yet.
+    pub fn peer_is_shell(&self) -> bool {
+        self.peer.report.is_absent()
+            && self.attributes.known().is_some_and(|attributes| {
+                let silent = if self.peer_is_online() { attributes.peer_probed } else { !self.peer.reported_before };
+                silent && !attributes.peer_is_marked()
+            })
+    }
+
+    pub fn is_ordered(&self) -> bool {
+        self.here.rescue || (self.attribute(Attribute::ForceNewCluster).is_some() && !self.here.own_claim)
+    }
+
+    pub fn peer_is_ordered(&self) -> bool {
+        self.peer_is_online() && self.peer_attribute(Attribute::ForceNewCluster).is_some()
+    }
+
+    pub fn standalone_names_peer(&self) -> bool {
+        self.attribute(Attribute::StandaloneNode).is_some_and(|name| name == self.peer.name)
+    }
+
+    /// Ties go by name.
+    pub fn is_first(&self) -> bool {
+        self.here.name < self.peer.name
+    }
+}

@@ -1,0 +1,64 @@
+//! What each instance tells the other, through one private node attribute.
+
+use serde::{Deserialize, Serialize};
+
+use super::data::Holding;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Report {
+    Offer(Offer),
+    Active(Active),
+}
+
+/// A promise: this instance holds no token, and launches nothing before it has withdrawn the offer and read the
+/// peer's report again.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Offer {
+    pub holding: Holding,
+    /// Its start is under way.
+    pub starting: bool,
+    /// It expects to be able to run etcd on this data.
+    pub fit: bool,
+}
+
+/// An instance that runs etcd, or is about to.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Active {
+    /// It is the only voter, or is becoming it.
+    pub alone: bool,
+    pub outranks: bool,
+    /// The peer may join it now.
+    pub admits: bool,
+    /// Its etcd is up and has long had no quorum; with what it can show for its log.
+    pub stranded: Option<Proof>,
+    /// It sees a certificate being refused.
+    pub distrust: bool,
+    /// It holds, or asks for, the turn to reload.
+    pub turn: bool,
+}
+
+/// From the weakest to the strongest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Proof {
+    Nothing,
+    Complete,
+    Token,
+}
+
+impl Report {
+    pub fn offer(&self) -> Option<&Offer> {
+        match self {
+            Report::Offer(offer) => Some(offer),
+            Report::Active(_) => None,
+        }
+    }
+
+    pub fn active(&self) -> Option<&Active> {
+        match self {
+            Report::Active(active) => Some(active),
+            Report::Offer(_) => None,
+        }
+    }
+}

@@ -2,6 +2,7 @@
 #![allow(dead_code)]
 
 mod certs;
+mod decide;
 mod etcd;
 mod files;
 mod input;

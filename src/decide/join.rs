@@ -40,7 +40,9 @@ pub(super) fn decide(f: &Facts, serving: &Status) -> Decision {
         return not_admitted();
     }
     match f.here.data {
-        Data::Empty if f.here.record.is_absent() => Rule::Join.then(Step::Launch, format!("joining {peer} as a learner")),
+        Data::Empty if f.here.record.is_absent() => {
+            Rule::Join.then(Step::Launch, format!("joining {peer} as a learner"))
+        }
         _ => Rule::Join.then(Step::SetAside, format!("{peer} serves: setting the old data aside")),
     }
 }

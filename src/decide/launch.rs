@@ -89,7 +89,9 @@ fn orders(f: &Facts) -> Option<Decision> {
         return Some(Rule::OrderDropped.then(Step::DropOrder, "there is no data here to make a cluster from"));
     }
     if f.peer_active().is_some() || (f.peer_offer().is_none() && f.presence() == Some(Presence::Running)) {
-        return Some(Rule::Ordered.wait(Until::Repair, format!("ordered to go on alone; waiting for {peer} to give way")));
+        return Some(
+            Rule::Ordered.wait(Until::Repair, format!("ordered to go on alone; waiting for {peer} to give way")),
+        );
     }
     if peer_ordered {
         let Some(offer) = f.peer_offer() else {
@@ -113,7 +115,8 @@ fn orders(f: &Facts) -> Option<Decision> {
 /// What the peer has that rules out a start here.
 fn conflict(f: &Facts, mine: &Holding) -> Option<Decision> {
     let peer = &f.peer.name;
-    let follow = |until| Rule::PeerAlone.wait(until, format!("{peer} has the current data, and its etcd {}", f.peer.etcd));
+    let follow =
+        |until| Rule::PeerAlone.wait(until, format!("{peer} has the current data, and its etcd {}", f.peer.etcd));
     if f.peer_active().is_some_and(|active| active.alone) {
         return Some(match &f.peer.etcd {
             Etcd::Untrusted(why) => Rule::Certificates.wait(Until::Repair, format!("cannot talk to {peer}: {why}")),
@@ -131,9 +134,9 @@ fn conflict(f: &Facts, mine: &Holding) -> Option<Decision> {
         (true, true, false) => None,
         (true, false, true) => Some(follow(Until::Planned)),
         (true, ..) => Some(diverged(f, &theirs.data.to_string())),
-        (false, ..) if theirs.alone && theirs.data.log().is_none() => Some(
-            Rule::Unproven.wait(Until::Operator, format!("{peer} was the only voter, and is now {}", theirs.data)),
-        ),
+        (false, ..) if theirs.alone && theirs.data.log().is_none() => {
+            Some(Rule::Unproven.wait(Until::Operator, format!("{peer} was the only voter, and is now {}", theirs.data)))
+        }
         (false, ..) => theirs.alone.then(|| follow(Until::Planned)),
     }
 }
@@ -189,7 +192,9 @@ fn paired(f: &Facts, log: &Log, complete: bool) -> Decision {
     if f.here.single && f.presence() == Some(Presence::Offline) && complete {
         let other = f.attribute(Attribute::StandaloneNode).filter(|name| *name != f.here.name);
         return match other {
-            Some(name) => Rule::Unproven.wait(Until::Operator, format!("standalone_node says that {name} went on alone")),
+            Some(name) => {
+                Rule::Unproven.wait(Until::Operator, format!("standalone_node says that {name} went on alone"))
+            }
             None => Rule::Shrunk.then(Step::RecordSeed(Ground::Agreed), "going on alone: the map names no other node"),
         };
     }
@@ -208,7 +213,9 @@ fn against_offer(f: &Facts, log: &Log, complete: bool, offer: &Offer) -> Decisio
     let other = match theirs {
         Data::InUse => return resume(f),
         Data::Unknown(_) => return Rule::PeerUnheard.wait(Until::Repair, format!("the data on {peer} is {theirs}")),
-        Data::Empty | Data::Damaged(_) if complete && !f.standalone_names_peer() => return seed(&format!("is {theirs}")),
+        Data::Empty | Data::Damaged(_) if complete && !f.standalone_names_peer() => {
+            return seed(&format!("is {theirs}"));
+        }
         Data::Empty | Data::Damaged(_) => return unproven(Until::Operator),
         Data::Log(other) => other,
     };

@@ -32,7 +32,7 @@ pub(super) fn wants_turn(f: &Facts) -> bool {
 /// Says why a reload that is due does not happen.
 pub(super) fn held_up(f: &Facts) -> Option<Decision> {
     let why = is_due(f).then(|| objection(f).unwrap_or_else(|| format!("it is the turn of {}", f.peer.name)))?;
-    Some(Rule::ReloadWaits.wait(Until::Promotion, format!("the CA bundle has changed, but {why}")))
+    Some(Rule::ReloadWaits.wait(Until::Later, format!("the CA bundle has changed, but {why}")))
 }
 
 fn is_due(f: &Facts) -> bool {

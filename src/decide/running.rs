@@ -71,7 +71,8 @@ fn overruled(f: &Facts) -> Option<Decision> {
     if stuck && f.is_ordered() {
         return Some(Rule::Ordered.then(Step::StandDown, "ordered to go on alone"));
     }
-    let peer_can_obey = f.peer_active().is_none() && f.peer_offer().is_none_or(|offer| offer.holding.data.log().is_some());
+    let peer_can_obey =
+        f.peer_active().is_none() && f.peer_offer().is_none_or(|offer| offer.holding.data.log().is_some());
     (stuck && f.peer_is_ordered() && peer_can_obey)
         .then(|| Rule::PeerOrdered.then(Step::StandDown, format!("{peer} has force_new_cluster set")))
 }

@@ -82,10 +82,12 @@ fn membership(f: &Facts, status: &Status) -> Option<Decision> {
         // After a node replacement OpenShift removes the old, unstarted entry itself, and fails if there is none.
         let in_the_way = f.here.single || (entry.is_none() && !stranger.started && f.peer_is_starting());
         if stranger.learner && in_the_way {
-            return Some(Rule::Stranger.then(Step::Remove(stranger.id), format!("removing former learner {}", stranger.id)));
+            return Some(
+                Rule::Stranger.then(Step::Remove(stranger.id), format!("removing former learner {}", stranger.id)),
+            );
         }
         let reason = format!("member {} is not in node_ip_map; waiting for its removal", stranger.id);
-        return Some(Rule::Stranger.wait(Until::Promotion, reason));
+        return Some(Rule::Stranger.wait(Until::Later, reason));
     }
     match entry {
         None if f.here.single || f.peer.being_deleted => None,
@@ -98,20 +100,25 @@ fn membership(f: &Facts, status: &Status) -> Option<Decision> {
 fn peer_learner(f: &Facts, status: &Status, member: &Member) -> Option<Decision> {
     let peer = &f.peer.name;
     if f.peer.being_deleted {
-        return Some(Rule::MachineDeleted.then(Step::Remove(member.id), format!("the Machine of {peer} is being deleted")));
+        return Some(
+            Rule::MachineDeleted.then(Step::Remove(member.id), format!("the Machine of {peer} is being deleted")),
+        );
     }
     if !member.started {
         return None;
     }
     if f.occasion == Occasion::PeerStarting && f.peer_is_shell() && f.peer.etcd == Etcd::Down {
-        return Some(Rule::ShellPeer.then(Step::Remove(member.id), format!("{peer} wipes its data, so it needs a new entry")));
+        return Some(
+            Rule::ShellPeer.then(Step::Remove(member.id), format!("{peer} wipes its data, so it needs a new entry")),
+        );
     }
     let learner = f.peer.etcd.status().filter(|learner| learner.identity.member == member.id)?;
     let restarts = f.peer_active().is_some_and(|active| active.turn);
     Some(if has_caught_up(learner, status) && !f.here.promotable && !restarts {
         Rule::Promote.then(Step::Promote(member.id), format!("{peer} has caught up: promoting it"))
     } else {
-        Rule::Learner.wait(Until::Promotion, format!("{peer} is a learner at index {} of {}", learner.applied, status.index))
+        Rule::Learner
+            .wait(Until::Later, format!("{peer} is a learner at index {} of {}", learner.applied, status.index))
     })
 }
 
@@ -126,8 +133,10 @@ pub(super) fn learner(f: &Facts, status: &Status) -> Decision {
         return Rule::Promote.then(Step::PromoteSelf(status.identity.member), "caught up: promoting this learner");
     }
     reload::decide(f).or_else(|| upkeep(f)).unwrap_or_else(|| match voter {
-        Some(voter) => Rule::Learner.wait(Until::Promotion, format!("a learner at index {} of {}", status.applied, voter.index)),
-        None => Rule::Learner.wait(Until::Promotion, format!("a learner; etcd on {} {}", f.peer.name, f.peer.etcd)),
+        Some(voter) => {
+            Rule::Learner.wait(Until::Later, format!("a learner at index {} of {}", status.applied, voter.index))
+        }
+        None => Rule::Learner.wait(Until::Later, format!("a learner; etcd on {} {}", f.peer.name, f.peer.etcd)),
     })
 }
 

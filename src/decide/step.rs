@@ -81,8 +81,8 @@ pub enum Step {
 pub enum Until {
     /// A step under way, here or on the peer, ends within seconds.
     Soon,
-    /// A learner runs, and is yet to vote.
-    Promotion,
+    /// etcd runs, and the rest, such as a learner's promotion, may follow after this action.
+    Later,
     /// OpenShift hands etcd over, or the peer is started.
     Planned,
     /// A node, a link or a file comes back.

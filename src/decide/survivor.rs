@@ -35,7 +35,9 @@ pub(super) fn decide(f: &Facts) -> Option<Decision> {
         _ if f.peer_offer().is_some_and(|offer| !can_resume(offer, identity)) => "cannot resume",
         _ if !is_stopped(f) => return None,
         _ if is_restarting(f) => {
-            return Some(Rule::PlannedRestart.wait(Until::Planned, format!("{peer} is restarting with restart_no_leave")));
+            return Some(
+                Rule::PlannedRestart.wait(Until::Planned, format!("{peer} is restarting with restart_no_leave")),
+            );
         }
         _ => "has stopped",
     };

@@ -1,4 +1,4 @@
 pub mod config;
 pub mod setup;
-pub mod wal;
 mod tuning;
+pub mod wal;

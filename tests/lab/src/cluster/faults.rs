@@ -1,0 +1,145 @@
+//! Power, cables, fence devices, disks and new hardware.
+
+use super::{BOTH, Cluster, FenceDevice, Node};
+use crate::machine::Identity;
+use crate::shell::{lock, now, sh};
+use anyhow::{Context, Result};
+
+impl Cluster {
+    pub fn boot(&self, node: Node) -> Result<()> {
+        self.rack.boot(node)
+    }
+
+    pub fn await_boot(&self, node: Node) -> Result<()> {
+        self.eventually("a node to boot", || self.run(node, "systemctl is-active basic.target").map(drop))
+    }
+
+    /// The nodes stay off, fenced or not, until [`Self::boot`].
+    pub fn cut_power(&self, nodes: &[Node]) -> Result<()> {
+        for &node in nodes {
+            self.note(format!("{} loses power", self.name(node)));
+            self.rack.outlet(node).held_off = true;
+            self.machine(node).unplug();
+        }
+        nodes.iter().try_for_each(|&node| self.machine(node).power_off())
+    }
+
+    /// An orderly `systemctl poweroff`. The nodes stay off until [`Self::boot`].
+    pub fn shut_down(&self, nodes: &[Node]) -> Result<()> {
+        for &node in nodes {
+            self.rack.outlet(node).held_off = true;
+            // The shutdown may end this very command.
+            let _ = self.step(node, "systemctl poweroff --no-block");
+        }
+        for &node in nodes {
+            self.until("a shutdown", || Ok(!self.machine(node).is_on()))?;
+            self.machine(node).power_off()?;
+            self.note(format!("{} is off", self.name(node)));
+        }
+        Ok(())
+    }
+
+    /// Waits until a node has been fenced after `since`, and returns the time of the confirmation.
+    pub fn await_fencing(&self, victim: Node, since: f64) -> Result<f64> {
+        self.eventually(&format!("{} to be fenced", self.name(victim)), || {
+            let fencings = lock(&self.rack.fencings);
+            fencings
+                .iter()
+                .find(|each| each.victim == victim && each.at > since)
+                .map(|each| each.at)
+                .context("it was not")
+        })
+    }
+
+    /// Waits for the victim's fencing and for its peer to serve. Records `after_fence_s`.
+    pub fn await_takeover(&self, victim: Node, since: f64) -> Result<()> {
+        let fenced = self.await_fencing(victim, since)?;
+        // A write that was sent before the confirmation and acknowledged after it counts too.
+        let served = self.await_write(Some(victim.peer()), fenced - 1.0)?;
+        self.figure("after_fence_s", served - fenced);
+        Ok(())
+    }
+
+    /// Cuts a node's power and waits for its peer to serve.
+    pub fn fail_over(&self, victim: Node) -> Result<()> {
+        let since = now();
+        self.cut_power(&[victim])?;
+        let off = now();
+        let fenced = self.await_fencing(victim, since)?;
+        self.figure("after_fence_s", self.await_write(Some(victim.peer()), off)? - fenced);
+        Ok(())
+    }
+
+    /// Boots a node and waits for two voters. Records `rejoin_s`.
+    pub fn rejoin(&self, node: Node) -> Result<()> {
+        let began = now();
+        self.boot(node)?;
+        self.figure("rejoin_s", self.await_redundant()? - began);
+        self.heal()
+    }
+
+    pub fn set_fence_device(&self, of: Node, device: FenceDevice) {
+        self.rack.outlet(of).device = device;
+    }
+
+    /// By default, the fencing of a node that has power fails the scenario.
+    pub fn may_be_fenced(&self, node: Node) {
+        self.rack.outlet(node).may_be_fenced = true;
+    }
+
+    /// The nodes lose each other until either boots again. Clients still reach both.
+    pub fn partition(&self) -> Result<()> {
+        self.note("the nodes lose each other");
+        sh("for port in port0 port1; do ip link set $port type bridge_slave isolated on; done", &[]).map(drop)
+    }
+
+    /// A partition in which `loser` loses the fencing race. It then boots by itself.
+    pub fn partition_against(&self, loser: Node) -> Result<()> {
+        let since = now();
+        self.may_be_fenced(loser);
+        self.set_fence_device(loser.peer(), FenceDevice::Hangs);
+        self.partition()?;
+        self.await_fencing(loser, since)?;
+        self.set_fence_device(loser.peer(), FenceDevice::Works);
+        self.await_takeover(loser, since)
+    }
+
+    /// Drops traffic between the nodes on these TCP ports, such as `2379, 2380`, by a firewall on `node`.
+    pub fn block_ports(&self, node: Node, ports: &str) -> Result<()> {
+        self.note(format!("{} drops its peer's traffic on {ports}", self.name(node)));
+        let (peer, family) = (self.ip(node.peer()), if self.ip(node).is_ipv6() { "ip6" } else { "ip" });
+        let chain = |hook: &str, side: &str| {
+            let rules =
+                ["sport", "dport"].map(|port| format!("{family} {side} {peer} tcp {port} {{ {ports} }} drop\n"));
+            format!("chain {hook} {{\ntype filter hook {hook} priority 0\n{}}}\n", rules.concat())
+        };
+        let table = format!("table inet lab {{\n{}{}}}", chain("input", "saddr"), chain("output", "daddr"));
+        self.run(node, &format!("echo '{table}' >/run/lab.nft; nft -f /run/lab.nft")).map(drop)
+    }
+
+    pub fn unblock_ports(&self, node: Node) -> Result<()> {
+        self.step(node, "nft delete table inet lab").map(drop)
+    }
+
+    /// Gives a node an empty data directory of limited size, until its next boot, and lets it rejoin.
+    pub fn use_small_disk(&self, node: Node, mib: u32) -> Result<()> {
+        self.standby(node)?;
+        self.step(node, &format!("mount -t tmpfs -o size={mib}m,mode=700 small /var/lib/etcd"))?;
+        self.unstandby(node)?;
+        self.heal()
+    }
+
+    /// Puts a blank machine, still off, in the place of a dead one, and tells the survivor's corosync and Pacemaker
+    /// what `pcs cluster node remove` and `add` would. Those two need pcsd, which the lab does not run.
+    pub fn replace(&self, node: Node, name: &str, ip: &str) -> Result<()> {
+        let survivor = node.peer();
+        self.write_corosync_conf(survivor, &[survivor])?;
+        self.step(survivor, "corosync-cfgtool -R; crm_node --force --remove $PEER")?;
+        self.rack.rename(node, Identity { name: name.into(), ip: ip.parse()? });
+        self.reissue_leaves(node, 365)?;
+        self.format(node)?;
+        BOTH.into_iter().try_for_each(|each| self.describe_cluster(each))?;
+        self.step(survivor, &format!("corosync-cfgtool -R; pcs stonith update fence-{node:?} pcmk_host_list=$PEER"))
+            .map(drop)
+    }
+}

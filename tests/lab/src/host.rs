@@ -1,0 +1,122 @@
+//! What the lab needs from the machine that it runs on, and how it leaves that machine clean.
+
+use crate::machine::Machine;
+use crate::shell::{pause, retry, sh};
+use anyhow::{Context, Result, ensure};
+use nix::sched::{CloneFlags, unshare};
+use std::fs::{self, File};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+
+const LOCK: &str = "/run/podman-etcd-lab.lock";
+const IMAGE_RECIPE: &str = include_str!("../host/build-image");
+const TOOLS: [&str; 8] = ["ip", "unshare", "nsenter", "setpriv", "findmnt", "mmdebstrap", "curl", "xz"];
+
+pub fn home() -> PathBuf {
+    let home = std::env::var_os("LAB_HOME").map_or("/var/tmp/podman-etcd-lab".into(), PathBuf::from);
+    std::path::absolute(&home).unwrap_or(home)
+}
+
+pub fn image_dir() -> PathBuf {
+    home().join("image")
+}
+
+/// The sole right to run a cluster on this machine.
+pub struct Lab {
+    janitor: Child,
+}
+
+impl Lab {
+    /// Takes the lock, clears what a killed run left and builds the node image if need be.
+    pub fn open() -> Result<Self> {
+        ensure!(nix::unistd::geteuid().is_root(), "the lab needs root: its nodes run in namespaces");
+        let missing: Vec<_> = TOOLS.into_iter().filter(|tool| sh("command -v $1", &[tool]).is_err()).collect();
+        ensure!(missing.is_empty(), "missing programs: {}; on Debian, `make setup` installs them", missing.join(", "));
+        let lock = File::create(LOCK).context(LOCK)?;
+        retry("the lab's lock", 3.0, || lock.try_lock().context("another lab is running on this machine"))?;
+        fs::create_dir_all(home().join("logs"))?;
+        sweep()?;
+        // The janitor sees its input close however this process ends, and keeps the lock until it has swept.
+        let janitor = Command::new(std::env::current_exe()?)
+            .arg("janitor")
+            .process_group(0)
+            .stdin(Stdio::piped())
+            .stdout(lock)
+            .spawn()?;
+        let lab = Self { janitor };
+        build_image()?;
+        Ok(lab)
+    }
+
+    /// Moves this process to mounts and a network of its own, which end with it. Call it before any thread starts.
+    pub fn isolate(&self) -> Result<()> {
+        unshare(CloneFlags::CLONE_NEWNS | CloneFlags::CLONE_NEWNET).context("cannot create namespaces")?;
+        sh(
+            "mount --make-rprivate /
+             mount --mkdir -t tmpfs tmpfs /run/netns
+             ip link set lo up
+             ip link add switch address 02:00:00:00:00:fe up type bridge mcast_snooping 0
+             ip address add 192.0.2.254/24 dev switch
+             ip address add 2001:db8::fe/64 dev switch nodad || echo 'no IPv6 here'",
+            &[],
+        )?;
+        Ok(())
+    }
+}
+
+impl Drop for Lab {
+    fn drop(&mut self) {
+        // Waiting closes the janitor's input first.
+        let _ = self.janitor.wait();
+    }
+}
+
+pub fn janitor() -> Result<()> {
+    std::io::copy(&mut std::io::stdin(), &mut std::io::sink())?;
+    // Lets a command that the lab had just started run out.
+    pause(0.2);
+    sweep()
+}
+
+fn sweep() -> Result<()> {
+    for index in 0..2 {
+        Machine::new(index)?.kill()?;
+    }
+    remove_tree(&home().join("nodes"))
+}
+
+/// Never follows a mount that is still there.
+pub fn remove_tree(path: &Path) -> Result<()> {
+    sh(r#"rm -rf --one-file-system "$1""#, &[&path]).map(drop)
+}
+
+/// The Debian mirror that the host's apt uses.
+fn mirror() -> Result<String> {
+    let uris = sh("apt-get update --print-uris", &[]).context("the lab is built with Debian's apt")?;
+    let mut archives = uris.lines().filter_map(|line| Some(line.strip_prefix('\'')?.split_once("/dists/")?.0));
+    let found = archives.find(|uri| uri.starts_with("http") && uri.ends_with("/debian"));
+    Ok(found.unwrap_or("http://deb.debian.org/debian").to_owned())
+}
+
+fn build_image() -> Result<()> {
+    let recipe = home().join("image.recipe");
+    if image_dir().join("lab-node").exists() && fs::read_to_string(&recipe).is_ok_and(|built| built == IMAGE_RECIPE) {
+        return Ok(());
+    }
+    eprintln!("Building the node image in {}. This takes a few minutes, once.", image_dir().display());
+    remove_tree(&image_dir())?;
+    sh(IMAGE_RECIPE, &[&image_dir(), &mirror()?]).map_err(|why| anyhow::anyhow!("node image: {}", why.root_cause()))?;
+    Ok(fs::write(recipe, IMAGE_RECIPE)?)
+}
+
+/// The shell agent, fetched on first use. It needs the host's network, so call it before [`Lab::isolate`].
+pub fn shell_agent() -> Result<PathBuf> {
+    let path = home().join("shell-agent");
+    if !path.exists() {
+        fs::create_dir_all(home())?;
+        sh(include_str!("../host/fetch-shell-agent"), &[&path, &mirror()?])
+            .map_err(|why| anyhow::anyhow!("cannot fetch the shell agent: {}", why.root_cause()))?;
+    }
+    Ok(path)
+}

@@ -1,0 +1,114 @@
+//! The scenarios, in a file for each theme.
+//!
+//! A scenario gets a healthy cluster under write load, disturbs it, asserts what it must, and undoes what it changed.
+//! The runner then waits for two voters and audits every acknowledged write. A failed action, or the fencing of a
+//! node that had power, fails the scenario unless it called `may_fail` or `may_be_fenced`.
+
+/// `scenario!(function, "what must hold")`
+macro_rules! scenario {
+    ($body:ident, $about:literal) => {
+        Scenario::new(stringify!($body), $about, $body)
+    };
+}
+
+mod power;
+
+use crate::cluster::{Cluster, Settings};
+use anyhow::{Result, ensure};
+
+/// An agent built with crash points kills itself at the point that this file names.
+pub const CRASH_FILE: &str = "/run/podman-etcd-crash-at";
+
+/// What the scenario files share.
+mod prelude {
+    pub use super::{Needs, Scenario, Start};
+    pub use crate::cluster::Attribute::{Cluster as Property, Permanent, Transient};
+    pub use crate::cluster::{A, B, BOTH, Cluster, Delivery, FenceDevice, Node};
+    pub use crate::shell::{now, pause};
+    pub use anyhow::{Context, Result, ensure};
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Start {
+    /// Two voters under Pacemaker, on the cluster that the last scenario left.
+    Healthy,
+    /// A new cluster whose etcd still runs as static pods, with no resource yet.
+    StaticPods,
+    /// A new, healthy cluster on IPv6 with dotted names.
+    Ipv6,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Needs {
+    Nothing,
+    ShellAgent,
+    CrashAgent,
+}
+
+#[derive(Clone, Copy)]
+pub struct Scenario {
+    pub name: &'static str,
+    pub theme: &'static str,
+    pub about: &'static str,
+    pub body: fn(&Cluster) -> Result<()>,
+    pub core: bool,
+    pub start: Start,
+    pub needs: Needs,
+    pub spoils_cluster: bool,
+}
+
+/// The error of a scenario that cannot run here. It must leave the cluster as it was.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Skipped(pub &'static str);
+
+impl Scenario {
+    pub fn new(name: &'static str, about: &'static str, body: fn(&Cluster) -> Result<()>) -> Self {
+        let (start, needs) = (Start::Healthy, Needs::Nothing);
+        Self { name, theme: "", about, body, core: false, start, needs, spoils_cluster: false }
+    }
+
+    /// Part of `make test`.
+    pub fn core(self) -> Self {
+        Self { core: true, ..self }
+    }
+
+    pub fn from(self, start: Start) -> Self {
+        Self { start, spoils_cluster: self.spoils_cluster || start == Start::Ipv6, ..self }
+    }
+
+    pub fn needs(self, needs: Needs) -> Self {
+        Self { needs, ..self }
+    }
+
+    /// It leaves the cluster in a shape that other scenarios do not expect.
+    pub fn spoils_cluster(self) -> Self {
+        Self { spoils_cluster: true, ..self }
+    }
+
+    pub fn can_run(&self, settings: &Settings) -> Result<()> {
+        match self.needs {
+            Needs::ShellAgent if settings.shell_agent.is_none() => {
+                Err(Skipped("the shell agent could not be fetched"))?
+            }
+            Needs::CrashAgent if settings.crash_agent.is_none() => Err(Skipped("it needs --crash-agent"))?,
+            _ => Ok(()),
+        }
+    }
+}
+
+pub fn all() -> Vec<Scenario> {
+    let themes = [("power", power::scenarios())];
+    themes.into_iter().flat_map(|(theme, list)| list.into_iter().map(move |each| Scenario { theme, ..each })).collect()
+}
+
+/// The scenarios and themes with these names, in the order given.
+pub fn named(names: &[String]) -> Result<Vec<Scenario>> {
+    let mut chosen = Vec::new();
+    for name in names {
+        let before = chosen.len();
+        chosen.extend(all().into_iter().filter(|each| each.name == name || each.theme == name));
+        ensure!(chosen.len() > before, "there is no scenario or theme `{name}`; `lab list` shows them");
+    }
+    Ok(chosen)
+}

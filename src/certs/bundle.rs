@@ -55,29 +55,34 @@ impl Bundle {
     /// Whether a chain, leaf first, is in date and leads to any certificate of the bundle, root or not.
     pub fn trusts(&self, chain: &[X509]) -> Result<(), String> {
         let (leaf, intermediates) = chain.split_first().ok_or("there is no certificate")?;
-        let mut reason = "none of its CAs issued the certificate";
+        let mut reason = "none of its CAs issued the certificate".to_owned();
         // One anchor at a time: of two CAs with one name OpenSSL may try only the first, where Go tries both.
         for anchor in &self.certificates {
             if anchor != leaf && !chain.iter().any(|link| anchor.issued(link) == X509VerifyResult::OK) {
                 continue;
             }
             match verify(anchor, leaf, intermediates).map_err(|error| format!("OpenSSL failed: {error}"))? {
-                X509VerifyResult::OK => return Ok(()),
-                failure => reason = failure.error_string(),
+                None => return Ok(()),
+                Some(failure) => reason = failure,
             }
         }
-        Err(reason.into())
+        Err(reason)
     }
 }
 
-fn verify(anchor: &X509, leaf: &X509, intermediates: &[X509]) -> Result<X509VerifyResult, ErrorStack> {
+/// What is wrong with the chain, if anything.
+fn verify(anchor: &X509, leaf: &X509, intermediates: &[X509]) -> Result<Option<String>, ErrorStack> {
     let mut store = X509StoreBuilder::new()?;
     store.add_cert(anchor.clone())?;
     store.set_flags(X509VerifyFlags::PARTIAL_CHAIN)?;
     let mut untrusted = Stack::new()?;
     intermediates.iter().try_for_each(|certificate| untrusted.push(certificate.clone()))?;
     let outcome = X509StoreContext::new()?.init(&store.build(), leaf, &untrusted, |context| {
-        Ok(if context.verify_cert()? { X509VerifyResult::OK } else { context.error() })
+        if context.verify_cert()? {
+            return Ok(None);
+        }
+        let whose = if context.error_depth() == 0 { "" } else { "at a CA, " };
+        Ok(Some(format!("{whose}{}", context.error().error_string())))
     });
     // A bad signature stays on this thread's error queue, where a later TLS call would take it for its own.
     drop(ErrorStack::get());

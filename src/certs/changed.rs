@@ -63,3 +63,71 @@ fn ctime(metadata: &Metadata) -> Option<SystemTime> {
     let since_epoch = Duration::new(metadata.ctime().try_into().ok()?, metadata.ctime_nsec().try_into().ok()?);
     SystemTime::UNIX_EPOCH.checked_add(since_epoch)
 }
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::symlink;
+    use std::thread::sleep;
+
+    use super::*;
+
+    /// Whether `change` moves the time of `up/certs/ca.crt`, which resolves through `..data` to `v1`.
+    fn notices(change: impl FnOnce(&Path)) -> bool {
+        let root = tempfile::tempdir().unwrap();
+        let up = root.path().join("up");
+        for folder in [up.join("next"), up.join("certs")] {
+            for version in ["v1", "v2"] {
+                fs::create_dir_all(folder.join(version)).unwrap();
+                fs::write(folder.join(version).join("ca.crt"), version).unwrap();
+            }
+            symlink("v1", folder.join("..data")).unwrap();
+            symlink("v2", folder.join("..next")).unwrap();
+            symlink("..data/ca.crt", folder.join("ca.crt")).unwrap();
+        }
+        symlink("up", root.path().join("link")).unwrap();
+        let path = root.path().join("link/certs/ca.crt");
+        let before = changed_at(&path).unwrap();
+        // File times move in ticks of up to 10 ms.
+        sleep(Duration::from_millis(30));
+        change(&up);
+        changed_at(&path).unwrap() > before
+    }
+
+    #[test]
+    fn a_write_in_place_is_noticed() {
+        assert!(notices(|up| fs::write(up.join("certs/ca.crt"), "new").unwrap()));
+    }
+
+    #[test]
+    fn a_swap_of_the_data_link_to_an_older_file_is_noticed() {
+        assert!(notices(|up| fs::rename(up.join("certs/..next"), up.join("certs/..data")).unwrap()));
+    }
+
+    #[test]
+    fn a_swap_of_the_folder_for_an_older_one_is_noticed() {
+        assert!(notices(|up| {
+            fs::rename(up.join("certs"), up.join("old")).unwrap();
+            fs::rename(up.join("next"), up.join("certs")).unwrap();
+        }));
+    }
+
+    #[test]
+    fn a_new_link_higher_up_is_noticed() {
+        assert!(notices(|up| {
+            fs::remove_file(up.with_file_name("link")).unwrap();
+            symlink(up, up.with_file_name("link")).unwrap();
+        }));
+    }
+
+    #[test]
+    fn a_new_file_higher_up_is_no_change() {
+        assert!(!notices(|up| fs::write(up.join("unrelated"), "").unwrap()));
+    }
+
+    #[test]
+    fn a_missing_file_and_a_loop_of_links_have_no_time() {
+        let folder = tempfile::tempdir().unwrap();
+        symlink("loop", folder.path().join("loop")).unwrap();
+        assert_eq!(["missing", "loop"].map(|name| changed_at(&folder.path().join(name))), [None, None]);
+    }
+}

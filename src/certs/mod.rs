@@ -4,6 +4,10 @@ mod bundle;
 mod changed;
 mod leaf;
 mod pem;
+#[cfg(test)]
+pub mod testing;
+#[cfg(test)]
+mod tests;
 
 use std::path::{Path, PathBuf};
 

@@ -1,11 +1,13 @@
 //! JSON and YAML, read within limits.
 
 use serde_json::Value;
-use serde_saphyr::DuplicateKeyPolicy;
+use serde_saphyr::budget::BudgetBreach;
+use serde_saphyr::{DuplicateKeyPolicy, NonFiniteFloatPolicy};
 
 use super::{decode, one_line};
 
 pub const MAX_BYTES: usize = 1024 * 1024;
+const MAX_EXPANDED_BYTES: usize = 2 * MAX_BYTES;
 pub const MAX_DEPTH: usize = 64;
 /// Keys count too. The size alone does not bound memory: a five-byte map takes over 600 bytes once parsed.
 pub const MAX_VALUES: usize = 50_000;
@@ -18,6 +20,8 @@ pub enum DocumentError {
     TooDeep,
     #[error("over the limit of {MAX_VALUES} keys and values")]
     TooManyValues,
+    #[error("its aliases expand to more than the limit of {} KiB", MAX_EXPANDED_BYTES / 1024)]
+    TooMuchText,
     #[error("not UTF-8 text")]
     NotText,
     #[error("bad JSON: {0}")]
@@ -82,21 +86,34 @@ fn parse_yaml(text: &str) -> Result<Value, DocumentError> {
         budget: serde_saphyr::budget! {
             max_depth: MAX_DEPTH,
             max_nodes: MAX_VALUES,
-            max_total_scalar_bytes: 2 * MAX_BYTES,
+            max_total_scalar_bytes: MAX_EXPANDED_BYTES,
             max_recorded_anchor_events: 2 * MAX_VALUES,
-            max_recorded_anchor_bytes: 2 * MAX_BYTES,
+            max_recorded_anchor_bytes: MAX_EXPANDED_BYTES,
         },
         alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: MAX_VALUES },
         duplicate_keys: DuplicateKeyPolicy::LastWins,
         // A node may be called `no` or `007`.
         strict_booleans: true,
         leading_zero_numbers_as_strings: true,
+        non_finite_float_policy: NonFiniteFloatPolicy::AsString,
         with_snippet: false,
     };
     serde_saphyr::from_str_with_options(text, options).map_err(|error| yaml_error(&error))
 }
 
 fn yaml_error(error: &serde_saphyr::Error) -> DocumentError {
-    let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
-    DocumentError::Yaml(one_line(&message).chars().take(160).collect())
+    use serde_saphyr::Error::{AliasError, AliasReplayLimitExceeded, Budget};
+    match error {
+        AliasError { error, .. } => yaml_error(error),
+        Budget { breach: BudgetBreach::Depth { .. }, .. } => DocumentError::TooDeep,
+        Budget { breach: BudgetBreach::ScalarBytes { .. } | BudgetBreach::RecordedAnchorBytes { .. }, .. } => {
+            DocumentError::TooMuchText
+        }
+        Budget { breach: BudgetBreach::Nodes { .. } | BudgetBreach::RecordedAnchorEvents { .. }, .. }
+        | AliasReplayLimitExceeded { .. } => DocumentError::TooManyValues,
+        _ => {
+            let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
+            DocumentError::Yaml(one_line(&message).chars().take(160).collect())
+        }
+    }
 }

@@ -1,6 +1,10 @@
 //! What all readers of outside text share: decoding, limits, and errors that fit in an exit reason.
 
 pub mod document;
+#[cfg(test)]
+pub mod testing;
+#[cfg(test)]
+mod tests;
 
 use std::borrow::Cow;
 use std::error::Error as _;

@@ -92,3 +92,23 @@ fn write_action(xml: &mut Xml, action: &Action) -> io::Result<()> {
         .write_empty()?;
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::input::testing::assert_generated;
+
+    #[test]
+    fn the_committed_xml_is_the_generated_one() {
+        assert_generated("metadata/podman-etcd.xml", |_| xml());
+    }
+
+    #[test]
+    fn markup_in_the_table_stays_text() {
+        let parameter = Parameter { description: "a <b> & c", default: Some("\"x\""), ..PARAMETERS[0] };
+        let mut xml = Writer::new(Vec::new());
+        write_parameter(&mut xml, &parameter).unwrap();
+        let xml = String::from_utf8(xml.into_inner()).unwrap();
+        assert!(xml.contains("a &lt;b&gt; &amp; c") && xml.contains(r#"default="&quot;x&quot;""#), "{xml}");
+    }
+}

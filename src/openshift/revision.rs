@@ -56,3 +56,60 @@ pub fn parse(text: &[u8]) -> Result<Revision, Problem> {
     };
     Ok(Revision { cluster_id: number("clusterId")?, max_raft_index: number("maxRaftIndex")? })
 }
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::input::testing::seeded;
+
+    fn read_text(text: &str) -> Result<Option<Revision>, RevisionError> {
+        let folder = tempfile::tempdir().unwrap();
+        fs::write(folder.path().join("revision.json"), text).unwrap();
+        read(folder.path())
+    }
+
+    #[test]
+    fn a_missing_file_differs_from_one_without_values() {
+        assert_eq!(read(tempfile::tempdir().unwrap().path()).unwrap(), None);
+        for text in ["", "\n", "{}", "null", r#"{"maxRaftIndex": null}"#] {
+            assert_eq!(read_text(text).unwrap(), Some(Revision::default()), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_damaged_file_is_refused_by_name() {
+        for (text, cause) in [
+            (r#"{"maxRaftIndex": 12"#, "bad JSON"),
+            ("[1]", "not a JSON object"),
+            (r#"{"maxRaftIndex": -1}"#, "maxRaftIndex is not"),
+            (r#"{"clusterId": 1.8446744073709552e19}"#, "clusterId is not"),
+            (&" ".repeat(MAX_BYTES + 1), "larger than the limit of 64 KiB"),
+        ] {
+            let message = read_text(text).unwrap_err().to_string();
+            assert!(message.starts_with(&format!("revision.json: {cause}")), "{message}");
+        }
+    }
+
+    #[test]
+    fn the_bump_is_a_fifth_of_the_index_or_else_the_most() {
+        assert_eq!([5, 1004, 4_999_999_999].map(Some).map(bump), [1, 200, 999_999_999]);
+        assert_eq!([None, Some(0), Some(4), Some(u64::MAX)].map(bump), [MAX_BUMP; 4]);
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn all_64_bits_are_kept_and_a_cut_is_noticed(id: u64, index: u64, quote in "\"?", cut: prop::sample::Index) {
+            let text = format!("{{\"clusterId\": {quote}{id}{quote},\r\n\"new\": [], \"maxRaftIndex\": {index}}}");
+            let whole = parse(format!("\u{feff}{text}").as_bytes()).unwrap();
+            prop_assert_eq!(whole, Revision { cluster_id: Some(id), max_raft_index: Some(index) });
+            let cut = &text.as_bytes()[..=cut.index(text.len() - 1)];
+            prop_assert!(matches!(parse(cut), Err(Problem::Document(DocumentError::Json(_)))));
+        }
+    }
+}

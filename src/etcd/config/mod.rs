@@ -1,5 +1,9 @@
 //! etcd's `config.yaml`. etcd ignores keys that it does not know, so each version must get its own names.
 
+#[cfg(test)]
+mod real_etcd;
+#[cfg(test)]
+mod tests;
 mod version;
 
 use std::net::SocketAddr;

@@ -3,6 +3,8 @@
 mod kind;
 mod nodes;
 mod table;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;

@@ -1,5 +1,8 @@
 //! All that it takes to run etcd on this node, from the manifest or from the parameters alone.
 
+#[cfg(test)]
+mod tests;
+
 use std::path::{Component, Path, PathBuf};
 use std::time::Duration;
 

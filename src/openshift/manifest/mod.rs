@@ -1,5 +1,8 @@
 //! The Pod manifest in which OpenShift's operator describes the etcd container.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::BTreeMap;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};

@@ -20,6 +20,7 @@ pub struct Bundle {
     certificates: Vec<X509>,
     /// The certificates sorted and written out again, which makes it the same for equal bundles.
     pem: Vec<u8>,
+    hidden_from_etcd: bool,
 }
 
 impl Bundle {
@@ -36,11 +37,22 @@ impl Bundle {
         for certificate in pem::certificates(blocks)? {
             by_pem.insert(certificate.to_pem()?, certificate);
         }
-        Ok(Self { pem: by_pem.keys().flatten().copied().collect(), certificates: by_pem.into_values().collect() })
+        let hidden_from_etcd = blocks.iter().any(|block| block.hidden_from_go);
+        Ok(Self {
+            hidden_from_etcd,
+            pem: by_pem.keys().flatten().copied().collect(),
+            certificates: by_pem.into_values().collect(),
+        })
     }
 
     pub fn certificates(&self) -> &[X509] {
         &self.certificates
+    }
+
+    /// Whether etcd would skip a certificate in the file, behind a byte order mark or indentation. It skips none
+    /// in `to_pem`.
+    pub fn is_partly_hidden_from_etcd(&self) -> bool {
+        self.hidden_from_etcd
     }
 
     pub fn to_pem(&self) -> Vec<u8> {

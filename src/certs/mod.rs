@@ -49,6 +49,8 @@ pub enum Problem {
     Damaged(usize),
     #[error("the PEM block at line {0} is not a certificate")]
     NotACertificate(usize),
+    #[error("its lines end in CR alone, and must end in LF or CRLF")]
+    CarriageReturns,
     #[error("holds no PEM certificate")]
     NoCertificate,
     #[error("holds no PEM private key")]

@@ -17,6 +17,8 @@ const DASHES: &str = "-----";
 pub struct Block {
     pub label: String,
     pub line: usize,
+    /// Go passes over a block with anything before its BEGIN or END, even a byte order mark.
+    pub hidden_from_go: bool,
     body: String,
 }
 
@@ -51,17 +53,25 @@ pub fn certificates(blocks: &[Block]) -> Result<Vec<X509>, Problem> {
 /// Text between the blocks is comment, in any encoding.
 pub fn blocks(bytes: &[u8]) -> Result<Vec<Block>, Problem> {
     let text = input::decode(bytes).unwrap_or_else(|| String::from_utf8_lossy(bytes));
+    let is_utf16 = matches!(bytes, [0xff, 0xfe, ..] | [0xfe, 0xff, ..]);
     let (mut blocks, mut open) = (Vec::new(), None::<Block>);
     let mut lines = (1..).zip(text.split('\n')).peekable();
-    while let Some((number, line)) = lines.next() {
+    while let Some((number, whole_line)) = lines.next() {
+        let hidden_from_go = !whole_line.starts_with(DASHES) || (number == 1 && !bytes.starts_with(b"-")) || is_utf16;
         // Joining files leaves their byte order marks in the middle.
-        let line = line.trim_start_matches('\u{feff}').trim();
+        let line = whole_line.trim_start_matches('\u{feff}').trim();
         match open.as_mut() {
-            Some(block) if label(line, END) == Some(&block.label) => blocks.extend(open.take()),
+            Some(block) if label(line, END) == Some(&block.label) => {
+                block.hidden_from_go |= hidden_from_go;
+                blocks.extend(open.take());
+            }
             Some(block) if line.starts_with(DASHES) => return Err(Problem::CutOff(block.line)),
             Some(block) => block.body.extend(line.split_whitespace()),
+            None if line.contains("-\r") && line.contains(BEGIN) => return Err(Problem::CarriageReturns),
             None => match label(line, BEGIN) {
-                Some(label) => open = Some(Block { label: label.into(), line: number, body: String::new() }),
+                Some(label) => {
+                    open = Some(Block { label: label.into(), line: number, hidden_from_go, body: String::new() })
+                }
                 None if is_remnant(line, lines.peek().is_none()) => return Err(Problem::CutOff(number)),
                 None => {}
             },

@@ -63,6 +63,22 @@ fn a_damaged_certificate_or_a_key_spoils_the_bundle() {
 }
 
 #[test]
+fn lines_that_end_in_cr_alone_are_named_as_the_cause() {
+    assert!(matches!(parse(ROOTS[0].pem().replace('\n', "\r")), Err(Problem::CarriageReturns)));
+}
+
+#[test]
+fn a_certificate_that_etcd_would_skip_is_read_and_flagged() {
+    let pem = ROOTS[0].pem();
+    for text in [format!("\u{feff}{pem}"), format!(" {pem}"), pem.replace("-----END", " -----END")] {
+        let read = parse(text).unwrap();
+        assert!(read.is_partly_hidden_from_etcd() && read == bundle(&[&ROOTS[0]]));
+        assert!(!parse(read.to_pem()).unwrap().is_partly_hidden_from_etcd());
+    }
+    assert!(!parse(format!("\u{feff}# note\n{pem}").replace('\n', "\r\n")).unwrap().is_partly_hidden_from_etcd());
+}
+
+#[test]
 fn another_set_of_certificates_is_another_bundle() {
     let (one, two) = (bundle(&[&ROOTS[0]]), bundle(&[&ROOTS[0], &ROOTS[1]]));
     assert_ne!(one, two);

@@ -109,3 +109,11 @@ fn real_etcd_keeps_names_that_look_like_other_types_under_tls_1_3() {
         assert_eq!(host.run(&host.render())["name"], name);
     }
 }
+
+#[test]
+#[ignore = "needs ETCD_BIN_DIR"]
+fn real_etcd_takes_a_socket_named_for_an_ipv6_address() {
+    let host = Host::new("master-0", &[]);
+    let started = host.run(&host.render().replace("unixs://127.0.0.1:0", "unixs://[fd00::1]:0"));
+    assert!(started["listen-client-urls"].as_array().unwrap().contains(&json!("unixs://[fd00::1]:0")));
+}

@@ -174,7 +174,9 @@ proptest! {
     }
 
     #[test]
-    fn a_name_is_always_quoted(name in prop_oneof!["no|y|null|1e3|007|0x1f|1_0|2001-01-01", "[a-z0-9][a-z0-9._-]{0,200}"]) {
+    fn a_name_is_always_quoted(
+        name in prop_oneof!["no|y|null|1e3|007|0x1f|1_0|2001-01-01", "[a-z0-9][a-z0-9._-]{0,200}"],
+    ) {
         let (setup, launch) = pair(&format!("{name}:10.0.0.1"), "3.5.30");
         let line = format!("name: \"{name}\"");
         prop_assert!(render(&setup, &launch).unwrap().lines().any(|found| found == line));
@@ -194,7 +196,9 @@ proptest! {
         bump: Option<u64>,
         check: bool,
     ) {
-        let text = rendered(&version, |launch| (launch.mode, launch.bump, launch.corruption_check) = (mode, bump, check));
+        let text = rendered(&version, |launch| {
+            (launch.mode, launch.bump, launch.corruption_check) = (mode, bump, check);
+        });
         let plain = rendered(&version, |launch| launch.bump = bump);
         prop_assert_eq!(is_forced(text.as_bytes()).unwrap(), mode == Mode::Forced);
         prop_assert_eq!(settle(text.as_bytes()).unwrap(), Some(plain).filter(|plain| *plain != text));

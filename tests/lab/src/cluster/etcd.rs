@@ -84,14 +84,28 @@ impl Cluster {
         })
     }
 
-    /// The ID of the node's etcd process, which a restart changes.
-    pub fn etcd_pid(&self, node: Node) -> Result<String> {
-        self.run(node, "pgrep --exact etcd")
+    /// When a node's etcd logged these words, from `since` on.
+    pub fn etcd_said(&self, node: Node, since: f64, words: &str) -> Result<Vec<f64>> {
+        let log = self.machine(node).journal(since, &["--identifier=etcd"])?;
+        Ok(crate::journal::entries(&log).filter(|(_, line)| line.contains(words)).map(|(at, _)| at).collect())
     }
 
-    /// How often etcd has been launched on a node from `since` on, by its own log.
-    pub fn etcd_starts(&self, node: Node, since: f64) -> Result<usize> {
-        Ok(self.machine(node).journal(since, &["--identifier=etcd"])?.matches("starting an etcd server").count())
+    /// When etcd was launched on a node, from `since` on.
+    pub fn launches(&self, node: Node, since: f64) -> Result<Vec<f64>> {
+        self.etcd_said(node, since, "starting an etcd server")
+    }
+
+    pub fn launched(&self, node: Node, since: f64, times: usize) -> Result<()> {
+        let found = self.launches(node, since)?.len();
+        ensure!(found == times, "etcd was launched {found} times on {}, and not {times}", self.name(node));
+        Ok(())
+    }
+
+    /// Sends a signal, such as `KILL` or `STOP`, to the etcd in a node's container.
+    pub fn signal_etcd(&self, node: Node, signal: &str) -> Result<()> {
+        let script =
+            format!("pid=$(podman inspect -f '{{{{.State.Pid}}}}' etcd); test $pid -gt 1; kill -{signal} $pid");
+        self.step(node, &script).map(drop)
     }
 
     /// The folders of old data that the agent has set aside on a node.
@@ -137,6 +151,11 @@ impl Cluster {
         self.eventually("the pair to come to rest", || self.at_rest().and_then(|()| self.two_voters()))?;
         self.note("two voters");
         Ok(())
+    }
+
+    /// A digest of a node's etcd data, to show that nothing has touched it.
+    pub fn data_digest(&self, node: Node) -> Result<String> {
+        self.run(node, "cd /var/lib/etcd/member; find . -type f -print0 | sort -z | xargs -0 cksum")
     }
 
     /// Grows the database by about `mib` MiB.

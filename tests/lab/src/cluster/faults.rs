@@ -51,16 +51,7 @@ impl Cluster {
         })
     }
 
-    /// Waits for the victim's fencing and for its peer to serve. Records `after_fence_s`.
-    pub fn await_takeover(&self, victim: Node, since: f64) -> Result<()> {
-        let fenced = self.await_fencing(victim, since)?;
-        // A write that was sent before the confirmation and acknowledged after it counts too.
-        let served = self.await_write(Some(victim.peer()), fenced - 1.0)?;
-        self.figure("after_fence_s", served - fenced);
-        Ok(())
-    }
-
-    /// Cuts a node's power and waits for its peer to serve.
+    /// Cuts a node's power and waits for its peer to serve. Records `after_fence_s`.
     pub fn fail_over(&self, victim: Node) -> Result<()> {
         let since = now();
         self.cut_power(&[victim])?;
@@ -99,9 +90,11 @@ impl Cluster {
         self.may_be_fenced(loser);
         self.set_fence_device(loser.peer(), FenceDevice::Hangs);
         self.partition()?;
-        self.await_fencing(loser, since)?;
+        let apart = now();
+        let fenced = self.await_fencing(loser, since)?;
         self.set_fence_device(loser.peer(), FenceDevice::Works);
-        self.await_takeover(loser, since)
+        self.figure("after_fence_s", self.await_write(Some(loser.peer()), apart)? - fenced);
+        Ok(())
     }
 
     /// Drops traffic between the nodes on these TCP ports, such as `2379, 2380`, by a firewall on `node`.
@@ -115,6 +108,24 @@ impl Cluster {
         };
         let table = format!("table inet lab {{\n{}{}}}", chain("input", "saddr"), chain("output", "daddr"));
         self.run(node, &format!("echo '{table}' >/run/lab.nft; nft -f /run/lab.nft")).map(drop)
+    }
+
+    /// Stops a node and lets it come back as a learner that cannot catch up, until [`Self::unblock_ports`].
+    pub fn stall_as_learner(&self, node: Node) -> Result<()> {
+        self.fill(1)?;
+        self.standby(node)?;
+        let since = now();
+        self.step(
+            node,
+            "nft 'add table inet lab; add chain inet lab input { type filter hook input priority 0; }'
+             nft add rule inet lab input iifname br-ex tcp sport . tcp dport '{ 2380 . 0-65535, 0-65535 . 2380 }' \
+               quota over 200 kbytes drop",
+        )?;
+        self.unstandby(node)?;
+        self.until("a learner to run", || {
+            let listed = self.listed(node)?.is_some_and(|member| member.is_learner());
+            Ok(listed && !self.etcd_said(node, since, "starting local member")?.is_empty())
+        })
     }
 
     pub fn unblock_ports(&self, node: Node) -> Result<()> {

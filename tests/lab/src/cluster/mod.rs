@@ -204,6 +204,14 @@ impl Cluster {
         self.until(&format!("{} to log `{words}`", self.name(node)), || self.logged(node, since, words))
     }
 
+    /// Waits for a log line of the agent's with the priority of a warning, or above.
+    pub fn await_warning(&self, node: Node, since: f64, words: &str) -> Result<()> {
+        self.until(&format!("{} to warn about `{words}`", self.name(node)), || {
+            let warnings = self.machine(node).journal(since, &["--priority=warning"])?;
+            Ok(warnings.lines().any(|line| line.contains(AGENT_TAG) && line.contains(words)))
+        })
+    }
+
     pub fn never_seeded(&self, node: Node, since: f64) -> Result<()> {
         ensure!(!self.logged(node, since, "going on alone")?, "{} went on alone", self.name(node));
         Ok(())

@@ -156,7 +156,21 @@ impl Cluster {
         self.step(self.any_node(), "crm_resource -r etcd-clone --meta -d target-role").map(drop)
     }
 
+    /// Turns maintenance mode on or off, and waits until Pacemaker has acted on that.
+    pub fn maintenance(&self, on: bool) -> Result<()> {
+        self.set(Attribute::Cluster("maintenance-mode"), &on.to_string())?;
+        self.await_idle()
+    }
+
+    /// Lets a node that booted alone have quorum, as an administrator would.
+    pub fn unblock_quorum(&self, node: Node) -> Result<()> {
+        self.until("Pacemaker to start", || Ok(self.is_online(node, node)))?;
+        self.step(node, "pcs quorum unblock --force").map(drop)
+    }
+
     pub fn await_idle(&self) -> Result<()> {
+        // A change takes a moment to reach the controller.
+        crate::shell::pause(0.3);
         self.eventually("Pacemaker to be idle", || self.run(self.any_node(), IDLE).map(drop))
     }
 

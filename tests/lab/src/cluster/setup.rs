@@ -24,7 +24,11 @@ const PROGRAMS: [(&str, &str); 4] = [
     ("/usr/local/bin/cert-watcher", include_str!("../../node/cert-watcher")),
 ];
 
-const SETTINGS: [(&str, &str); 4] = [
+const SETTINGS: [(&str, &str); 5] = [
+    (
+        "/etc/kubernetes/static-pod-resources/kube-apiserver-certs/secrets/node-kubeconfigs/localhost.kubeconfig",
+        "kind: Config\n",
+    ),
     ("/etc/containers/containers.conf", "[containers]\npids_limit=0\ndefault_sysctls=[]\ndefault_ulimits=[]\n"),
     ("/etc/systemd/journald.conf", "[Journal]\nStorage=persistent\nRateLimitBurst=0\nReadKMsg=no\nAudit=\n"),
     ("/etc/systemd/system/kubelet.service", "[Service]\nExecStart=/usr/local/bin/lab sidecar\n"),
@@ -178,7 +182,7 @@ impl Cluster {
         self.machine(node).write("/etc/corosync/corosync.conf", text, 0o644)
     }
 
-    /// Writes the pod manifest, with `changes` to its usual environment.
+    /// Writes the pod manifest, with `changes` to its usual environment. An empty value removes a variable.
     pub fn write_manifest(&self, node: Node, image: &str, changes: &[(&str, &str)]) -> Result<()> {
         let mounted = |path: &str| path.replace(CERTS, "/etc/kubernetes/static-pod-certs");
         let leaf = mounted(&format!("{LEAVES}/etcd-peer-{}", self.name(node)));
@@ -203,7 +207,8 @@ impl Cluster {
             ("ETCD_WARNING_APPLY_DURATION", "200ms"),
             ("ETCD_WATCH_PROGRESS_NOTIFY_INTERVAL", "5s"),
         ];
-        let env: BTreeMap<_, _> = usual.iter().chain(changes).copied().collect();
+        let mut env: BTreeMap<_, _> = usual.iter().chain(changes).copied().collect();
+        env.retain(|_, value| !value.is_empty());
         let env: Vec<_> = env.iter().map(|(name, value)| json!({"name": name, "value": value})).collect();
         let volume = |name, path| json!({"name": name, "hostPath": {"path": path}});
         let pod = json!({
@@ -235,6 +240,13 @@ impl Cluster {
         }
         lock(&self.installed)[node as usize] = agent.to_owned();
         Ok(())
+    }
+
+    /// Runs every action under a command prefix, such as `strace`, for the rest of the scenario.
+    pub fn wrap_agent(&self, node: Node, prefix: &str) -> Result<()> {
+        self.run(node, "install -D $AGENT /opt/wrapped/podman-etcd")?;
+        lock(&self.installed)[node as usize].clear();
+        self.machine(node).write(AGENT, format!("#!/bin/sh\nexec {prefix} /opt/wrapped/podman-etcd \"$@\"\n"), 0o755)
     }
 
     /// Puts back the agents under test where a scenario has installed another.

@@ -11,7 +11,18 @@ macro_rules! scenario {
     };
 }
 
+mod certificates;
+mod crashes;
+mod evidence;
+mod hosts;
+mod interface;
+mod membership;
+mod migration;
+pub mod moves;
+mod orders;
+mod planned;
 mod power;
+mod sickness;
 
 use crate::cluster::{Cluster, Settings};
 use anyhow::{Result, ensure};
@@ -21,7 +32,7 @@ pub const CRASH_FILE: &str = "/run/podman-etcd-crash-at";
 
 /// What the scenario files share.
 mod prelude {
-    pub use super::{Needs, Scenario, Start};
+    pub use super::{Needs, Scenario, Start, moves};
     pub use crate::cluster::Attribute::{Cluster as Property, Permanent, Transient};
     pub use crate::cluster::{A, B, BOTH, Cluster, Delivery, FenceDevice, Node};
     pub use crate::shell::{now, pause};
@@ -98,7 +109,19 @@ impl Scenario {
 }
 
 pub fn all() -> Vec<Scenario> {
-    let themes = [("power", power::scenarios())];
+    let themes = [
+        ("interface", interface::scenarios()),
+        ("planned", planned::scenarios()),
+        ("power", power::scenarios()),
+        ("sickness", sickness::scenarios()),
+        ("certificates", certificates::scenarios()),
+        ("evidence", evidence::scenarios()),
+        ("crashes", crashes::scenarios()),
+        ("orders", orders::scenarios()),
+        ("membership", membership::scenarios()),
+        ("migration", migration::scenarios()),
+        ("hosts", hosts::scenarios()),
+    ];
     themes.into_iter().flat_map(|(theme, list)| list.into_iter().map(move |each| Scenario { theme, ..each })).collect()
 }
 

@@ -3,11 +3,187 @@
 use super::prelude::*;
 
 pub fn scenarios() -> Vec<Scenario> {
-    vec![scenario!(leader_power_cut, "The follower serves once the leader is fenced, and takes it back").core()]
+    vec![
+        scenario!(leader_power_cut, "The follower serves once the leader is fenced, and takes it back").core(),
+        scenario!(follower_power_cut, "The leader serves once the follower is fenced, and takes it back").core(),
+        scenario!(partition, "Under heavy writing, the follower wins the fencing race and has every write").core(),
+        scenario!(partition_reversed, "The same, with the nodes in each other's parts"),
+        scenario!(fenced_by_hand, "A healthy node is fenced by an administrator"),
+        scenario!(fencing_pending, "In a partition, nobody goes on alone while fencing hangs"),
+        scenario!(fencing_fails, "Nobody goes on alone while fencing fails"),
+        scenario!(fencing_off, "Nobody goes on alone without fencing"),
+        scenario!(both_power_cut, "Both lose power under heavy writing, return, and resume as the same members").core(),
+        scenario!(both_power_cut_in_turn, "The stale node boots first, and follows the one that was the only voter"),
+        scenario!(sole_voter_returns_alone, "The only voter serves once quorum is unblocked"),
+        scenario!(
+            stale_node_returns_alone,
+            "A stale node waits for its peer, and names the command that overrides that"
+        ),
+        scenario!(voter_returns_alone, "One of two voters waits, and serves with every write once it is ordered to"),
+        scenario!(voter_lost_during_rejoin, "A learner never goes on alone"),
+        scenario!(learner_lost_during_rejoin, "The only voter does not notice its learner's death"),
+        scenario!(voter_lost_after_rejoin, "A voter that has just rejoined takes over"),
+    ]
+}
+
+fn cut_amid_writes(c: &Cluster, victim: Node) -> Result<()> {
+    c.ledger().burst(c.leader()?, 2.0);
+    pause(1.0);
+    c.fail_over(victim)?;
+    c.await_log(victim.peer(), c.began(), "going on alone")?;
+    c.await_value(Property("standalone_node"), Some(&c.name(victim.peer())))?;
+    c.rejoin(victim)
 }
 
 fn leader_power_cut(c: &Cluster) -> Result<()> {
-    let victim = c.leader()?;
-    c.fail_over(victim)?;
-    c.rejoin(victim)
+    c.make_leader(A)?;
+    cut_amid_writes(c, A)
+}
+
+fn follower_power_cut(c: &Cluster) -> Result<()> {
+    c.make_leader(A)?;
+    cut_amid_writes(c, B)
+}
+
+fn partition(c: &Cluster) -> Result<()> {
+    moves::partition(c, B)
+}
+
+fn partition_reversed(c: &Cluster) -> Result<()> {
+    moves::partition(c, A)
+}
+
+fn fenced_by_hand(c: &Cluster) -> Result<()> {
+    c.may_be_fenced(A);
+    c.step(B, "pcs stonith fence $PEER")?;
+    let fenced = c.await_fencing(A, c.began())?;
+    c.figure("after_fence_s", c.await_write(Some(B), fenced)? - fenced);
+    Ok(())
+}
+
+fn nobody_goes_on(c: &Cluster) -> Result<()> {
+    c.stays_down(12.0)?;
+    BOTH.into_iter().try_for_each(|node| c.never_seeded(node, c.began()))
+}
+
+fn fencing_pending(c: &Cluster) -> Result<()> {
+    BOTH.into_iter().for_each(|node| c.set_fence_device(node, FenceDevice::Hangs));
+    c.partition()?;
+    c.until("both to ask for fencing", || Ok(BOTH.into_iter().all(|node| c.rack.outlet(node).refusals > 0)))?;
+    nobody_goes_on(c)?;
+    c.may_be_fenced(A);
+    c.set_fence_device(A, FenceDevice::Works);
+    c.await_alone(B)
+}
+
+fn fencing_fails(c: &Cluster) -> Result<()> {
+    c.set(Property("stonith-max-attempts"), "1000")?;
+    c.set_fence_device(B, FenceDevice::Fails);
+    c.cut_power(&[B])?;
+    c.until("fencing to fail", || Ok(c.rack.outlet(B).refusals > 0))?;
+    nobody_goes_on(c)?;
+    c.set_fence_device(B, FenceDevice::Works);
+    c.await_alone(A)?;
+    c.unset(Property("stonith-max-attempts"))?;
+    c.rejoin(B)
+}
+
+fn fencing_off(c: &Cluster) -> Result<()> {
+    c.set(Property("stonith-enabled"), "false")?;
+    c.await_idle()?;
+    c.cut_power(&[A])?;
+    c.until("the loss to be noticed", || Ok(!c.is_online(B, A)))?;
+    nobody_goes_on(c)?;
+    c.rejoin(A)?;
+    c.unset(Property("stonith-enabled"))
+}
+
+fn both_power_cut(c: &Cluster) -> Result<()> {
+    let members = c.member_ids()?;
+    c.ledger().burst(A, 2.0);
+    pause(1.0);
+    c.cut_power(&BOTH)?;
+    BOTH.into_iter().try_for_each(|node| c.boot(node))?;
+    c.heal()?;
+    c.same_members(&members)
+}
+
+/// Leaves both nodes off, and `voter` with writes that it took alone.
+fn cut_in_turn(c: &Cluster, voter: Node) -> Result<()> {
+    c.fail_over(voter.peer())?;
+    pause(1.0);
+    c.cut_power(&[voter])
+}
+
+fn both_power_cut_in_turn(c: &Cluster) -> Result<()> {
+    cut_in_turn(c, B)?;
+    c.boot(A)?;
+    pause(4.0);
+    c.boot(B)?;
+    c.heal()?;
+    c.never_seeded(A, c.began())
+}
+
+fn sole_voter_returns_alone(c: &Cluster) -> Result<()> {
+    cut_in_turn(c, A)?;
+    c.boot(A)?;
+    c.unblock_quorum(A)?;
+    c.await_alone(A)?;
+    c.rejoin(B)
+}
+
+/// Boots a node alone, and checks that it waits and says what to run.
+fn waits_alone(c: &Cluster, node: Node) -> Result<()> {
+    let since = now();
+    c.may_fail(&[node]);
+    c.boot(node)?;
+    c.unblock_quorum(node)?;
+    c.await_log(node, since, "podman-etcd seed")?;
+    c.stays_down(10.0)?;
+    c.launched(node, since, 0)
+}
+
+fn stale_node_returns_alone(c: &Cluster) -> Result<()> {
+    cut_in_turn(c, B)?;
+    waits_alone(c, A)?;
+    c.boot(B)
+}
+
+fn voter_returns_alone(c: &Cluster) -> Result<()> {
+    c.make_leader(A)?;
+    c.ledger().burst(A, 2.0);
+    pause(1.0);
+    c.cut_power(&BOTH)?;
+    waits_alone(c, B)?;
+    c.order_new_cluster(B)?;
+    c.await_alone(B)?;
+    c.rejoin(A)
+}
+
+fn voter_lost_during_rejoin(c: &Cluster) -> Result<()> {
+    c.may_fail(&[A]);
+    c.stall_as_learner(A)?;
+    c.cut_power(&[B])?;
+    c.unblock_ports(A)?;
+    c.await_fencing(B, c.began())?;
+    c.stays_down(12.0)?;
+    c.rejoin(B)?;
+    c.never_seeded(A, c.began())
+}
+
+fn learner_lost_during_rejoin(c: &Cluster) -> Result<()> {
+    c.stall_as_learner(B)?;
+    c.cut_power(&[B])?;
+    c.await_fencing(B, c.began())?;
+    c.await_alone(A)?;
+    c.rejoin(B)?;
+    c.launched(A, c.began(), 0)
+}
+
+fn voter_lost_after_rejoin(c: &Cluster) -> Result<()> {
+    c.standby(B)?;
+    c.ledger().burst(A, 6.0);
+    c.unstandby(B)?;
+    c.heal()?;
+    moves::power_cut(c, A)
 }

@@ -1,7 +1,9 @@
 //! A real two-node cluster on one machine: the scenarios, the demo, the soak and the benchmark.
 
+mod bench;
 mod client;
 mod cluster;
+mod demo;
 mod host;
 mod journal;
 mod ledger;
@@ -12,6 +14,7 @@ mod runner;
 mod scenarios;
 mod shell;
 mod sidecar;
+mod soak;
 
 use anyhow::{Context, Result};
 use clap::{Args, Parser};
@@ -38,6 +41,31 @@ enum Command {
     },
     /// List the scenarios
     List,
+    /// Cut the leader's power, and show the timeline, the outage and the audit
+    Demo(Options),
+    /// Run faults drawn from a seed, with an audit after each
+    Soak {
+        #[command(flatten)]
+        options: Options,
+        #[arg(long, default_value_t = 1)]
+        seed: u64,
+        /// How many faults to run
+        #[arg(long, default_value_t = 100)]
+        faults: u32,
+        /// The number of the first fault, to repeat one or to go on with a soak
+        #[arg(long, default_value_t = 1)]
+        first: u32,
+        /// Stop at the first failure
+        #[arg(long)]
+        fail_fast: bool,
+    },
+    /// Measure an agent, add the runs to the saved results, and print medians, ranges and ratios
+    Bench {
+        #[command(flatten)]
+        options: Options,
+        #[command(flatten)]
+        plan: bench::Plan,
+    },
     /// Keep a cluster up, under write load, until Ctrl-C
     Up(Options),
     /// Run a bash script on a node of the running lab
@@ -92,10 +120,13 @@ struct Options {
     verbose: bool,
 }
 
+fn is_shell(agent: &Path) -> bool {
+    agent == Path::new("shell")
+}
+
 impl Options {
     /// Finds the agents. This may fetch the shell agent, so it comes before the lab leaves the host's network.
     fn settings(&self) -> Result<Settings> {
-        let is_shell = |path: &Path| path == Path::new("shell");
         let find = |path: &Path| match is_shell(path) {
             true => host::shell_agent(),
             false => path.canonicalize().with_context(|| format!("no agent at {}; run `make build`", path.display())),
@@ -168,6 +199,17 @@ fn dispatch(command: Command) -> Result<bool> {
                 println!("{:<13}{:<32}{:<6}{}", each.theme, each.name, if each.core { "core" } else { "" }, each.about);
             }
             Ok(true)
+        }
+        Command::Demo(options) => options.settings().and_then(|settings| in_lab(|| demo::run(settings))),
+        Command::Soak { options, seed, faults, first, fail_fast } => {
+            options.settings().and_then(|settings| in_lab(|| soak::run(settings, seed, first, faults, fail_fast)))
+        }
+        Command::Bench { plan, .. } if plan.report => plan.print_report(),
+        Command::Bench { options, plan } => {
+            let usual = if is_shell(&options.agent) { "shell" } else { "podman-etcd" };
+            let settings = options.settings()?;
+            let all_well = in_lab(|| plan.run(settings, plan.label.as_deref().unwrap_or(usual)))?;
+            Ok(plan.print_report()? && all_well)
         }
         Command::Up(options) => options.settings().and_then(|settings| in_lab(|| up(settings))),
         Command::Exec { node, script } => {

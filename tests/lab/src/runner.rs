@@ -50,10 +50,6 @@ impl Runner {
         Self { settings, database_mib: 0, cluster: None, healed_at: 0.0 }
     }
 
-    pub fn cluster(&self) -> Option<&Cluster> {
-        self.cluster.as_ref()
-    }
-
     pub fn run(&mut self, scenario: &Scenario) -> Outcome {
         self.run_as(scenario.name, scenario, 0.0, scenario.body)
     }

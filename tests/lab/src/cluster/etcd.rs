@@ -142,6 +142,7 @@ impl Cluster {
             ensure!(started == 2, "Pacemaker shows {started} started");
             Ok(())
         })?;
+        self.note("two voters, both started");
         Ok(now())
     }
 
@@ -149,7 +150,6 @@ impl Cluster {
     pub fn heal(&self) -> Result<()> {
         self.await_redundant()?;
         self.eventually("the pair to come to rest", || self.at_rest().and_then(|()| self.two_voters()))?;
-        self.note("two voters");
         Ok(())
     }
 

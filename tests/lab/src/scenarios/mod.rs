@@ -79,6 +79,11 @@ impl Scenario {
         Self { name, theme: "", about, body, core: false, start, needs, spoils_cluster: false }
     }
 
+    /// No demands on the cluster, for a caller that brings a body of its own.
+    pub fn plain() -> Self {
+        Self::new("", "", |_| Ok(()))
+    }
+
     /// Part of `make test`.
     pub fn core(self) -> Self {
         Self { core: true, ..self }

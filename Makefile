@@ -1,0 +1,81 @@
+# The targets that run the lab need root, and install what they need on Debian. See docs/testing.md.
+
+CARGO ?= cargo
+SEED ?= 1
+FAULTS ?= 100
+RUNS ?= 3
+
+RELEASE := $(or $(CARGO_TARGET_DIR),target)/release
+AGENT := $(RELEASE)/podman-etcd
+CRASH_AGENT := $(RELEASE)/podman-etcd-crash-points
+LAB := $(RELEASE)/lab
+BENCH := $(LAB) bench --runs $(RUNS) --results $(RELEASE)/bench.jsonl
+
+BUILD_PACKAGES := gcc libc6-dev pkg-config libssl-dev protobuf-compiler libprotobuf-dev
+LAB_PACKAGES := mmdebstrap debian-archive-keyring iproute2 util-linux mount curl xz-utils
+SCRIPTS = $(shell grep -rlIE '^.!/bin/(ba)?sh' $(wildcard .ci ocf packaging tests) --exclude='*.rs' --exclude-dir=target)
+
+.DEFAULT_GOAL := build
+.NOTPARALLEL:
+.PHONY: build setup build-packages lab crash-agent demo lint unit test test-all soak bench metadata
+
+build-packages:
+	@tests/install-packages --or-try $(BUILD_PACKAGES)
+
+setup:
+	@test "$$(id -u)" = 0 || { echo "The lab needs root: its nodes run in namespaces." >&2; exit 1; }
+	@tests/install-packages $(BUILD_PACKAGES) $(LAB_PACKAGES) shellcheck
+
+build: build-packages
+	$(CARGO) build --locked --release
+
+lab: setup build
+	$(CARGO) build --locked --release -p lab
+	$(LAB) image
+
+# Built in the same folder, to share the dependencies. The plain agent is put back afterwards.
+crash-agent: build-packages
+	$(CARGO) build --locked --release --features crash-points
+	cp $(AGENT) $(CRASH_AGENT)
+	$(CARGO) build --locked --release
+
+metadata: build
+	mkdir -p metadata
+	$(AGENT) meta-data >metadata/podman-etcd.xml
+
+demo: lab
+	$(LAB) demo --agent $(AGENT)
+
+lint: build-packages
+	@tests/install-packages --or-try shellcheck
+	$(CARGO) fmt --all --check
+	$(CARGO) clippy --locked --workspace --all-targets -- -D warnings
+	$(CARGO) clippy --locked --workspace --all-targets --features crash-points -- -D warnings
+	shellcheck $(SCRIPTS)
+
+# The node image supplies the etcd whose logs the second line reads.
+unit: lab
+	$(CARGO) test --locked --workspace
+	ETCD_BIN_DIR="$$($(LAB) image)/usr/bin" $(CARGO) test --locked --workspace --lib -- --ignored real_etcd
+
+test: setup lint unit
+	$(CARGO) run --locked --release -p model-check -- small
+	$(LAB) run --agent $(AGENT) --core
+
+test-all: setup lint unit crash-agent
+	$(CARGO) run --locked --release -p model-check -- large
+	$(LAB) run --agent $(AGENT) --crash-agent $(CRASH_AGENT) --all
+
+soak: lab
+	$(LAB) soak --agent $(AGENT) --seed $(SEED) --faults $(FAULTS)
+
+# Runs that are already in the results are not repeated. The shell agent's failed runs are listed below the table.
+bench: lab
+	$(BENCH) --agent $(AGENT)
+	$(BENCH) --agent $(AGENT) --monitor 30 leader_power_cut
+	$(BENCH) --agent $(AGENT) --election-ms 2500 leader_power_cut
+	$(BENCH) --agent $(AGENT) --database-mib 200 leader_power_cut ca_rotation monitor_cost
+	$(BENCH) --agent $(AGENT) --database-mib 2048 leader_power_cut ca_rotation monitor_cost
+	$(BENCH) --agent shell || test $$? = 1
+
+-include packaging/packaging.mk

@@ -1,0 +1,151 @@
+//! Measures agents one after the other, with OpenShift's fence delays and a 10 s boot.
+//!
+//! Each run is appended to a file as a line of JSON, so that an interrupted benchmark goes on where it stopped.
+
+mod monitor;
+mod report;
+
+use crate::cluster::{A, B, BOTH, Cluster, Delivery, Settings};
+use crate::runner::{Runner, Verdict};
+use crate::scenarios::{Scenario, moves};
+use crate::shell::now;
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+type Case = (&'static str, fn(&Cluster) -> Result<()>);
+
+const CASES: [Case; 10] = [
+    ("monitor_cost", monitor::cost),
+    ("leader_power_cut", |c| moves::power_cut(c, c.leader()?)),
+    ("follower_power_cut", |c| moves::power_cut(c, c.leader()?.peer())),
+    ("partition", |c| moves::partition(c, B)),
+    ("etcd_killed", |c| moves::kill_etcd(c, B)),
+    ("standby_leader", |c| moves::standby(c, c.leader()?)),
+    ("graceful_reboot", |c| moves::graceful_reboot(c, c.leader()?)),
+    ("disable_enable", |c| c.disable().and_then(|()| moves::enable(c))),
+    ("restart_no_leave", |c| moves::restart_no_leave(c, B)),
+    ("ca_rotation", |c| moves::add_authority(c, Delivery::FolderSwap).map(drop)),
+];
+
+#[derive(clap::Args)]
+pub struct Plan {
+    /// What to measure [default: all of these]
+    #[arg(value_parser = CASES.map(|case| case.0))]
+    scenarios: Vec<String>,
+    /// How many runs of each the results should hold
+    #[arg(long, default_value_t = 3)]
+    runs: usize,
+    /// Fill the database with this many MiB first
+    #[arg(long, default_value_t = 0)]
+    database_mib: u32,
+    /// The agent's name in the results [default: `shell` for the shell agent, else `podman-etcd`]
+    #[arg(long)]
+    pub label: Option<String>,
+    /// The file that results are added to [default: $LAB_HOME/bench.jsonl]
+    #[arg(long)]
+    results: Option<PathBuf>,
+    /// Only print the table
+    #[arg(long)]
+    pub report: bool,
+}
+
+/// What makes runs comparable.
+#[derive(Clone, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
+struct Conditions {
+    database_mib: u32,
+    election_ms: u32,
+    monitor_s: Option<u32>,
+    scenario: String,
+}
+
+#[derive(Deserialize, Serialize)]
+struct Run {
+    version: u32,
+    agent: String,
+    #[serde(flatten)]
+    conditions: Conditions,
+    figures: BTreeMap<String, f64>,
+    /// The lab's steps, in seconds from the start of the disturbance.
+    timeline: Vec<(f64, String)>,
+    error: Option<String>,
+}
+
+fn load(path: &Path) -> Result<Vec<Run>> {
+    if !path.exists() {
+        return Ok(Vec::new());
+    }
+    let runs: Result<Vec<Run>, _> = std::fs::read_to_string(path)?.lines().map(serde_json::from_str).collect();
+    let runs = runs.with_context(|| path.display().to_string())?;
+    anyhow::ensure!(runs.iter().all(|run| run.version == 1), "{} has another format", path.display());
+    Ok(runs)
+}
+
+impl Plan {
+    fn results(&self) -> PathBuf {
+        self.results.clone().unwrap_or_else(|| crate::host::home().join("bench.jsonl"))
+    }
+
+    pub fn print_report(&self) -> Result<bool> {
+        print!("{}", report::table(&load(&self.results())?));
+        Ok(true)
+    }
+
+    /// Adds the runs that the results still lack. Returns whether all of those ended well.
+    pub fn run(&self, settings: Settings, agent: &str) -> Result<bool> {
+        let (earlier, mut all_well) = (load(&self.results())?, true);
+        let mut file = std::fs::File::options().create(true).append(true).open(self.results())?;
+        let (monitor_s, election_ms) = (settings.monitor_seconds, settings.election_ms);
+        let patience = settings.patience + f64::from(self.database_mib) / 4.0;
+        let mut runner = Runner::new(Settings { real_delays: true, patience, ..settings });
+        runner.database_mib = self.database_mib;
+        let interval = monitor_s.unwrap_or(if agent == report::BASELINE { 30 } else { 5 });
+        let chosen = |case: &&Case| self.scenarios.is_empty() || self.scenarios.iter().any(|name| name == case.0);
+        for round in 0..self.runs {
+            for (name, body) in CASES.iter().filter(chosen) {
+                let scenario = (*name).to_owned();
+                let conditions = Conditions { database_mib: self.database_mib, election_ms, monitor_s, scenario };
+                if earlier.iter().filter(|run| run.agent == agent && run.conditions == conditions).count() > round {
+                    continue;
+                }
+                // The fault meets the monitor at any phase.
+                let delay = (now() * 1000.0).fract() * f64::from(interval);
+                let run = measure(&mut runner, agent, conditions, delay, *body);
+                all_well &= run.error.is_none();
+                writeln!(file, "{}", serde_json::to_string(&run)?)?;
+            }
+        }
+        Ok(all_well)
+    }
+}
+
+fn measure(
+    runner: &mut Runner,
+    agent: &str,
+    conditions: Conditions,
+    delay: f64,
+    body: fn(&Cluster) -> Result<()>,
+) -> Run {
+    let mut timeline = Vec::new();
+    let name = format!("bench-{}", conditions.scenario);
+    let outcome = runner.run_as(&name, &Scenario::plain(), delay, |c| {
+        c.may_fail(&BOTH);
+        // The fence delay depends on the victim, so each run starts with the same leader.
+        c.make_leader(A)?;
+        let began = now();
+        let result = body(c);
+        let steps = c.rack.timeline.since(began).into_iter();
+        timeline = steps.map(|(at, text)| (((at - began) * 1000.0).round() / 1000.0, text)).collect();
+        result
+    });
+    println!("{}", serde_json::to_string(&outcome).unwrap_or_default());
+    let mut figures = outcome.figures;
+    if let Some(audit) = outcome.audit.filter(|audit| audit.audited_members > 0) {
+        figures
+            .extend([("lost".into(), audit.lost as f64), ("reused_revisions".into(), audit.reused_revisions as f64)]);
+    }
+    let error = outcome.error.filter(|_| outcome.result != Verdict::Passed);
+    Run { version: 1, agent: agent.into(), conditions, figures, timeline, error }
+}

@@ -41,12 +41,14 @@ pub enum Damage {
     Undecodable,
     #[error("unknown {what} type {number}")]
     UnknownType { what: &'static str, number: i64 },
-    #[error("the records break off, but writes that reached the disk follow at byte {resumes_at}")]
-    Hole { resumes_at: u64 },
+    #[error("the records break off, but writes that reached the disk follow")]
+    Hole,
     #[error("no snapshot with a member list covers the entries before index {index}")]
     MissingEntries { index: u64 },
     #[error("the commit index {commit} is outside the log, which spans {first} to {last}")]
     CommitOutside { commit: u64, first: u64, last: u64 },
+    #[error("a snapshot from a later leader has superseded the entries at the end of the log")]
+    SupersededTail,
     #[error("{what} exceeds the limit of {limit}")]
     OverLimit { what: &'static str, limit: usize },
 }

@@ -23,10 +23,7 @@ const SEARCH_BYTES: usize = 8 << 20;
 /// Fails if synced writes follow `end`. Has no meaning while etcd writes.
 pub fn rule_out(segment: &Segment, end: u64) -> Result<(), WalError> {
     let beyond = read_beyond(segment, end).map_err(failed_to("read", &segment.path))?;
-    match find_synced_batch(&beyond) {
-        Some(at) => Err(Damage::Hole { resumes_at: end + at as u64 }.at(&segment.path, end)),
-        None => Ok(()),
-    }
+    if holds_synced_batch(&beyond) { Err(Damage::Hole.at(&segment.path, end)) } else { Ok(()) }
 }
 
 fn read_beyond(segment: &Segment, end: u64) -> io::Result<Bytes> {
@@ -45,27 +42,27 @@ fn read_beyond(segment: &Segment, end: u64) -> io::Result<Bytes> {
     Ok(bytes.into())
 }
 
-fn find_synced_batch(bytes: &Bytes) -> Option<usize> {
+fn holds_synced_batch(bytes: &Bytes) -> bool {
     let mut at = 0;
-    // Where the present run of intact records has its first entry, and whether a state has come since.
-    let (mut first_entry, mut batch_closed, mut crc) = (None, false, None);
+    // What the present run of chained records has shown.
+    let (mut has_entry, mut batch_closed, mut crc) = (false, false, None);
     while at < bytes.len() {
         let Some((record, next)) = record_at(bytes, at) else {
             (at, crc) = (at + WORD, None);
             continue;
         };
         if !crc.is_some_and(|crc| record.follows(crc)) {
-            (first_entry, batch_closed) = (None, false);
+            (has_entry, batch_closed) = (false, false);
         }
         match record.kind {
-            Record::ENTRY if batch_closed => return first_entry,
-            Record::ENTRY => first_entry = first_entry.or(Some(at)),
-            Record::STATE => batch_closed = first_entry.is_some(),
+            Record::ENTRY if batch_closed => return true,
+            Record::ENTRY => has_entry = true,
+            Record::STATE => batch_closed = has_entry,
             _ => {}
         }
         (at, crc) = (next, Some(record.crc));
     }
-    None
+    false
 }
 
 /// The record whose frame starts at `at`, if one does, and where the next starts.

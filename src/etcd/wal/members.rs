@@ -4,7 +4,7 @@
 //! before a snapshot, and the configured number of learners. In doubt a voter counts, since too few voters could let
 //! a member believe that it is alone.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use prost::Message;
 use prost::bytes::Bytes;
@@ -49,7 +49,7 @@ struct Context {
 }
 
 impl Context {
-    /// Empty if unreadable, which makes a promotion the addition of a voter.
+    /// Empty if unreadable.
     fn parse(json: &[u8]) -> Self {
         Some(json)
             .filter(|json| json.len() <= MAX_DETAILS_BYTES)
@@ -106,6 +106,8 @@ impl Change {
 #[derive(Clone, Debug)]
 struct Member {
     votes: bool,
+    /// False if etcd may have refused to add it.
+    certain: bool,
     details: MemberDetails,
 }
 
@@ -115,7 +117,8 @@ pub struct Members {
     listed: BTreeMap<MemberId, Member>,
     /// Learners that etcd seems to have refused. A later sign of life overrules that.
     refused: BTreeMap<MemberId, MemberDetails>,
-    removed: BTreeSet<MemberId>,
+    /// With whether each was certainly a member, which bars its ID for good.
+    removed: BTreeMap<MemberId, bool>,
     /// Every change so far was seen, and its outcome is certain.
     exact: bool,
     pub own_removed: bool,
@@ -141,22 +144,21 @@ impl Members {
     }
 
     pub fn apply(&mut self, Change { member: id, action, details }: Change) -> Result<(), Damage> {
-        let id_taken = self.listed.contains_key(&id) || self.removed.contains(&id);
+        let adds = matches!(action, Action::AddVoter | Action::AddLearner);
+        self.exact &= !(adds && details.peer_urls.is_empty());
+        // `Some(false)` if only a doubtful member has had the ID.
+        let id_taken = self.listed.get(&id).map(|member| member.certain).or(self.removed.get(&id).copied());
         let url_taken = self.listed.values().any(|member| share_a_url(&member.details, &details));
-        // This log would not exist had etcd refused its owner.
-        let is_own = id == self.own;
-        if matches!(action, Action::AddVoter | Action::AddLearner) && details.peer_urls.is_empty() {
-            self.exact = false;
-        }
+        let has_learner = self.listed.values().any(|member| !member.votes);
         match action {
-            Action::AddVoter | Action::AddLearner if id_taken && self.exact => {}
+            _ if adds && id_taken == Some(true) => {}
             Action::AddVoter | Action::AddLearner | Action::SetUrls if url_taken && self.exact => {}
-            Action::AddVoter if self.removed.contains(&id) => {}
             Action::AddVoter => {
-                self.listed.entry(id).or_insert(Member { votes: true, details }).votes = true;
+                self.listed.insert(id, Member { votes: true, certain: self.exact, details });
             }
-            Action::AddLearner if id_taken => {}
-            Action::AddLearner if !is_own && (url_taken || self.listed.values().any(|member| !member.votes)) => {
+            Action::AddLearner if self.listed.contains_key(&id) => {}
+            // This log would not exist had etcd refused its owner.
+            Action::AddLearner if id != self.own && (id_taken.is_some() || url_taken || has_learner) => {
                 self.exact = false;
                 self.refused.insert(id, details);
             }
@@ -177,9 +179,10 @@ impl Members {
                 }
             }
             Action::Remove => {
-                self.own_removed |= is_own;
-                if self.listed.remove(&id).is_some() || self.refused.remove(&id).is_some() {
-                    self.remember_removal(id);
+                self.own_removed |= id == self.own;
+                self.refused.remove(&id);
+                if let Some(member) = self.listed.remove(&id) {
+                    self.remember_removal(id, &member);
                 }
             }
         }
@@ -193,12 +196,12 @@ impl Members {
         for (ids, votes) in [(&snapshot.learners, false), (&snapshot.voters, true)] {
             for id in ids.iter().copied().map(MemberId) {
                 let details = before.remove(&id).map(|member| member.details).or_else(|| self.refused.remove(&id));
-                self.listed.insert(id, Member { votes, details: details.unwrap_or_default() });
+                self.listed.insert(id, Member { votes, certain: true, details: details.unwrap_or_default() });
                 self.removed.remove(&id);
             }
         }
         self.own_removed = (self.own_removed || before.contains_key(&self.own)) && !self.listed.contains_key(&self.own);
-        before.into_keys().for_each(|id| self.remember_removal(id));
+        before.into_iter().for_each(|(id, member)| self.remember_removal(id, &member));
         self.refused.clear();
         self.exact &= self.roster() == expected;
         self.check_size()
@@ -221,15 +224,15 @@ impl Members {
             }
             stays
         });
-        self.listed.insert(id, Member { votes: false, details });
+        self.listed.insert(id, Member { votes: false, certain: self.exact, details });
     }
 
-    fn remember_removal(&mut self, id: MemberId) {
+    fn remember_removal(&mut self, id: MemberId, member: &Member) {
         if self.removed.len() == MAX_REMOVED {
             self.removed.clear();
             self.exact = false;
         }
-        self.removed.insert(id);
+        self.removed.insert(id, member.certain);
     }
 
     fn check_size(&self) -> Result<(), Damage> {

@@ -12,6 +12,8 @@ mod replay;
 mod scan;
 mod segment;
 mod tail;
+#[cfg(test)]
+mod tests;
 mod wire;
 
 use std::collections::BTreeMap;

@@ -140,6 +140,11 @@ impl Replay {
         Ok(Examined { log, segments: Vec::new(), snapshot_index, term, torn: false, members })
     }
 
+    /// A crash kept a received snapshot from counting, and the last entries conflict with it.
+    pub fn tail_is_superseded(&self) -> bool {
+        self.waiting.range(..=self.last.index).any(|(_, snapshot)| snapshot.term > self.last.term)
+    }
+
     fn misses_entries(&self) -> bool {
         self.unbroken_from.saturating_sub(1) > self.base.index
     }

@@ -16,6 +16,7 @@ const ATTEMPTS_BESIDE_ETCD: usize = 3;
 pub struct Scan {
     pub examined: Examined,
     pub state: HardState,
+    pub tail_is_superseded: bool,
     /// Where the next record goes in the last segment, and the checksum that it continues.
     pub end: u64,
     pub crc: u32,
@@ -74,9 +75,10 @@ fn starting_at(start: usize, segments: &[Segment]) -> Result<Scan, WalError> {
         }
     };
     let (state, end, crc) = (replay.state, records.offset, records.crc.unwrap_or_default());
+    let tail_is_superseded = replay.tail_is_superseded();
     let examined = replay.finish().map_err(|damage| damage.at(&current.path, end))?;
     let segments = segments.iter().enumerate().map(|(at, segment)| summary(segment, at >= start)).collect();
-    Ok(Scan { examined: Examined { segments, torn, ..examined }, state, end, crc })
+    Ok(Scan { examined: Examined { segments, torn, ..examined }, state, tail_is_superseded, end, crc })
 }
 
 /// etcd syncs these two records before it gives a segment its name, so they are never torn.

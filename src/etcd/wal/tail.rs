@@ -9,7 +9,7 @@ use std::path::Path;
 
 use prost::Message;
 
-use super::error::WalError;
+use super::error::{Damage, WalError};
 use super::lock::Locked;
 use super::wire::{HardState, Record};
 use super::{hole, scan, segment};
@@ -31,6 +31,9 @@ pub fn commit(data_dir: &Path) -> Result<u64, WalError> {
     let log = &scan.examined.log;
     let saved = log.last_index - log.commit;
     if saved > 0 {
+        if scan.tail_is_superseded {
+            return Err(Damage::SupersededTail.at(&last.path, scan.end));
+        }
         let record = Record::after(scan.crc, Record::STATE, committing(log, scan.state).encode_to_vec());
         append(file, scan.end, &record).map_err(failed_to("write", &last.path))?;
     }

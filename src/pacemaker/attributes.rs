@@ -1,0 +1,62 @@
+//! Where each public attribute lives, and how it is written.
+
+use super::ask;
+use crate::deadline::Deadline;
+use crate::host::program::ProgramError;
+use crate::model::attributes::{Attribute, Change};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Scope {
+    Cluster,
+    Permanent,
+    /// Gone when the node leaves the cluster.
+    Transient,
+}
+
+pub const ALL: [Attribute; 11] = [
+    Attribute::NodeIp,
+    Attribute::Revision,
+    Attribute::RevisionMark,
+    Attribute::ClusterId,
+    Attribute::MemberId,
+    Attribute::RemovalLock,
+    Attribute::ForceNewCluster,
+    Attribute::RestartNoLeave,
+    Attribute::PromotionScore,
+    Attribute::StandaloneNode,
+    Attribute::LearnerNode,
+];
+
+pub fn name_and_scope(attribute: Attribute, resource: &str) -> (String, Scope) {
+    let (name, scope) = match attribute {
+        Attribute::NodeIp => ("node_ip", Scope::Permanent),
+        Attribute::Revision => ("revision", Scope::Permanent),
+        Attribute::RevisionMark => ("podman_etcd_mark", Scope::Permanent),
+        Attribute::ClusterId => ("cluster_id", Scope::Permanent),
+        Attribute::MemberId => ("member_id", Scope::Permanent),
+        Attribute::RemovalLock => ("member_removal_lock", Scope::Permanent),
+        Attribute::ForceNewCluster => ("force_new_cluster", Scope::Transient),
+        Attribute::RestartNoLeave => ("restart_no_leave", Scope::Transient),
+        Attribute::PromotionScore => return (format!("master-{resource}"), Scope::Transient),
+        Attribute::StandaloneNode => ("standalone_node", Scope::Cluster),
+        Attribute::LearnerNode => ("learner_node", Scope::Cluster),
+    };
+    (name.into(), scope)
+}
+
+/// A transient attribute reaches the CIB only some time after this returns.
+pub fn write(resource: &str, node: &str, (attribute, value): &Change, deadline: Deadline) -> Result<(), ProgramError> {
+    let (name, scope) = name_and_scope(*attribute, resource);
+    let place: &[&str] = match scope {
+        Scope::Cluster => &["--type", "crm_config"],
+        Scope::Permanent => &["--type", "nodes", "--node", node],
+        Scope::Transient => &["--lifetime", "reboot", "--node", node],
+    };
+    let action = value.as_ref().map_or("--delete".into(), |value| format!("--update={value}"));
+    ask("crm_attribute", &[place, &["--name", &name, &action]].concat(), deadline).map(drop)
+}
+
+/// Sets one of the attributes that `Cib::fail_counts` names back to one failure.
+pub fn lower_fail_count(node: &str, name: &str, deadline: Deadline) -> Result<(), ProgramError> {
+    ask("attrd_updater", &["--node", node, "--name", name, "--update", "1"], deadline).map(drop)
+}

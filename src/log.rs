@@ -77,7 +77,8 @@ fn write(severity: Severity, level: &str, message: &dyn Display) {
             let _ = socket.send_to(&packet, "/dev/log");
         }
     }
-    let stamped = || format!("{} {}[{pid}]: {line}\n", jiff::Zoned::now().strftime("%b %d %H:%M:%S%.3f"), sinks.tag);
+    let stamped =
+        || format!("{} {}[{pid}]: {line}\n", jiff::ZonedDateTime::now().strftime("%b %d %H:%M:%S%.3f"), sinks.tag);
     let file = if matches!(severity, Severity::LOG_DEBUG) { &sinks.debug_file } else { &sinks.file };
     if let Some(path) = file {
         let file = File::options().append(true).create(true).mode(0o660).custom_flags(libc::O_NONBLOCK).open(path);

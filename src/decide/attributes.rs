@@ -60,7 +60,7 @@ pub fn at_stop(here: &Here, current: &Attributes) -> Vec<Change> {
 }
 
 /// Who this node is, and how far its data goes.
-pub fn identifying(here: &Here, current: &Attributes, out_of_reach: bool) -> Vec<Change> {
+fn identifying(here: &Here, current: &Attributes, out_of_reach: bool) -> Vec<Change> {
     let published = current.here(Attribute::Revision);
     let index = here.revision.filter(|_| here.role() != Some(Role::Learner));
     let reachable = published.and_then(|text| text.parse::<u64>().ok()).is_none_or(|index| index < OUT_OF_REACH);

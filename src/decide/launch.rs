@@ -60,7 +60,8 @@ pub(super) fn choose(f: &Facts) -> Decision {
 fn blocked(f: &Facts) -> Option<Decision> {
     Some(match (&f.here.obstacle, &f.here.etcd, &f.here.data) {
         (Some(Obstacle::Handover(what)), ..) => Rule::Handover.wait(Until::Planned, what),
-        (Some(Obstacle::Certificate(what)), ..) => Rule::Certificates.wait(Until::Planned, what),
+        (Some(Obstacle::Certificate(what)), ..) => Rule::Certificates.wait(Until::Operator, what),
+        (Some(Obstacle::Broken(what)), ..) => Rule::HostNotReady.wait(Until::Operator, what),
         (Some(Obstacle::Host(what)), ..) => Rule::HostNotReady.wait(Until::Planned, what),
         (None, Etcd::Unknown(why), _) | (None, _, Data::Unknown(why)) => Rule::HostNotReady.wait(Until::Repair, why),
         (None, _, Data::InUse) => Rule::Handover.wait(Until::Planned, "another etcd runs on the data directory"),
@@ -153,7 +154,7 @@ fn on_own_data(f: &Facts, mine: &Holding) -> Decision {
         let until = if peer_has_none { Until::Operator } else { Until::Planned };
         return Rule::NoData.wait(until, format!("this node is {}, and no peer serves", mine.data));
     };
-    if f.here.unfit {
+    if f.here.unfit && !mine.alone {
         return Rule::Unfit.wait(Until::Repair, "etcd has just failed here; pausing before the next try");
     }
     if mine.alone {

@@ -14,7 +14,7 @@ mod step;
 mod stop;
 mod survivor;
 
-pub use attributes::{at_stop, identifying};
+pub use attributes::at_stop;
 pub use rule::Rule;
 pub use serving::all_is_well;
 pub use step::{Decision, Step, Until};

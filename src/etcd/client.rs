@@ -44,7 +44,8 @@ fn runtime() -> io::Result<Runtime> {
 /// Completes a handshake and returns the certificates that the port shows, unless it turns this node's down.
 pub fn knock(credentials: &Credentials, address: SocketAddr, deadline: Deadline) -> Result<Vec<X509>, DialError> {
     runtime()?.block_on(async {
-        let mut stream = timeout(deadline.left(), credentials.dial(address)).await.map_err(|_| DialError::TimedOut)??;
+        let mut stream =
+            timeout(deadline.left(), credentials.dial(address)).await.map_err(|_| DialError::TimedOut)??;
         match timeout(millis(100), tls::verdict(&mut stream, address)).await {
             Ok(Err(refusal @ DialError::Untrusted(_))) => Err(refusal),
             _ => Ok(tls::presented_chain(&stream)),

@@ -1,4 +1,8 @@
+//! etcd: its configuration, its API and its log on disk.
+
+pub mod client;
 pub mod config;
 pub mod setup;
+pub mod tls;
 mod tuning;
 pub mod wal;

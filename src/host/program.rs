@@ -38,6 +38,13 @@ pub enum Problem {
     Garbage(String),
 }
 
+impl ProgramError {
+    /// The program ran to its end and said no.
+    pub fn is_refusal(&self) -> bool {
+        matches!(self.problem, Problem::Failed(..))
+    }
+}
+
 #[derive(Debug)]
 pub struct Output {
     program: &'static str,

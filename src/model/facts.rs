@@ -2,6 +2,7 @@
 //!
 //! Safety depends on the order of observation: this node's etcd and files first, then the cluster and the peer.
 
+use std::path::Path;
 use std::time::Duration;
 
 use serde::Serialize;
@@ -93,8 +94,18 @@ pub enum Config {
 pub enum Obstacle {
     /// OpenShift has not handed etcd over yet.
     Handover(String),
-    Certificate(String),
+    /// Something is missing or in the way, and may yet come or go by itself.
     Host(String),
+    /// A file is there, and cannot be used.
+    Broken(String),
+    Certificate(String),
+}
+
+impl Obstacle {
+    pub fn missing(path: &Path) -> Obstacle {
+        let name = path.file_name().unwrap_or_default();
+        Obstacle::Host(format!("waiting for {}, which does not exist ({})", name.display(), path.display()))
+    }
 }
 
 /// The CA bundle on disk, against the one that etcd loaded.

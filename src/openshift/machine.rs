@@ -7,8 +7,10 @@ use serde_json::Value;
 use crate::deadline::{Deadline, secs};
 use crate::host::program;
 
-const MACHINE_APIS: [(&str, &str); 2] =
-    [("machines.machine.openshift.io", "openshift-machine-api"), ("machines.cluster.x-k8s.io", "openshift-cluster-api")];
+const MACHINE_APIS: [(&str, &str); 2] = [
+    ("machines.machine.openshift.io", "openshift-machine-api"),
+    ("machines.cluster.x-k8s.io", "openshift-cluster-api"),
+];
 
 /// The API is often down just when this is asked, and must hold nothing up: no answer means no.
 pub fn is_being_deleted(node: &str, kubeconfig: &Path, deadline: Deadline) -> bool {
@@ -37,7 +39,8 @@ fn deleted_among(list: &str, node: &str) -> Option<bool> {
 mod tests {
     use super::*;
 
-    const DELETED: &str = r#"{"metadata":{"deletionTimestamp":"2026-01-01T00:00:00Z"},"status":{"nodeRef":{"name":"b"}}}"#;
+    const DELETED: &str =
+        r#"{"metadata":{"deletionTimestamp":"2026-01-01T00:00:00Z"},"status":{"nodeRef":{"name":"b"}}}"#;
     const LIVE: &str = r#"{"metadata":{},"status":{"nodeRef":{"name":"b"}}}"#;
 
     #[test]

@@ -56,7 +56,7 @@ pub fn write(resource: &str, node: &str, (attribute, value): &Change, deadline: 
     ask("crm_attribute", &[place, &["--name", &name, &action]].concat(), deadline).map(drop)
 }
 
-/// Sets one of the attributes that `Cib::fail_counts` names back to one failure.
-pub fn lower_fail_count(node: &str, name: &str, deadline: Deadline) -> Result<(), ProgramError> {
-    ask("attrd_updater", &["--node", node, "--name", name, "--update", "1"], deadline).map(drop)
+/// Sets one of the attributes that `Cib::fail_counts` names back to zero.
+pub fn reset_fail_count(node: &str, name: &str, deadline: Deadline) -> Result<(), ProgramError> {
+    ask("attrd_updater", &["--node", node, "--name", name, "--update", "0"], deadline).map(drop)
 }

@@ -49,7 +49,8 @@ pub fn publish(resource: &str, node: &str, report: &Report, deadline: Deadline) 
 }
 
 pub fn forget(resource: &str, node: &str, deadline: Deadline) -> Result<(), ProgramError> {
-    ask(ATTRD, &["--private", "--wait=local", "--node", node, "--name", &name(resource), "--delete"], deadline).map(drop)
+    ask(ATTRD, &["--private", "--wait=local", "--node", node, "--name", &name(resource), "--delete"], deadline)
+        .map(drop)
 }
 
 fn name(resource: &str) -> String {

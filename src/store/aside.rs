@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use jiff::{SignedDuration, Zoned};
+use jiff::{SignedDuration, ZonedDateTime};
 
 use crate::deadline::Deadline;
 use crate::files::{self, FileError, failed_to};
@@ -22,8 +22,10 @@ pub fn set_aside(params: &Params, deadline: Deadline) -> Result<Option<PathBuf>,
     if !member.try_exists().map_err(failed_to("find", &member))? {
         return Ok(None);
     }
-    let mut now = Zoned::now();
-    let place = |folder: &Path, (before, after), at: &Zoned| folder.join(format!("{before}{}{after}", at.strftime(STAMP)));
+    let mut now = ZonedDateTime::now();
+    let place = |folder: &Path, (before, after), at: &ZonedDateTime| {
+        folder.join(format!("{before}{}{after}", at.strftime(STAMP)))
+    };
     while place(&params.data_dir, FOLDER, &now).exists() || place(&params.backup_location, SNAPSHOT, &now).exists() {
         now = now.saturating_add(SignedDuration::from_secs(1));
     }
@@ -50,7 +52,9 @@ pub fn prune(params: &Params, keep: usize, newest: Option<[&Path; 2]>) {
     for (folder, kind) in [(&params.data_dir, FOLDER)].into_iter().chain(snapshots) {
         let mut copies = list(folder, kind);
         // A clock that went back must not make the copy just made look like the oldest.
-        copies.sort_by_key(|(modified, path)| (newest.is_some_and(|new| new.contains(&path.as_path())), *modified, path.clone()));
+        copies.sort_by_key(|(modified, path)| {
+            (newest.is_some_and(|new| new.contains(&path.as_path())), *modified, path.clone())
+        });
         for (_, path) in copies.iter().rev().skip(keep) {
             match if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) } {
                 Ok(()) => log::info(format_args!("deleted the old copy {}", path.display())),

@@ -58,7 +58,14 @@ mod tests {
         let params = Params::lenient(&|name| (name == "data_dir").then(|| folder.path().display().to_string()));
         let store = Store::new(&params, folder.path());
         let reason = "x".repeat(1000);
-        let event = |took_ms| Event { at: Timestamp::UNIX_EPOCH, node: "a".into(), rule: "r".into(), reason: reason.clone(), took_ms, note: None };
+        let event = |took_ms| Event {
+            at: Timestamp::UNIX_EPOCH,
+            node: "a".into(),
+            rule: "r".into(),
+            reason: reason.clone(),
+            took_ms,
+            note: None,
+        };
         (0..999).for_each(|number| append(&store, &event(number)).unwrap());
         File::options().append(true).open(store.durable(FILES[0])).unwrap().write_all(b"\n{\"versi").unwrap();
         append(&store, &event(999)).unwrap();

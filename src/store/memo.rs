@@ -60,6 +60,8 @@ pub struct Memo {
     pub etcd: Option<Process>,
     /// That process has answered a client, so its silence is no wait for quorum.
     pub answered: bool,
+    /// Somebody else started that process, and the CA bundle that it loaded has yet to be noted.
+    pub adopted: bool,
     pub cpu_ticks: u64,
     pub crashes: Vec<Duration>,
     /// The next launch applies the current manifest and parameters.
@@ -114,7 +116,7 @@ impl Memo {
 
     /// Takes note of a new etcd process, or of none.
     pub fn follow(&mut self, etcd: Option<Process>) {
-        (self.etcd, self.answered) = (etcd, false);
+        (self.etcd, self.answered, self.adopted) = (etcd, false, false);
         self.unsettled |= etcd.is_some();
         self.since.retain(|what, _| !matches!(what, Since::Silent | Since::Stalled));
     }

@@ -15,8 +15,8 @@ use serde::{Deserialize, Serialize};
 use crate::deadline::{Deadline, millis};
 use crate::etcd::config::EtcdVersion;
 use crate::files::{self, FileError, failed_to, folder_of};
-use crate::host::process::Process;
 use crate::host::boot_id;
+use crate::host::process::Process;
 use crate::model::data::Record;
 use crate::model::log::Identity;
 use crate::ocf::params::Params;
@@ -81,6 +81,11 @@ impl Store {
         self.run.join("loaded-ca.crt")
     }
 
+    /// A data directory of its own, for data that is rebuilt on an order.
+    pub fn rebuilt(&self) -> PathBuf {
+        self.durable("rebuilt")
+    }
+
     pub fn durable(&self, name: &str) -> PathBuf {
         self.durable.join(name)
     }
@@ -130,6 +135,10 @@ impl Store {
         (Some(token.controller) == controller && token.boot == boot_id()).then_some(token.identity)
     }
 
+    pub fn has_token_file(&self) -> bool {
+        self.run.join("token.json").exists()
+    }
+
     pub fn take_token(&self, identity: Identity, controller: Process) -> Result<(), FileError> {
         let token = Token { identity, controller, boot: boot_id() };
         files::write(&self.run.join("token.json"), versioned::encode(&token).as_bytes(), 0o600)
@@ -159,7 +168,11 @@ impl Store {
 
     pub fn save_etcd_version(&self, image: &str, etcd: EtcdVersion) -> Result<(), FileError> {
         self.make_durable_folder()?;
-        files::write(&self.durable("image.json"), versioned::encode(&Image { name: image.into(), etcd }).as_bytes(), 0o600)
+        files::write(
+            &self.durable("image.json"),
+            versioned::encode(&Image { name: image.into(), etcd }).as_bytes(),
+            0o600,
+        )
     }
 }
 
@@ -177,7 +190,8 @@ mod tests {
     const IDENTITY: Identity = Identity { cluster: ClusterId(u64::MAX), member: MemberId(2) };
 
     fn store(folder: &Path) -> Store {
-        let store = Store::new(&Params::lenient(&|name| (name == "data_dir").then(|| folder.display().to_string())), folder);
+        let store =
+            Store::new(&Params::lenient(&|name| (name == "data_dir").then(|| folder.display().to_string())), folder);
         store.lock(Deadline::after(millis(0))).unwrap();
         store.make_durable_folder().unwrap();
         store
@@ -189,7 +203,8 @@ mod tests {
         let store = store(folder.path());
         let text = r#"{"version":1,"identity":{"cluster":18446744073709551615,"member":2},"complete":true,"alone":true,"outranks":false,"seed":"forcing"}"#;
         std::fs::write(store.durable("record.json"), text).unwrap();
-        let record = Record { identity: IDENTITY, complete: true, alone: true, outranks: false, seed: Some(Seed::Forcing) };
+        let record =
+            Record { identity: IDENTITY, complete: true, alone: true, outranks: false, seed: Some(Seed::Forcing) };
         assert_eq!(store.record().unwrap(), Some(record));
         assert_eq!(versioned::encode(&record), text);
     }
@@ -198,7 +213,8 @@ mod tests {
     fn a_damaged_or_newer_record_is_an_error_that_names_the_file() {
         let folder = tempfile::tempdir().unwrap();
         let store = store(folder.path());
-        for (text, cause) in [("", "is damaged"), (r#"{"version":1}"#, "is damaged"), (r#"{"version":2}"#, "version 2")] {
+        for (text, cause) in [("", "is damaged"), (r#"{"version":1}"#, "is damaged"), (r#"{"version":2}"#, "version 2")]
+        {
             std::fs::write(store.durable("record.json"), text).unwrap();
             let error = store.record().unwrap_err().to_string();
             assert!(error.contains("record.json") && error.contains(cause), "{error}");

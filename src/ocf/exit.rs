@@ -1,0 +1,78 @@
+//! Exit codes and exit reasons. Pacemaker picks its recovery by the code.
+
+use std::fmt::Display;
+use std::io::Write;
+
+use crate::log;
+
+/// Pacemaker cuts a reason here, with no regard for UTF-8.
+const REASON_LIMIT: usize = 128;
+const ADVICE: &str = "; run: ";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Code {
+    Success = 0,
+    /// Tried again.
+    Error = 1,
+    /// Bans this node.
+    WrongHere = 2,
+    Unimplemented = 3,
+    /// Bans this node.
+    NotInstalled = 5,
+    /// Bans every node.
+    WrongEverywhere = 6,
+    NotRunning = 7,
+    Promoted = 8,
+    FailedPromoted = 9,
+}
+
+pub struct Exit {
+    code: Code,
+    reason: Option<String>,
+}
+
+impl Code {
+    pub(super) fn because(self, reason: impl Display) -> Exit {
+        Exit { code: self, reason: Some(reason.to_string()) }
+    }
+}
+
+impl From<Code> for Exit {
+    fn from(code: Code) -> Exit {
+        Exit { code, reason: None }
+    }
+}
+
+impl Exit {
+    pub fn report(self) -> Code {
+        if let Some(reason) = self.reason {
+            log::error(&reason);
+            let prefix = std::env::var("OCF_EXIT_REASON_PREFIX").unwrap_or_else(|_| "ocf-exit-reason:".into());
+            let _ = writeln!(std::io::stderr(), "{prefix}{}", shorten(&log::one_line(&reason)));
+        }
+        self.code
+    }
+}
+
+/// Cuts the middle out, so that the command to run survives. The log has the whole text.
+fn shorten(reason: &str) -> String {
+    if reason.len() <= REASON_LIMIT {
+        return reason.into();
+    }
+    let advice = reason.rfind(ADVICE).map(|at| &reason[at..]).filter(|advice| advice.len() < 64).unwrap_or_default();
+    let room = REASON_LIMIT - advice.len() - "...".len();
+    let end = (0..=room).rfind(|at| reason.is_char_boundary(*at)).unwrap_or_default();
+    format!("{}...{advice}", &reason[..end])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_reason_keeps_its_start_and_its_command_and_whole_characters() {
+        let short = shorten(&format!("[rule] {}; run: podman-etcd seed", "é".repeat(200)));
+        assert!(short.starts_with("[rule] éé") && short.ends_with("é...; run: podman-etcd seed"), "{short}");
+        assert!((REASON_LIMIT - 1..=REASON_LIMIT).contains(&short.len()));
+    }
+}

@@ -1,0 +1,174 @@
+//! `monitor`, and the probe.
+
+use std::time::Duration;
+
+use super::call::Call;
+use super::exit::{Code, Exit};
+use super::stop;
+use crate::agent::Agent;
+use crate::deadline::{millis, secs};
+use crate::decide::{Decision, Rule, Step, Until};
+use crate::drive::{self, Round};
+use crate::failure::Failure;
+use crate::host::program::is_installed;
+use crate::model::fact::Fact;
+use crate::store::memo::{Since, Stage};
+use crate::{files, log, observe, podman};
+
+/// Just under 30 s, so that a monitor at that interval sweeps every time.
+const SWEEP_EVERY: Duration = millis(29_500);
+/// How long Pacemaker may show an instance as started that has not launched etcd.
+const PENDING: Duration = secs(45);
+
+pub fn monitor(call: &Call) -> Exit {
+    let mut agent = call.lenient_agent();
+    if call.is_probe() || !agent.is_in_map() {
+        return probe(&mut agent);
+    }
+    let supervised = match agent.exclusively(triage) {
+        Ok(Some(verdict)) => return verdict,
+        Ok(None) => supervise(&mut agent).map_err(|error| error.to_string()),
+        Err(error) => Err(error.to_string()),
+    };
+    let trouble = match supervised {
+        Ok(trouble) => trouble,
+        // The agent's own trouble is no failure of etcd.
+        Err(own) if is_alive(&mut agent) => {
+            log::warn(own);
+            None
+        }
+        Err(own) => Some(own),
+    };
+    match trouble.or_else(|| check_command(&agent)) {
+        Some(reason) => failed(&agent).because(reason),
+        None => {
+            let now = format!("{}\n", jiff::Timestamp::now().as_second());
+            files::write(&agent.store.last_running, now.as_bytes(), 0o644).unwrap_or_else(log::debug);
+            running(&agent).into()
+        }
+    }
+}
+
+fn running(agent: &Agent) -> Code {
+    if agent.promotable && agent.memo.promoted { Code::Promoted } else { Code::Success }
+}
+
+fn failed(agent: &Agent) -> Code {
+    if agent.promotable && agent.memo.promoted { Code::FailedPromoted } else { Code::Error }
+}
+
+fn is_alive(agent: &mut Agent) -> bool {
+    observe::process(agent).known().is_some()
+}
+
+/// The verdict on an instance that is not to be supervised.
+fn triage(agent: &mut Agent) -> Option<Exit> {
+    if let Some(reason) = &agent.memo.failure {
+        return Some(failed(agent).because(reason));
+    }
+    if agent.memo.stage == Stage::Stopped {
+        match observe::process(agent) {
+            Fact::Known(_) => {}
+            Fact::Absent if was_running(agent) => {
+                return Some(Code::Error.because("etcd is not running; run: podman logs etcd"));
+            }
+            Fact::Absent => return Some(Code::NotRunning.into()),
+            Fact::Unknown(why) => return Some(Code::Error.because(why)),
+        }
+    }
+    agent.sweeping = agent.memo.is_due(Since::Sweep, SWEEP_EVERY);
+    if agent.sweeping {
+        agent.memo.mark(Since::Sweep);
+    }
+    None
+}
+
+fn was_running(agent: &Agent) -> bool {
+    agent.store.last_running.exists() || agent.store.has_token_file()
+}
+
+/// Returns the reason to fail with, if there is one.
+fn supervise(agent: &mut Agent) -> Result<Option<String>, Failure> {
+    let mut repeats = Repeats::default();
+    while let Some(round) = drive::glance_or_round(agent)? {
+        let stuck = round.result.is_err() || repeats.is_stuck(&round.decision);
+        match round.decision.step {
+            Step::Fail | Step::Yield => return Ok(Some(round.trouble())),
+            _ if agent.deadline.left() < secs(3) => return Ok(verdict(agent, &round)),
+            // Nothing that Pacemaker could have queued is more urgent than a seed, or than a dead etcd.
+            Step::Wait(_) if round.decision.rule == Rule::Seeding => agent.deadline.sleep(millis(100)),
+            Step::Restart | Step::Force => {}
+            Step::Rest | Step::Wait(_) => return Ok(verdict(agent, &round)),
+            _ if stuck => return Ok(verdict(agent, &round)),
+            _ => {}
+        }
+    }
+    Ok(None)
+}
+
+fn verdict(agent: &mut Agent, last: &Round) -> Option<String> {
+    let overdue = match agent.memo.stage {
+        Stage::Pending => {
+            last.decision.step == Step::Wait(Until::Operator) || agent.memo.is_due(Since::Pending, PENDING)
+        }
+        Stage::Launched | Stage::Stopped => last.result.is_err() && agent.memo.etcd.is_none() && agent.memo.is_unfit(),
+    };
+    if overdue {
+        // This is a start that failed late, and must not end in a ban any more than one that failed in time.
+        agent.exclusively(|agent| agent.memo.mark(Since::StartFailed)).unwrap_or_else(log::warn);
+    }
+    overdue.then(|| last.trouble())
+}
+
+/// A `podman exec` that hangs or fails by itself says nothing about etcd.
+fn check_command(agent: &Agent) -> Option<String> {
+    let (name, command) = (&agent.params.name, &agent.params.monitor_cmd);
+    agent.memo.etcd.filter(|_| !command.is_empty())?;
+    let mut refusal = None;
+    for _ in 0..3 {
+        let arguments = ["exec", name].into_iter().chain(command.iter().map(String::as_str));
+        match podman::run(arguments, agent.deadline.within(secs(5))) {
+            Ok(output) if output.status.success() => return None,
+            Ok(output) if !matches!(output.status.code(), Some(125 | 255) | None) => refusal = Some(output.failure()),
+            Ok(output) => log::warn(format_args!("monitor_cmd: {}", output.failure())),
+            Err(error) => log::warn(format_args!("monitor_cmd: {error}")),
+        }
+    }
+    refusal.map(|error| format!("monitor_cmd: {error}"))
+}
+
+/// Changes no data, member or container.
+fn probe(agent: &mut Agent) -> Exit {
+    let look = |agent: &mut Agent| match observe::process(agent) {
+        Fact::Known(_) => running(agent).into(),
+        Fact::Unknown(_) if !is_installed("podman") => Code::NotRunning.into(),
+        Fact::Unknown(why) => Code::Error.because(why),
+        // Pacemaker must not call the instance stopped, and let the peer go on, while its token lives.
+        Fact::Absent if agent.store.token(agent.memo.controller.filter(|it| it.is_alive())).is_some() => {
+            Code::Error.because("etcd is not running; run: podman logs etcd")
+        }
+        Fact::Absent => {
+            stop::note_stopped(agent);
+            Code::NotRunning.into()
+        }
+    };
+    agent.exclusively(look).unwrap_or_else(|error| {
+        log::warn(error);
+        look(agent)
+    })
+}
+
+/// Notices a step that does not change what it should.
+#[derive(Default)]
+pub struct Repeats {
+    last: Option<Step>,
+    count: u32,
+}
+
+impl Repeats {
+    pub fn is_stuck(&mut self, decision: &Decision) -> bool {
+        self.count = if self.last.as_ref() == Some(&decision.step) { self.count + 1 } else { 0 };
+        self.last = Some(decision.step.clone());
+        self.count >= 3 && !matches!(decision.step, Step::Wait(_))
+    }
+}

@@ -1,0 +1,60 @@
+//! `promote` and `demote`. Promoted means voter, and a demoted voter keeps its vote: it leaves only when it stops.
+
+use super::call::Call;
+use super::exit::{Code, Exit};
+use crate::act::members;
+use crate::agent::Agent;
+use crate::deadline::{millis, secs};
+use crate::decide::Step;
+use crate::failure::Failure;
+use crate::model::facts::Occasion;
+use crate::model::log::Role;
+use crate::store::memo::Stage;
+use crate::{drive, log, observe};
+
+pub fn promote(call: &Call) -> Exit {
+    become_voter(&mut call.lenient_agent()).unwrap_or_else(|error| Code::Error.because(error))
+}
+
+fn become_voter(agent: &mut Agent) -> Result<Exit, Failure> {
+    if agent.exclusively(is_stopped)? {
+        return Ok(Code::Error.because("etcd is not started; run: podman-etcd status"));
+    }
+    loop {
+        let round = drive::round(agent, Occasion::Promote)?;
+        let here = &round.facts.here;
+        let votes = here.launched && matches!(here.role(), Some(Role::Alone | Role::Paired | Role::Crowded));
+        let settled = round.result.is_err() || matches!(round.decision.step, Step::Rest | Step::Wait(_));
+        if votes && settled {
+            agent.exclusively(|agent| agent.memo.promoted = true)?;
+            return Ok(Code::Success.into());
+        }
+        if matches!(round.decision.step, Step::Fail | Step::Yield) || agent.deadline.left() < secs(3) {
+            return Ok(Code::Error.because(round.trouble()));
+        }
+        if settled {
+            agent.deadline.sleep(millis(200));
+        }
+    }
+}
+
+pub fn demote(call: &Call) -> Exit {
+    let mut agent = call.lenient_agent();
+    let peer_stays_promoted = !call.lists_peer(&agent, "demote");
+    let demoted = agent.exclusively(|agent| {
+        agent.memo.promoted = false;
+        if is_stopped(agent) {
+            return Code::NotRunning;
+        }
+        if let Some(status) = observe::etcd::ask(agent, &agent.node, secs(1)).serving().filter(|_| peer_stays_promoted)
+        {
+            members::hand_over(agent, status, agent.deadline).unwrap_or_else(log::warn);
+        }
+        Code::Success
+    });
+    demoted.map_or_else(|error| Code::Error.because(error), Exit::from)
+}
+
+fn is_stopped(agent: &mut Agent) -> bool {
+    agent.memo.stage == Stage::Stopped && observe::process(agent).is_absent()
+}

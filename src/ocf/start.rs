@@ -1,0 +1,160 @@
+//! `start`: follows the rules until etcd works, and paces a start that cannot succeed yet.
+
+use std::time::{Duration, Instant};
+
+use super::call::Call;
+use super::exit::{Code, Exit};
+use super::{monitor, stop, validate};
+use crate::agent::Agent;
+use crate::deadline::{Deadline, millis, secs};
+use crate::decide::{Step, Until};
+use crate::drive::{self, Round};
+use crate::failure::Failure;
+use crate::model::attributes::Attribute;
+use crate::model::etcd::Etcd;
+use crate::model::facts::{Facts, Occasion};
+use crate::pacemaker::attributes;
+use crate::pacemaker::plan::Plan;
+use crate::store::memo::{Since, Stage};
+use crate::{files, log, observe};
+
+/// The least time between two failed starts.
+const PACE: Duration = secs(15);
+/// How long a start waits for a repair before it fails, which puts the reason into Pacemaker's status.
+const REPAIR: Duration = secs(60);
+/// The peer's start may only be waiting for what it is ordered after.
+const QUEUED: Duration = secs(3);
+/// A round needs about this long to find anything out.
+const LAST_ROUND: Duration = secs(3);
+const MAX_SETBACKS: u32 = 3;
+
+pub fn start(call: &Call) -> Exit {
+    let mut agent = match call.params() {
+        Ok(params) => call.agent(params),
+        Err(error) => return Code::WrongEverywhere.because(error),
+    };
+    if let Some(refusal) = validate::check_host(&agent) {
+        return refusal;
+    }
+    stop::log_lists(call);
+    let whole = agent.deadline;
+    agent.deadline = whole.keeping((call.timeout / 20).min(secs(2)));
+    let outcome =
+        begin(&mut agent, call.is_rescue()).map_err(|error| error.to_string()).and_then(|()| follow_rules(&mut agent));
+    agent.deadline = whole;
+    finish(&mut agent, outcome.is_ok());
+    outcome.map_or_else(|reason| Code::Error.because(reason), |()| Code::Success.into())
+}
+
+fn begin(agent: &mut Agent, rescue: bool) -> Result<(), Failure> {
+    agent.sweeping = true;
+    agent.exclusively(|agent| {
+        agent.store.drop_token()?;
+        files::remove(&agent.store.last_running)?;
+        if observe::process(agent).known().is_none() {
+            agent.memo.enter(Stage::Pending);
+            stop::unforce_unless_seeding(agent);
+        }
+        let memo = &mut agent.memo;
+        (memo.failure, memo.said) = (None, None);
+        memo.rescue |= rescue;
+        memo.track(Since::QuorumLost, false);
+        Ok(())
+    })?
+}
+
+fn finish(agent: &mut Agent, started: bool) {
+    let noted = agent.exclusively(|agent| {
+        agent.memo.track(Since::StartFailed, false);
+        agent.memo.track(Since::StartFailed, !started);
+        // Pacemaker counts the instance as started from now, and the wait for a launch with it.
+        if agent.memo.stage == Stage::Pending {
+            agent.memo.mark(Since::Pending);
+        }
+    });
+    noted.unwrap_or_else(log::warn);
+    if agent.memo.controller.is_some() {
+        let clear = (Attribute::RestartNoLeave, None);
+        attributes::write(&agent.resource, &agent.node.name, &clear, agent.deadline).unwrap_or_else(log::warn);
+    }
+}
+
+fn follow_rules(agent: &mut Agent) -> Result<(), String> {
+    let mut waiting = Waiting::default();
+    let (mut setbacks, mut repeats) = (0, monitor::Repeats::default());
+    loop {
+        let round = drive::round(agent, Occasion::Start).map_err(|error| error.to_string())?;
+        let stuck = round.result.is_err() || repeats.is_stuck(&round.decision);
+        let pause = match round.decision.step {
+            Step::Rest | Step::Wait(Until::Later) => return Ok(()),
+            // The next monitor tries the upkeep again.
+            _ if stuck && works(&round.facts) => return Ok(()),
+            Step::Wait(until) => {
+                let may_fail =
+                    until == Until::Operator || (until == Until::Repair && waiting.since.elapsed() >= REPAIR);
+                if may_fail && is_paced(agent) {
+                    return Err(round.trouble());
+                }
+                if !may_fail && waiting.is_in_the_way(agent) {
+                    log::info("returning early, as Pacemaker has work queued behind this start; monitors carry it on");
+                    return Ok(());
+                }
+                if waiting.since.elapsed() < secs(5) { millis(200) } else { secs(1) }
+            }
+            _ if stuck || matches!(round.decision.step, Step::Fail | Step::Yield) => {
+                setbacks += 1;
+                if setbacks >= MAX_SETBACKS && is_paced(agent) {
+                    return Err(round.trouble());
+                }
+                secs(1)
+            }
+            _ => Duration::ZERO,
+        };
+        if agent.deadline.left() < LAST_ROUND && (!pause.is_zero() || agent.deadline.has_passed()) {
+            return if makes_progress(&round) { Ok(()) } else { Err(round.trouble()) };
+        }
+        agent.deadline.sleep(pause);
+    }
+}
+
+fn is_paced(agent: &Agent) -> bool {
+    agent.memo.is_due(Since::StartFailed, PACE)
+}
+
+fn works(facts: &Facts) -> bool {
+    facts.here.etcd.status().is_some_and(|status| status.serving || status.learner)
+}
+
+/// A large database takes as long as it takes, and a stop would only make it begin again.
+fn makes_progress(round: &Round) -> bool {
+    let Facts { here, peer, .. } = &round.facts;
+    let loading = here.etcd == Etcd::Silent && !here.hung;
+    works(&round.facts) || loading || (here.etcd == Etcd::Waiting && peer.etcd.serving().is_some())
+}
+
+struct Waiting {
+    since: Instant,
+    next_look: Deadline,
+    queued_since: Option<Instant>,
+}
+
+impl Default for Waiting {
+    fn default() -> Waiting {
+        Waiting { since: Instant::now(), next_look: Deadline::after(secs(2)), queued_since: None }
+    }
+}
+
+impl Waiting {
+    /// Pacemaker begins nothing new, not even fencing, until this start ends. What it has queued may be the very
+    /// thing that this start waits for.
+    fn is_in_the_way(&mut self, agent: &Agent) -> bool {
+        if agent.memo.controller.is_none() || agent.memo.rescue || !self.next_look.has_passed() {
+            return false;
+        }
+        let queued = agent.peer_start_queued
+            || Plan::query(agent.deadline).is_ok_and(|plan| plan.fences_or_stops(&agent.resource));
+        self.next_look = Deadline::after(secs(1));
+        self.queued_since = queued.then(|| self.queued_since.unwrap_or_else(Instant::now));
+        self.queued_since.is_some_and(|since| since.elapsed() >= QUEUED)
+    }
+}

@@ -1,0 +1,45 @@
+//! `validate-all`, and the same checks before a start. Only what no wait can cure is an error here.
+
+use super::call::{Call, variable};
+use super::exit::{Code, Exit};
+use crate::agent::Agent;
+use crate::host::program::is_installed;
+use crate::podman;
+
+const TOOLS: [&str; 6] = ["podman", "cibadmin", "crm_mon", "crm_attribute", "attrd_updater", "crm_simulate"];
+
+pub fn validate_all(call: &Call) -> Exit {
+    let params = match call.params() {
+        Ok(params) => params,
+        Err(error) => return Code::WrongEverywhere.because(error),
+    };
+    if variable("OCF_CHECK_LEVEL").as_deref() == Some("0") {
+        return Code::Success.into();
+    }
+    let agent = call.agent(params);
+    let files = agent
+        .params
+        .plain
+        .iter()
+        .flat_map(|tls| [("ca_file", &tls.ca), ("cert_file", &tls.cert), ("key_file", &tls.key)]);
+    let missing = files.filter(|(_, path)| !path.exists());
+    let mut missing =
+        missing.map(|(name, path)| Code::NotInstalled.because(format!("{name}: {} does not exist", path.display())));
+    check_host(&agent).or_else(|| missing.next()).unwrap_or(Code::Success.into())
+}
+
+/// What is wrong with this node in particular, and so must not ban the other.
+pub fn check_host(agent: &Agent) -> Option<Exit> {
+    if let Some(tool) = TOOLS.iter().find(|tool| !is_installed(tool)) {
+        return Some(Code::NotInstalled.because(format!("{tool} is not installed")));
+    }
+    if !agent.is_in_map() {
+        return Some(Code::WrongHere.because(format!("node_ip_map: has no entry for this node, {}", agent.node.name)));
+    }
+    let image = agent.params.image.as_ref().filter(|_| !agent.params.allow_pull)?;
+    match podman::has_image(image, agent.deadline) {
+        Ok(true) => None,
+        Ok(false) => Some(Code::NotInstalled.because(format!("image: is absent, and allow_pull is off: {image}"))),
+        Err(error) => Some(Code::Error.because(error)),
+    }
+}

@@ -1,0 +1,31 @@
+//! Ends an action that is stuck where no deadline reaches, such as in a read from a dead disk. On a timeout Pacemaker
+//! would discard the reason.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+use std::{process, thread};
+
+use super::Code;
+use crate::deadline::secs;
+use crate::host::process::kill_descendants;
+
+static GOAL_REACHED: AtomicBool = AtomicBool::new(false);
+
+pub fn arm(action: &'static str, timeout: Duration) {
+    let bark = move || {
+        thread::sleep(timeout - (timeout / 10).min(secs(1)));
+        kill_descendants(process::id() as i32);
+        if GOAL_REACHED.load(Ordering::Relaxed) {
+            process::exit(Code::Success as i32);
+        }
+        let reason = format!("{action} is stuck, perhaps on a disk; run: podman-etcd doctor");
+        process::exit(Code::Error.because(reason).report() as i32);
+    };
+    // A host that has no thread to spare is left to Pacemaker's own timeout.
+    let _ = thread::Builder::new().spawn(bark);
+}
+
+/// What is left of the action is a courtesy, and no reason to fail it.
+pub fn goal_reached() {
+    GOAL_REACHED.store(true, Ordering::Relaxed);
+}

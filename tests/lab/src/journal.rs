@@ -26,10 +26,14 @@ impl Timeline {
 
     pub fn note_at(&self, at: f64, text: impl Into<String>) {
         let text = text.into();
+        let mut steps = lock(&self.steps);
+        if steps.last().is_some_and(|(_, last)| *last == text) {
+            return;
+        }
         if self.aloud {
             eprintln!("{} {text}", clock(at));
         }
-        lock(&self.steps).push((at, text));
+        steps.push((at, text));
     }
 
     pub fn since(&self, since: f64) -> Vec<(f64, String)> {

@@ -60,7 +60,7 @@ impl Cluster {
 
     /// Waits until a node acknowledges a write sent after `since`, and returns the time of the first.
     pub fn await_write(&self, by: Option<Node>, since: f64) -> Result<f64> {
-        let who = by.map_or("either member".into(), |node| self.name(node));
+        let who = by.map_or("etcd".into(), |node| self.name(node));
         let first = || self.ledger().first_ack_after(since, by).context("none came");
         let at = self.eventually(&format!("{who} to acknowledge a write"), first)?;
         self.rack.timeline.note_at(at, format!("{who} acknowledges writes"));

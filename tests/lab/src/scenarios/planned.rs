@@ -18,6 +18,7 @@ pub fn scenarios() -> Vec<Scenario> {
         scenario!(returns_with_old_data, "A node rejoins as a learner, and its old data can be restored"),
         scenario!(returns_empty, "A node with no data rejoins as a learner"),
         scenario!(restart_no_leave, "A flagged restart keeps the members, and clears the flag").core(),
+        scenario!(flag_of_the_peer, "A flagged restart leaves the peer's flag alone"),
         scenario!(no_start_follows, "After a flagged stop with no start, the peer takes over within a minute"),
         scenario!(leftover_flag, "A flag left on both nodes does not hold up a failover"),
         scenario!(podman_restart, "`podman restart etcd` keeps the members, also on a node that once went on alone"),
@@ -172,6 +173,15 @@ fn restart_no_leave(c: &Cluster) -> Result<()> {
     c.launched(A, since, 0)?;
     c.launched(B, since, 1)?;
     c.await_value(Transient(B, "restart_no_leave"), None)
+}
+
+fn flag_of_the_peer(c: &Cluster) -> Result<()> {
+    let flag = |node| Transient(node, "restart_no_leave");
+    c.set(flag(B), "true")?;
+    moves::restart_no_leave(c, A)?;
+    c.await_value(flag(A), None)?;
+    ensure!(c.get(flag(B))?.is_some(), "the peer's flag was cleared too");
+    c.unset(flag(B))
 }
 
 fn no_start_follows(c: &Cluster) -> Result<()> {

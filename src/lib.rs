@@ -4,6 +4,7 @@
 mod act;
 mod agent;
 mod certs;
+mod cli;
 mod deadline;
 mod decide;
 mod drive;
@@ -26,5 +27,7 @@ use std::process::ExitCode;
 /// Runs the OCF action or the command that the process's arguments name.
 pub fn main() -> ExitCode {
     let word = std::env::args_os().nth(1).unwrap_or_default();
-    ExitCode::from(ocf::run(&word.to_string_lossy()) as u8)
+    let word = word.to_string_lossy();
+    let is_ocf = (ocf::is_action(&word) || ocf::is_caller()) && !matches!(&*word, "--version" | "-V");
+    ExitCode::from(if is_ocf { ocf::run(&word) as u8 } else { cli::run() })
 }

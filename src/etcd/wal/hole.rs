@@ -69,7 +69,7 @@ fn holds_synced_batch(bytes: &Bytes) -> bool {
 fn record_at(bytes: &Bytes, at: usize) -> Option<(Record, usize)> {
     let (word, rest) = bytes.get(at..)?.split_first_chunk()?;
     let size = FrameSize::from_word(*word)?;
-    if size.padded > rest.len() as u64 || !size.padded.is_multiple_of(WORD as u64) {
+    if size.padded > rest.len() as u64 || !size.is_aligned() {
         return None;
     }
     let record = Record::decode(bytes.slice_ref(&rest[..size.record as usize])).ok()?;

@@ -63,6 +63,8 @@ impl Change {
     pub fn in_entry(entry: Entry) -> Result<Option<Self>, Damage> {
         match entry.kind {
             Entry::NORMAL => Ok(Self::announced(entry.data)),
+            // What a state of the first term looks like under the wrong record type.
+            Entry::CONF_CHANGE if entry.data.is_empty() => Err(Damage::Undecodable),
             Entry::CONF_CHANGE => Self::proposed(ConfChange::decode(entry.data)?).map(Some),
             number => Err(Damage::UnknownType { what: "entry", number }),
         }

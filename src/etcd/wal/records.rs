@@ -68,6 +68,10 @@ impl<'a> Records<'a> {
         if size.padded > MAX_RECORD_BYTES as u64 {
             return Ok(Err(Damage::OverLimit { what: "a record's size in bytes", limit: MAX_RECORD_BYTES }));
         }
+        // No checksum covers the length word, and a wrong step would make all that follows look torn.
+        if !size.is_aligned() {
+            return Ok(Err(Damage::Undecodable));
+        }
         self.buffer.resize(size.padded as usize, 0);
         self.reader.read_exact(&mut self.buffer)?;
         let frame = self.buffer.split().freeze();

@@ -56,7 +56,7 @@ impl Replay {
     pub fn feed(&mut self, record: Record) -> Result<(), Damage> {
         match record.kind {
             Record::ENTRY => return self.append(Entry::decode(record.data)?),
-            Record::STATE => self.state = HardState::decode(record.data)?,
+            Record::STATE => self.state = decode_state(&record.data)?,
             Record::SNAPSHOT if record.data.len() > MAX_SNAPSHOT_RECORD_BYTES => {
                 return Err(Damage::OverLimit { what: "a member list in bytes", limit: MAX_SNAPSHOT_RECORD_BYTES });
             }
@@ -164,4 +164,11 @@ impl Replay {
             self.changes.pop_back();
         }
     }
+}
+
+/// No checksum covers a record's type, and one flipped bit there turns an entry into a state.
+fn decode_state(data: &[u8]) -> Result<HardState, Damage> {
+    let state = HardState::decode(data)?;
+    let is_an_entry = data.len() > state.encoded_len() || (state.term == 0 && state.commit > 0);
+    if is_an_entry { Err(Damage::Undecodable) } else { Ok(state) }
 }

@@ -58,6 +58,10 @@ impl FrameSize {
         let padding = if word >> 63 == 1 { (word >> 56) & 7 } else { 0 };
         (word != 0).then_some(Self { record, padded: record + padding })
     }
+
+    pub fn is_aligned(&self) -> bool {
+        self.padded.is_multiple_of(WORD as u64)
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Message)]

@@ -117,3 +117,27 @@ fn members_beyond_the_limit_are_refused() {
     let damage = damage_in(Writer::pair().propose(&crowd).dir());
     assert_eq!(damage, Damage::OverLimit { what: "the number of members", limit: 1024 });
 }
+
+#[test]
+fn no_flipped_bit_in_a_length_word_shortens_the_log() {
+    let mut wal = Writer::pair();
+    let start = wal.end;
+    wal.put(1, 9).commit().put(1, 9).commit().put(1, 9);
+    for (byte, bit) in (0..8).flat_map(|byte| (0..8).map(move |bit| (byte, bit))) {
+        flip_bit(wal.last(), start + byte, bit);
+        let result = read(wal.dir()).map(|log| log.unwrap().last_index);
+        assert!(result.as_ref().map_or_else(|error| error.is_damage(), |&last| last == 5), "{byte}.{bit}: {result:?}");
+        flip_bit(wal.last(), start + byte, bit);
+    }
+}
+
+#[test]
+fn entries_and_states_do_not_pass_for_each_other() {
+    let writes: [fn(&mut Writer) -> &mut Writer; 3] = [|wal| wal.put(1, 0), |wal| wal.put(1, 9), Writer::commit];
+    for write in writes {
+        let mut wal = Writer::pair();
+        let record_type = wal.end + 9;
+        flip_bit(write(&mut wal).last(), record_type, 0);
+        assert_eq!(damage_in(wal.dir()), Damage::Undecodable);
+    }
+}

@@ -80,11 +80,15 @@ impl Replay {
 
     fn append(&mut self, entry: Entry) -> Result<(), Damage> {
         let index = entry.index;
-        if index < self.unbroken_from || index.saturating_sub(1) > self.last.index {
+        // Raft counts both from 1.
+        if index == 0 || entry.term == 0 {
+            return Err(Damage::Undecodable);
+        }
+        if index < self.unbroken_from || index - 1 > self.last.index {
             self.unbroken_from = index;
         }
         self.last = Position { index, term: entry.term };
-        self.drop_changes_after(index.saturating_sub(1));
+        self.drop_changes_after(index - 1);
         if let Some(change) = Change::in_entry(entry)?.filter(|_| index > self.base.index) {
             self.change_bytes += change.weight();
             self.changes.push_back((index, change));

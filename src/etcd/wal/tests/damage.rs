@@ -141,3 +141,10 @@ fn entries_and_states_do_not_pass_for_each_other() {
         assert_eq!(damage_in(wal.dir()), Damage::Undecodable);
     }
 }
+
+#[test]
+fn an_entry_without_a_term_is_damage() {
+    let mut wal = Writer::empty();
+    wal.term = 0;
+    assert_eq!(damage_in(wal.put(1, 9).dir()), Damage::Undecodable);
+}

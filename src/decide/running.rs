@@ -81,7 +81,7 @@ fn down(f: &Facts) -> Decision {
     // A member whose etcd fell over by itself first shows that it can run, or it would block a peer that can.
     if f.here.config == Config::Held
         && !f.here.unfit
-        && let Some(seed @ Decision { step: Step::RecordSeed(_), .. }) = survivor::decide(f)
+        && let Some(seed @ Decision { step: Step::RecordSeed(_) | Step::Publish(_), .. }) = survivor::decide(f)
     {
         return seed;
     }
@@ -180,7 +180,7 @@ pub(super) fn report(f: &Facts) -> Active {
     Active {
         alone,
         outranks: alone && here.own_record().is_some_and(|record| record.outranks),
-        admits: settled && here.etcd.serving().is_some() && !here.single && !f.peer.being_deleted,
+        admits: settled && !here.single && !f.peer.being_deleted,
         stranded: stranded(f),
         distrust: here.etcd.serving().is_none() && sees_distrust(f),
         turn: reload::wants_turn(f),

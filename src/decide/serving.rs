@@ -17,7 +17,8 @@ const UNMARKED: Duration = Duration::from_secs(100);
 /// True if nothing that Pacemaker or the peer could say is urgent, so that a monitor need not ask them.
 pub fn all_is_well(here: &Here) -> bool {
     let Some(status) = here.etcd.serving() else { return false };
-    let calm = |active: &Active| active.stranded.is_none() && !active.turn && !active.distrust;
+    let alone = status.role() == Role::Alone;
+    let is_current = |it: &Active| it.alone == alone && it.stranded.is_none() && !it.turn && !it.distrust;
     here.launched
         && here.config == Config::Steady
         && !(here.renounced || here.rescue || here.own_claim)
@@ -25,7 +26,7 @@ pub fn all_is_well(here: &Here) -> bool {
         && !status.members.iter().any(|member| member.learner && member.started)
         && (here.single || status.members.len() > 1)
         && (!here.can_hold_token || (here.holds_token() && here.record.known() == Some(&proven(here, status))))
-        && here.published_active().is_none_or(|active| calm(active) && active.alone == (status.role() == Role::Alone))
+        && here.published_active().map_or(!here.can_hold_token, is_current)
 }
 
 pub(super) fn decide(f: &Facts, status: &Status) -> Decision {

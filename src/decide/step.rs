@@ -25,7 +25,6 @@ pub enum Step {
     /// Report a failure and touch nothing.
     Fail,
 
-    /// Returns once the peer can read it.
     Publish(Report),
     ForgetPeerReport,
     SetAttributes(Vec<Change>),

@@ -9,8 +9,8 @@ use crate::model::data::{Data, Ground};
 use crate::model::etcd::Etcd;
 use crate::model::fact::Fact;
 use crate::model::facts::{Config, Facts, Occasion, Presence};
-use crate::model::log::{Identity, Role};
-use crate::model::report::{Offer, Report};
+use crate::model::log::{Identity, Log, Role};
+use crate::model::report::{Active, Offer, Report};
 
 /// How long a peer with `restart_no_leave` may stay stopped.
 const PLANNED_RESTART: Duration = Duration::from_secs(20);
@@ -41,11 +41,17 @@ pub(super) fn decide(f: &Facts) -> Option<Decision> {
         }
         _ => "has stopped",
     };
+    // An offer may have been withdrawn already. It counts only when read beside this node's own announcement.
+    let announced = cluster.peer == Presence::Offline || f.here.published_active().is_some_and(|active| active.alone);
     let step = match (&f.here.etcd, f.here.config) {
+        (Etcd::Down, Config::Held) if !announced => {
+            Step::Publish(Report::Active(Active { alone: true, ..Active::default() }))
+        }
         (Etcd::Down, Config::Held) => Step::RecordSeed(Ground::Survivor),
         _ => Step::Halt,
     };
-    Some(Rule::Survivor.then(step, format!("going on alone: {peer} {why}")))
+    let doing = if matches!(step, Step::RecordSeed(_)) { "going on alone" } else { "preparing a seed" };
+    Some(Rule::Survivor.then(step, format!("{doing}: {peer} {why}")))
 }
 
 fn peer_may_be_alone(f: &Facts) -> bool {
@@ -56,7 +62,7 @@ fn peer_may_be_alone(f: &Facts) -> bool {
 }
 
 fn can_resume(offer: &Offer, with: Identity) -> bool {
-    let in_pair = |log: &crate::model::log::Log| match log.role() {
+    let in_pair = |log: &Log| match log.role() {
         Role::Paired | Role::Crowded => log.lists_voter(with),
         Role::Learner => log.identity.cluster == with.cluster,
         Role::Alone | Role::Left => false,

@@ -63,7 +63,7 @@ pub struct Here {
     /// etcd keeps crashing on this data, or this node has just given way.
     pub unfit: bool,
     pub bundle: Bundle,
-    /// The last report that is known to have reached the cluster.
+    /// This node's report, from the same query as the peer's. If that fails, the last one known to be published.
     pub published: Option<Report>,
     /// The documented rescue, or `podman-etcd seed`, ordered this node to go on alone.
     pub rescue: bool,

@@ -74,8 +74,9 @@ fn ask_pacemaker(agent: &mut Agent, facts: &mut Facts, routine: bool) {
     let peer = &facts.peer.name;
     facts.attributes = cib.as_ref().map(|cib| Some(cib.attributes(resource, me, peer))).into();
     facts.peer.report = reports.as_ref().map_or_else(unknown, |reports| reports.of(peer));
-    if reports.is_ok_and(|reports| reports.of(me).known() != facts.here.published.as_ref()) {
-        (facts.here.published, agent.memo.published) = (None, None);
+    if let Ok(reports) = &reports {
+        agent.memo.published = reports.of(me).known().cloned();
+        facts.here.published = agent.memo.published.clone();
     }
     facts.cluster = match (&cib, &status) {
         (_, None) => Fact::not_asked(),

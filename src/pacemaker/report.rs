@@ -41,10 +41,13 @@ impl Reports {
     }
 }
 
-/// Returns once every node's attribute daemon has it.
+/// Corosync delivers updates to every node in one order. So a query that shows this report also shows each report
+/// before it, and a peer that publishes later sees this one.
+///
+/// `--wait=cluster` would add nothing, and crashes pacemaker-attrd if the peer is lost during the wait.
 pub fn publish(resource: &str, node: &str, report: &Report, deadline: Deadline) -> Result<(), ProgramError> {
     let value = versioned::encode(report);
-    let arguments = ["--private", "--wait=cluster", "--node", node, "--name", &name(resource), "--update", &value];
+    let arguments = ["--private", "--wait=local", "--node", node, "--name", &name(resource), "--update", &value];
     ask(ATTRD, &arguments, deadline).map(drop)
 }
 

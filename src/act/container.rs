@@ -12,6 +12,7 @@ use crate::etcd::config::EtcdVersion;
 use crate::etcd::setup::Setup;
 use crate::failure::Failure;
 use crate::files::{self, failed_to};
+use crate::input::document::MAX_BYTES;
 use crate::openshift::manifest::Manifest;
 use crate::podman::{self, Container};
 use crate::{log, observe};
@@ -81,7 +82,9 @@ impl Blueprint {
             let mut archive = tar::Builder::new(flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast()));
             let config = if store.config.exists() { store.config.clone() } else { store.held_config() };
             for (file, name) in [(&store.working_copy, "pod.yaml"), (&config, "config.yaml")] {
-                files::unless_missing(archive.append_path_with_name(file, name))?;
+                if file.metadata().is_ok_and(|found| found.is_file() && found.len() <= MAX_BYTES as u64) {
+                    archive.append_path_with_name(file, name)?;
+                }
             }
             archive.into_inner()?.finish()
         };

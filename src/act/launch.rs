@@ -192,12 +192,16 @@ pub fn settle(agent: &mut Agent, facts: &Facts) -> Result<(), Failure> {
         files::write(&agent.store.loaded_bundle(), &bundle.to_pem(), 0o600)?;
     }
     (agent.memo.unsettled, agent.memo.adopted) = (false, false);
-    if drop_in::is_wanted(agent.params.drop_in_dependency) {
-        match podman::inspect(&agent.params.name, agent.deadline) {
-            Ok(Some(container)) => drop_in::install(&container.id, agent.deadline).unwrap_or_else(log::warn),
-            Ok(None) => {}
-            Err(error) => log::warn(error),
-        }
-    }
+    agent.memo.drop_in_due = drop_in::is_wanted(agent.params.drop_in_dependency);
+    install_drop_in(agent);
     Ok(())
+}
+
+/// If this fails, a sweep tries again. It holds nothing else up.
+pub fn install_drop_in(agent: &mut Agent) {
+    let install = || match podman::inspect(&agent.params.name, agent.deadline)? {
+        Some(container) => drop_in::install(&container.id, agent.deadline),
+        None => Ok(()),
+    };
+    agent.memo.drop_in_due = agent.memo.drop_in_due && install().inspect_err(|error| log::warn(error)).is_err();
 }

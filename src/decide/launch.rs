@@ -125,7 +125,7 @@ fn conflict(f: &Facts, mine: &Holding) -> Option<Decision> {
             Etcd::Down | Etcd::Silent | Etcd::Waiting | Etcd::Answers(_) => follow(Until::Soon),
         });
     }
-    if mine.alone && f.peer_is_shell() && f.standalone_names_peer() {
+    if mine.alone && f.peer_is_online() && f.peer_is_shell() && f.standalone_names_peer() {
         return Some(diverged(f, "the standalone_node"));
     }
     let theirs = &f.peer_offer()?.holding;

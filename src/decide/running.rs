@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{Decision, Rule, Step, Until, launch, reload, serving, survivor};
 use crate::model::attributes::Attribute;
-use crate::model::data::Seed;
+use crate::model::data::{Data, Seed};
 use crate::model::etcd::Etcd;
 use crate::model::fact::Fact;
 use crate::model::facts::{Config, Facts, Occasion, Presence};
@@ -15,6 +15,17 @@ use crate::model::report::{Active, Proof, Report};
 pub(super) const STRANDED: Duration = Duration::from_secs(10);
 
 pub(super) fn decide(f: &Facts) -> Decision {
+    let decision = choose(f);
+    // A failure brings a stop, which costs the token. With no peer to go on instead, nobody could serve again.
+    let peer_is_gone = matches!(f.presence(), Some(Presence::Offline | Presence::Doubtful));
+    let last_hope = peer_is_gone && f.here.holds_token() && f.here.role() == Some(Role::Paired) && !f.here.is_seeding();
+    match decision.step {
+        Step::Fail | Step::Yield if last_hope => Decision { step: Step::Wait(Until::Repair), ..decision },
+        _ => decision,
+    }
+}
+
+fn choose(f: &Facts) -> Decision {
     if !f.cluster.is_absent() && f.here.published_active().is_none() {
         return Rule::Report.then(Step::Publish(Report::Active(report(f))), "etcd runs here");
     }
@@ -72,7 +83,7 @@ fn overruled(f: &Facts) -> Option<Decision> {
         return Some(Rule::Ordered.then(Step::StandDown, "ordered to go on alone"));
     }
     let peer_can_obey =
-        f.peer_active().is_none() && f.peer_offer().is_none_or(|offer| offer.holding.data.log().is_some());
+        f.peer_active().is_none() && f.peer_offer().is_none_or(|offer| offer.holding.data != Data::Empty);
     (stuck && f.peer_is_ordered() && peer_can_obey)
         .then(|| Rule::PeerOrdered.then(Step::StandDown, format!("{peer} has force_new_cluster set")))
 }
@@ -132,7 +143,7 @@ fn without_quorum(f: &Facts) -> Decision {
 /// Ends a stalemate, in which waiting for quorum would be for ever.
 fn give_way(f: &Facts) -> Option<Decision> {
     let peer = &f.peer.name;
-    if !f.here.etcd.is_leaderless() || f.here.role() != Some(Role::Paired) {
+    if !f.here.etcd.is_leaderless() || !matches!(f.here.role(), Some(Role::Paired | Role::Learner)) {
         return None;
     }
     if let Some((mine, theirs)) = stranded(f).zip(f.peer_active().and_then(|active| active.stranded))
@@ -165,7 +176,8 @@ pub(super) fn has_distrust(f: &Facts) -> bool {
 fn stranded(f: &Facts) -> Option<Proof> {
     let here = &f.here;
     let cut_off = here.etcd.is_leaderless() && here.quorumless_for >= STRANDED && !has_distrust(f);
-    (cut_off && here.role() == Some(Role::Paired)).then(|| match here.own_record() {
+    // The peer may count a learner as a voter before the learner has heard of its promotion.
+    (cut_off && matches!(here.role(), Some(Role::Paired | Role::Learner))).then(|| match here.own_record() {
         _ if here.holds_token() => Proof::Token,
         Some(record) if record.complete => Proof::Complete,
         _ => Proof::Nothing,

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{Decision, Rule, Step, Until, attributes, reload, running};
 use crate::model::data::Record;
 use crate::model::etcd::{Etcd, Member, Status, Who};
-use crate::model::facts::{Bundle, Config, Facts, Here, Occasion};
+use crate::model::facts::{Bundle, Config, Facts, Here, Occasion, Presence};
 use crate::model::log::Role;
 use crate::model::report::{Active, Report};
 
@@ -107,6 +107,10 @@ fn peer_learner(f: &Facts, status: &Status, member: &Member) -> Option<Decision>
     }
     if !member.started {
         return None;
+    }
+    // If the node is replaced, OpenShift expects an unstarted entry, and nobody else would remove this one.
+    if f.presence() == Some(Presence::Offline) && !f.peer.etcd.is_up() {
+        return Some(Rule::Admit.then(Step::Remove(member.id), format!("{peer} is gone, so it needs a new entry")));
     }
     if f.occasion == Occasion::PeerStarting && f.peer_is_shell() && f.peer.etcd == Etcd::Down {
         return Some(

@@ -55,8 +55,12 @@ impl Process {
 
     /// Pacemaker's controller on this node, and not one in a container.
     pub fn controller() -> Option<Process> {
-        let namespace = |pid: &str| fs::read_link(format!("/proc/{pid}/ns/pid")).ok();
-        let is_here = |process: &Process| namespace(&process.pid.to_string()) == namespace("self");
+        // Unlike the namespace itself, its depth can be read for another user's process.
+        let depth = |pid: &str| {
+            let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+            Some(status.lines().find(|line| line.starts_with("NSpid:"))?.split_whitespace().count())
+        };
+        let is_here = |process: &Process| depth(&process.pid.to_string()) == depth("self");
         all().filter(|(_, stat)| stat.name == "pacemaker-contr").map(|(process, _)| process).find(is_here)
     }
 
@@ -71,6 +75,11 @@ impl Process {
 
     fn stat(self) -> Option<Stat> {
         stat(self.pid).filter(|stat| stat.started == self.started)
+    }
+
+    /// Whether one of its files in `/proc`, such as `cgroup`, holds the text.
+    pub fn mentions(self, file: &str, text: &str) -> bool {
+        fs::read(format!("/proc/{}/{file}", self.pid)).is_ok_and(|bytes| String::from_utf8_lossy(&bytes).contains(text))
     }
 
     pub fn is_alive(self) -> bool {

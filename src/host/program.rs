@@ -8,7 +8,8 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::Duration;
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use nix::unistd::{AccessFlags, access};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::{AccessFlags, Pid, access};
 
 use super::process::kill_descendants;
 use crate::deadline::{Deadline, millis};
@@ -96,8 +97,12 @@ pub fn run<A: AsRef<OsStr>>(
         _ => failed(error.into()),
     })?;
     let (status, [stdout, stderr]) = collect(&mut child, deadline).map_err(|problem| {
-        kill_descendants(child.id() as i32);
-        let _ = child.kill();
+        // Stopped first, or it could start a new child in between.
+        if matches!(child.try_wait(), Ok(None)) {
+            let _ = kill(Pid::from_raw(child.id() as i32), Signal::SIGSTOP);
+            kill_descendants(child.id() as i32);
+            let _ = child.kill();
+        }
         // One that is stuck in the kernel cannot be reaped, and must not hold the action up.
         Deadline::after(millis(200)).poll(millis(2), || !matches!(child.try_wait(), Ok(None)));
         failed(problem)

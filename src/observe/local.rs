@@ -154,10 +154,11 @@ fn data(agent: &Agent, ours: bool) -> Data {
     if !folder.is_dir() {
         return Data::Unknown(format!("{} does not exist", folder.display()));
     }
-    if !ours && wal::in_use(folder).unwrap_or(false) {
+    let locked = if ours { Ok(false) } else { wal::in_use(folder) };
+    if matches!(locked, Ok(true)) {
         return Data::InUse;
     }
-    match wal::read(folder) {
+    match locked.and_then(|_| wal::read(folder)) {
         Ok(Some(log)) => Data::Log(log),
         Ok(None) if folder.join("member/snap/db").exists() => Data::Damaged("a database without a log".into()),
         Ok(None) => Data::Empty,

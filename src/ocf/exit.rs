@@ -46,9 +46,10 @@ impl From<Code> for Exit {
 impl Exit {
     pub fn report(self) -> Code {
         if let Some(reason) = self.reason {
-            log::error(&reason);
             let prefix = std::env::var("OCF_EXIT_REASON_PREFIX").unwrap_or_else(|_| "ocf-exit-reason:".into());
             let _ = writeln!(std::io::stderr(), "{prefix}{}", shorten(&log::one_line(&reason)));
+            // Second, as the log file may be on the disk that hangs.
+            log::error(&reason);
         }
         self.code
     }

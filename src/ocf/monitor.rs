@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::call::Call;
 use super::exit::{Code, Exit};
 use super::stop;
+use crate::act::launch;
 use crate::agent::Agent;
 use crate::deadline::{millis, secs};
 use crate::decide::{Decision, Rule, Step, Until};
@@ -79,6 +80,9 @@ fn triage(agent: &mut Agent) -> Option<Exit> {
     agent.sweeping = agent.memo.is_due(Since::Sweep, SWEEP_EVERY);
     if agent.sweeping {
         agent.memo.mark(Since::Sweep);
+        if agent.memo.age(Since::QuorumLost).is_none() {
+            launch::install_drop_in(agent);
+        }
     }
     None
 }
@@ -97,6 +101,7 @@ fn supervise(agent: &mut Agent) -> Result<Option<String>, Failure> {
             _ if agent.deadline.left() < secs(3) => return Ok(verdict(agent, &round)),
             // Nothing that Pacemaker could have queued is more urgent than a seed, or than a dead etcd.
             Step::Wait(_) if round.decision.rule == Rule::Seeding => agent.deadline.sleep(millis(100)),
+            Step::Restart | Step::Force if round.result.is_err() => agent.deadline.sleep(secs(1)),
             Step::Restart | Step::Force => {}
             Step::Rest | Step::Wait(_) => return Ok(verdict(agent, &round)),
             _ if stuck => return Ok(verdict(agent, &round)),
@@ -107,12 +112,8 @@ fn supervise(agent: &mut Agent) -> Result<Option<String>, Failure> {
 }
 
 fn verdict(agent: &mut Agent, last: &Round) -> Option<String> {
-    let overdue = match agent.memo.stage {
-        Stage::Pending => {
-            last.decision.step == Step::Wait(Until::Operator) || agent.memo.is_due(Since::Pending, PENDING)
-        }
-        Stage::Launched | Stage::Stopped => last.result.is_err() && agent.memo.etcd.is_none() && agent.memo.is_unfit(),
-    };
+    let refuses = last.decision.step == Step::Wait(Until::Operator);
+    let overdue = agent.memo.stage == Stage::Pending && (refuses || agent.memo.is_due(Since::Pending, PENDING));
     if overdue {
         // This is a start that failed late, and must not end in a ban any more than one that failed in time.
         agent.exclusively(|agent| agent.memo.mark(Since::StartFailed)).unwrap_or_else(log::warn);
@@ -120,10 +121,10 @@ fn verdict(agent: &mut Agent, last: &Round) -> Option<String> {
     overdue.then(|| last.trouble())
 }
 
-/// A `podman exec` that hangs or fails by itself says nothing about etcd.
+/// A `podman exec` that hangs or fails by itself says nothing about etcd, and lost quorum is for the rules to handle.
 fn check_command(agent: &Agent) -> Option<String> {
     let (name, command) = (&agent.params.name, &agent.params.monitor_cmd);
-    agent.memo.etcd.filter(|_| !command.is_empty())?;
+    agent.memo.etcd.filter(|_| !command.is_empty() && agent.memo.age(Since::QuorumLost).is_none())?;
     let mut refusal = None;
     for _ in 0..3 {
         let arguments = ["exec", name].into_iter().chain(command.iter().map(String::as_str));

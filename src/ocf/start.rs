@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use super::call::Call;
 use super::exit::{Code, Exit};
 use super::{monitor, stop, validate};
+use crate::act::signals;
 use crate::agent::Agent;
 use crate::deadline::{Deadline, millis, secs};
 use crate::decide::{Step, Until};
@@ -33,14 +34,19 @@ pub fn start(call: &Call) -> Exit {
         Ok(params) => call.agent(params),
         Err(error) => return Code::WrongEverywhere.because(error),
     };
-    if let Some(refusal) = validate::check_host(&agent) {
+    let checked = validate::check_host(&agent);
+    if let Ok(Some(refusal)) = checked {
         return refusal;
     }
     stop::log_lists(call);
     let whole = agent.deadline;
     agent.deadline = whole.keeping((call.timeout / 20).min(secs(2)));
-    let outcome =
-        begin(&mut agent, call.is_rescue()).map_err(|error| error.to_string()).and_then(|()| follow_rules(&mut agent));
+    let followed = checked.and_then(|_| begin(&mut agent, call.is_rescue())).and_then(|()| follow_rules(&mut agent));
+    let outcome = followed.unwrap_or_else(|error| {
+        // The memo that paces other failures may be just what is broken.
+        agent.deadline.sleep(PACE);
+        Err(format!("{error}; run: podman-etcd doctor"))
+    });
     agent.deadline = whole;
     finish(&mut agent, outcome.is_ok());
     outcome.map_or_else(|reason| Code::Error.because(reason), |()| Code::Success.into())
@@ -55,9 +61,14 @@ fn begin(agent: &mut Agent, rescue: bool) -> Result<(), Failure> {
             agent.memo.enter(Stage::Pending);
             stop::unforce_unless_seeding(agent);
         }
+        if agent.memo.own_claim {
+            signals::drop_order(agent).unwrap_or_else(log::warn);
+        }
         let memo = &mut agent.memo;
         (memo.failure, memo.said) = (None, None);
-        memo.rescue |= rescue;
+        if rescue {
+            memo.order_rescue();
+        }
         memo.track(Since::QuorumLost, false);
         Ok(())
     })?
@@ -65,6 +76,7 @@ fn begin(agent: &mut Agent, rescue: bool) -> Result<(), Failure> {
 
 fn finish(agent: &mut Agent, started: bool) {
     let noted = agent.exclusively(|agent| {
+        agent.memo.failure = None;
         agent.memo.track(Since::StartFailed, false);
         agent.memo.track(Since::StartFailed, !started);
         // Pacemaker counts the instance as started from now, and the wait for a launch with it.
@@ -79,39 +91,40 @@ fn finish(agent: &mut Agent, started: bool) {
     }
 }
 
-fn follow_rules(agent: &mut Agent) -> Result<(), String> {
+/// The inner error is the reason that the rules give.
+fn follow_rules(agent: &mut Agent) -> Result<Result<(), String>, Failure> {
     let mut waiting = Waiting::default();
     let (mut setbacks, mut repeats) = (0, monitor::Repeats::default());
     loop {
-        let round = drive::round(agent, Occasion::Start).map_err(|error| error.to_string())?;
+        let round = drive::round(agent, Occasion::Start)?;
         let stuck = round.result.is_err() || repeats.is_stuck(&round.decision);
         let pause = match round.decision.step {
-            Step::Rest | Step::Wait(Until::Later) => return Ok(()),
+            Step::Rest | Step::Wait(Until::Later) => return Ok(Ok(())),
             // The next monitor tries the upkeep again.
-            _ if stuck && works(&round.facts) => return Ok(()),
+            _ if stuck && works(&round.facts) => return Ok(Ok(())),
             Step::Wait(until) => {
                 let may_fail =
                     until == Until::Operator || (until == Until::Repair && waiting.since.elapsed() >= REPAIR);
                 if may_fail && is_paced(agent) {
-                    return Err(round.trouble());
+                    return Ok(Err(round.trouble()));
                 }
                 if !may_fail && waiting.is_in_the_way(agent) {
                     log::info("returning early, as Pacemaker has work queued behind this start; monitors carry it on");
-                    return Ok(());
+                    return Ok(Ok(()));
                 }
                 if waiting.since.elapsed() < secs(5) { millis(200) } else { secs(1) }
             }
             _ if stuck || matches!(round.decision.step, Step::Fail | Step::Yield) => {
                 setbacks += 1;
                 if setbacks >= MAX_SETBACKS && is_paced(agent) {
-                    return Err(round.trouble());
+                    return Ok(Err(round.trouble()));
                 }
                 secs(1)
             }
             _ => Duration::ZERO,
         };
         if agent.deadline.left() < LAST_ROUND && (!pause.is_zero() || agent.deadline.has_passed()) {
-            return if makes_progress(&round) { Ok(()) } else { Err(round.trouble()) };
+            return Ok(if makes_progress(&round) { Ok(()) } else { Err(round.trouble()) });
         }
         agent.deadline.sleep(pause);
     }

@@ -35,12 +35,13 @@ pub fn stop(call: &Call) -> Exit {
     agent.deadline = share(4);
     let grace = if runs { take_leave(&mut agent, call) } else { Duration::ZERO };
 
-    agent.deadline = whole.keeping((call.timeout / 8).min(secs(5)));
+    agent.deadline = whole;
+    // The rest is for an etcd that is slow to die, and for the offer.
+    let grace = grace.min(whole.keeping((call.timeout / 4).min(secs(8))).left());
     if let Err(error) = end_etcd(&mut agent, grace, share) {
         return Code::Error.because(error);
     }
     watchdog::goal_reached();
-    agent.deadline = whole;
     unforce_unless_seeding(&agent);
     note_stopped(&mut agent);
     tidy_attributes(&mut agent, launched).unwrap_or_else(log::warn);
@@ -62,7 +63,8 @@ fn take_leave(agent: &mut Agent, call: &Call) -> Duration {
         .then(|| Cib::query(agent.deadline.within(secs(2))).ok())
         .flatten()
         .map(|cib| attributes_in(&cib, agent));
-    let flagged = known.as_ref().is_some_and(|known| known.here(Attribute::RestartNoLeave).is_some());
+    // Staying is right either way: without the flag, the peer goes on alone once this stop has ended.
+    let flagged = known.as_ref().is_none_or(|known| known.here(Attribute::RestartNoLeave).is_some());
     let etcd = observe::etcd::ask(agent, &agent.node, secs(2));
     let (rule, farewell, reason) = farewell(&etcd, peer_stays, flagged);
     log::info(format_args!("[{rule}] {reason}"));
@@ -94,7 +96,8 @@ fn take_leave(agent: &mut Agent, call: &Call) -> Duration {
 fn end_etcd(agent: &mut Agent, grace: Duration, share: impl Fn(u32) -> Deadline) -> Result<(), Failure> {
     container::terminate(agent, grace)?;
     // This also ends a container that a killed action left starting, and has podman clean up.
-    podman::stop(&agent.params.name, Duration::ZERO, share(8).min(agent.deadline)).unwrap_or_else(log::warn);
+    podman::stop(&agent.params.name, Duration::ZERO, share(8).min(agent.deadline.keeping(secs(2))))
+        .unwrap_or_else(log::warn);
     agent.memo.etcd = Process::with_argument(&agent.config_argument());
     container::kill(agent)
 }
@@ -107,7 +110,8 @@ pub fn unforce_unless_seeding(agent: &Agent) {
 
 /// With etcd down and no token that counts: forgets the run, and offers the data to the peer.
 pub fn note_stopped(agent: &mut Agent) {
-    files::remove(&agent.store.last_running).and_then(|_| agent.store.drop_token()).unwrap_or_else(log::warn);
+    agent.store.drop_token().unwrap_or_else(log::warn);
+    files::remove(&agent.store.last_running).map(drop).unwrap_or_else(log::warn);
     let memo = &mut agent.memo;
     memo.enter(Stage::Stopped);
     (memo.failure, memo.promoted) = (None, false);
@@ -115,7 +119,8 @@ pub fn note_stopped(agent: &mut Agent) {
     memo.controller = Process::controller();
     if memo.controller.is_some() && agent.is_in_map() {
         let offer = observe::stopped(agent).offer(false);
-        signals::publish(agent, &offer).unwrap_or_else(log::warn);
+        // Without it, a peer that misses the notification cannot go on.
+        signals::publish(agent, &offer).or_else(|_| signals::publish(agent, &offer)).unwrap_or_else(log::warn);
     }
 }
 
@@ -133,6 +138,8 @@ fn tidy_attributes(agent: &mut Agent, launched: bool) -> Result<(), Failure> {
     let cib = Cib::query(agent.deadline);
     let current = cib.as_ref().map(|cib| attributes_in(cib, agent));
     if drops_order && !current.as_ref().is_ok_and(|current| current.here(Attribute::ForceNewCluster).is_none()) {
+        // An order that cannot be deleted now must not read as one, and the next start tries again.
+        agent.memo.own_claim |= current.is_ok();
         signals::drop_order(agent)?;
     }
     agent.memo.own_claim = false;

@@ -3,6 +3,7 @@
 use super::call::{Call, variable};
 use super::exit::{Code, Exit};
 use crate::agent::Agent;
+use crate::failure::Failure;
 use crate::host::program::is_installed;
 use crate::podman;
 
@@ -25,21 +26,22 @@ pub fn validate_all(call: &Call) -> Exit {
     let missing = files.filter(|(_, path)| !path.exists());
     let mut missing =
         missing.map(|(name, path)| Code::NotInstalled.because(format!("{name}: {} does not exist", path.display())));
-    check_host(&agent).or_else(|| missing.next()).unwrap_or(Code::Success.into())
+    match check_host(&agent) {
+        Ok(refusal) => refusal.or_else(|| missing.next()).unwrap_or(Code::Success.into()),
+        Err(error) => Code::Error.because(error),
+    }
 }
 
 /// What is wrong with this node in particular, and so must not ban the other.
-pub fn check_host(agent: &Agent) -> Option<Exit> {
+pub fn check_host(agent: &Agent) -> Result<Option<Exit>, Failure> {
     if let Some(tool) = TOOLS.iter().find(|tool| !is_installed(tool)) {
-        return Some(Code::NotInstalled.because(format!("{tool} is not installed")));
+        return Ok(Some(Code::NotInstalled.because(format!("{tool} is not installed"))));
     }
     if !agent.is_in_map() {
-        return Some(Code::WrongHere.because(format!("node_ip_map: has no entry for this node, {}", agent.node.name)));
+        let reason = format!("node_ip_map: has no entry for this node, {}", agent.node.name);
+        return Ok(Some(Code::WrongHere.because(reason)));
     }
-    let image = agent.params.image.as_ref().filter(|_| !agent.params.allow_pull)?;
-    match podman::has_image(image, agent.deadline) {
-        Ok(true) => None,
-        Ok(false) => Some(Code::NotInstalled.because(format!("image: is absent, and allow_pull is off: {image}"))),
-        Err(error) => Some(Code::Error.because(error)),
-    }
+    let Some(image) = agent.params.image.as_ref().filter(|_| !agent.params.allow_pull) else { return Ok(None) };
+    let is_absent = !podman::has_image(image, agent.deadline)?;
+    Ok(is_absent.then(|| Code::NotInstalled.because(format!("image: is absent, and allow_pull is off: {image}"))))
 }

@@ -2,11 +2,12 @@
 //! would discard the reason.
 
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread::JoinHandle;
 use std::time::Duration;
 use std::{process, thread};
 
 use super::Code;
-use crate::deadline::secs;
+use crate::deadline::{Deadline, millis, secs};
 use crate::host::process::kill_descendants;
 
 static GOAL_REACHED: AtomicBool = AtomicBool::new(false);
@@ -19,7 +20,9 @@ pub fn arm(action: &'static str, timeout: Duration) {
             process::exit(Code::Success as i32);
         }
         let reason = format!("{action} is stuck, perhaps on a disk; run: podman-etcd doctor");
-        process::exit(Code::Error.because(reason).report() as i32);
+        let reporter = thread::Builder::new().spawn(|| Code::Error.because(reason).report());
+        Deadline::after(millis(200)).poll(millis(5), || reporter.as_ref().map_or(true, JoinHandle::is_finished));
+        process::exit(Code::Error as i32);
     };
     // A host that has no thread to spare is left to Pacemaker's own timeout.
     let _ = thread::Builder::new().spawn(bark);

@@ -37,9 +37,10 @@ struct Config {
 }
 
 impl Container {
-    /// Its main process, if that runs. podman's own idea of the state can lag.
+    /// Its main process, if that runs. podman's own idea of the state can lag, and the PID be reused.
     pub fn process(&self) -> Option<Process> {
         Process::with_pid(self.state.pid)
+            .filter(|it| it.mentions("cgroup", &self.id) || it.mentions("cmdline", "--config-file="))
     }
 
     /// podman has yet to notice that it ended, and would take a start for a no-op.

@@ -67,6 +67,7 @@ pub struct Memo {
     /// The next launch applies the current manifest and parameters.
     pub renew_container: bool,
     pub unsettled: bool,
+    pub drop_in_due: bool,
     /// `config.yaml` names a copy of the last good CA bundle.
     pub bundle_overridden: bool,
     pub changed_bundle: Option<String>,
@@ -75,7 +76,9 @@ pub struct Memo {
     pub peer_reported: bool,
     pub peer_being_deleted: bool,
     pub own_claim: bool,
+    /// An order that only this node sees. It lapses with the process that gave it, so that it cannot fire later.
     pub rescue: bool,
+    pub rescuer: Option<Process>,
     pub renounced: bool,
     /// An operator's reason for an order, for the history.
     pub note: Option<String>,
@@ -107,6 +110,10 @@ impl Memo {
 
     pub fn is_due(&self, what: Since, every: Duration) -> bool {
         self.age(what).is_none_or(|age| age >= every)
+    }
+
+    pub fn order_rescue(&mut self) {
+        (self.rescue, self.rescuer) = (true, Process::with_pid(std::process::id() as i32));
     }
 
     pub fn enter(&mut self, stage: Stage) {

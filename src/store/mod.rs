@@ -6,7 +6,8 @@ pub mod memo;
 pub mod versioned;
 
 use std::fs::{DirBuilder, File, TryLockError};
-use std::os::unix::fs::DirBuilderExt;
+use std::io::ErrorKind;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
@@ -103,7 +104,12 @@ impl Store {
     pub fn lock(&self, deadline: Deadline) -> Result<File, StoreError> {
         DirBuilder::new().recursive(true).mode(0o700).create(&self.run).map_err(failed_to("create", &self.run))?;
         let path = self.run.join("lock");
-        let file = File::options().append(true).create(true).open(&path).map_err(failed_to("open", &path))?;
+        let file = File::options()
+            .append(true)
+            .create(true)
+            .custom_flags(libc::O_NONBLOCK)
+            .open(&path)
+            .map_err(failed_to("open", &path))?;
         let mut outcome = Ok(());
         deadline.poll(millis(10), || {
             outcome = file.try_lock();
@@ -136,7 +142,10 @@ impl Store {
     }
 
     pub fn has_token_file(&self) -> bool {
-        self.run.join("token.json").exists()
+        match self.run.join("token.json").metadata() {
+            Ok(found) => found.is_file(),
+            Err(error) => !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory),
+        }
     }
 
     pub fn take_token(&self, identity: Identity, controller: Process) -> Result<(), FileError> {
@@ -145,7 +154,10 @@ impl Store {
     }
 
     pub fn drop_token(&self) -> Result<(), FileError> {
-        files::remove(&self.run.join("token.json")).map(drop)
+        // A read-only file system refuses to remove even a file that is not there, and a failed stop fences.
+        files::remove(&self.run.join("token.json"))
+            .map(drop)
+            .or_else(|error| if self.has_token_file() { Err(error) } else { Ok(()) })
     }
 
     /// Nothing in the memo is needed for safety, so one that is damaged or from another boot is started afresh.
@@ -155,7 +167,11 @@ impl Store {
             None
         });
         let boot = boot_id();
-        memo.filter(|memo| memo.boot == boot).unwrap_or(Memo { boot, ..Memo::default() })
+        let mut memo = memo.filter(|memo| memo.boot == boot).unwrap_or(Memo { boot, ..Memo::default() });
+        if memo.rescuer.take_if(|rescuer| !rescuer.is_alive()).is_some() {
+            memo.rescue = false;
+        }
+        memo
     }
 
     pub fn save_memo(&self, memo: &Memo) -> Result<(), FileError> {

@@ -133,8 +133,14 @@ pub(super) fn has_caught_up(learner: &Status, voter: &Status) -> bool {
 
 pub(super) fn learner(f: &Facts, status: &Status) -> Decision {
     let voter = f.peer.etcd.serving();
-    let listed = voter.and_then(|voter| voter.entry_of(status.identity)).is_some_and(|entry| entry.learner);
-    if f.occasion == Occasion::Promote && listed && voter.is_some_and(|voter| has_caught_up(status, voter)) {
+    let entry = voter.and_then(|voter| voter.entry_of(status.identity));
+    if entry.is_some_and(|entry| !entry.learner) {
+        return Rule::Learner.wait(Until::Soon, "promoted, and about to hear of it");
+    }
+    // The voter promotes too, but on a busy host Pacemaker may run none of its actions for a while.
+    let invited = !f.here.promotable && f.peer_active().is_some_and(|active| active.admits && !active.turn);
+    let is_due = invited || f.occasion == Occasion::Promote;
+    if is_due && entry.is_some() && voter.is_some_and(|voter| has_caught_up(status, voter)) {
         return Rule::Promote.then(Step::PromoteSelf(status.identity.member), "caught up: promoting this learner");
     }
     reload::decide(f).or_else(|| upkeep(f)).unwrap_or_else(|| match voter {

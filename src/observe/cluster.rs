@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::certificates;
 use crate::agent::Agent;
-use crate::deadline::{millis, secs};
+use crate::deadline::secs;
 use crate::decide::all_is_well;
 use crate::host::program::ProgramError;
 use crate::model::attributes::Attribute;
@@ -39,8 +39,12 @@ pub fn beyond(agent: &mut Agent, here: Here, occasion: Occasion) -> Facts {
     ask_pacemaker(agent, &mut facts, routine);
     if let Some(peer) = agent.peer.clone() {
         if !routine && peer_etcd_matters(&facts) {
-            let patience = if facts.here.quorumless_for < secs(10) { millis(1000) } else { millis(2000) };
-            facts.peer.etcd = super::etcd::ask(agent, &peer, patience);
+            let waited = agent.memo.age(Since::Pending).unwrap_or(facts.here.quorumless_for);
+            facts.peer.etcd = match waited.as_secs() {
+                0..4 if !agent.memo.answered => super::etcd::ask_new(agent, &peer),
+                0..10 => super::etcd::ask(agent, &peer, secs(1)),
+                _ => super::etcd::ask(agent, &peer, secs(2)),
+            };
         }
         if matches!(facts.here.bundle, Bundle::Changed { .. })
             && facts.peer.etcd.status().is_some()

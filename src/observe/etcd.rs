@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use crate::agent::Agent;
-use crate::deadline::{Deadline, millis};
+use crate::deadline::{Deadline, millis, secs};
 use crate::etcd::client::{Connection, EtcdError, knock};
 use crate::etcd::tls::{Credentials, DialError};
 use crate::model::etcd::{Etcd, Member, Status, Who};
@@ -13,11 +13,20 @@ use crate::ocf::params::{CLIENT_PORT, Node, PEER_PORT};
 
 /// `patience` is for each call. `Down` means only that the client port refuses connections.
 pub fn ask(agent: &Agent, node: &Node, patience: Duration) -> Etcd {
+    ask_within(agent, node, patience, patience)
+}
+
+/// For an etcd that is likely to be waiting for quorum, which shows only in a handshake that never ends.
+pub fn ask_new(agent: &Agent, node: &Node) -> Etcd {
+    ask_within(agent, node, millis(250), secs(1))
+}
+
+fn ask_within(agent: &Agent, node: &Node, handshake: Duration, patience: Duration) -> Etcd {
     let credentials = match agent.credentials() {
         Ok(credentials) => credentials,
         Err(why) => return Etcd::Untrusted(why.to_string()),
     };
-    let status = Connection::open(&credentials, node.ip, agent.deadline.within(patience))
+    let status = Connection::open(&credentials, node.ip, agent.deadline.within(handshake))
         .and_then(|mut connection| status(agent, &mut connection, patience));
     match status {
         Ok(status) => Etcd::Answers(status),

@@ -125,8 +125,13 @@ fn etcd(agent: &mut Agent, process: &Fact<Process>) -> Etcd {
         Fact::Unknown(why) => return Etcd::Unknown(why.clone()),
     }
     // Short at first, as a notification queues behind this. Longer later, so that a slow host gets an answer.
-    let is_slow = agent.memo.answered && agent.memo.age(Since::QuorumLost).is_some_and(|age| age >= secs(4));
-    match super::etcd::ask(agent, &agent.node, secs(if is_slow { 4 } else { 1 })) {
+    let is_slow = agent.memo.age(Since::QuorumLost).is_some_and(|age| age >= secs(4));
+    let answer = match (agent.memo.answered, is_slow) {
+        (false, false) if !agent.memo.adopted => super::etcd::ask_new(agent, &agent.node),
+        (true, true) => super::etcd::ask(agent, &agent.node, secs(4)),
+        _ => super::etcd::ask(agent, &agent.node, secs(1)),
+    };
+    match answer {
         answer @ Etcd::Answers(_) => {
             agent.memo.answered = true;
             answer

@@ -39,13 +39,13 @@ fn react(agent: &mut Agent, occasion: Occasion) -> Result<(), Failure> {
     let mut patience = agent.deadline.within(secs(4));
     while agent.deadline.left() > secs(2) {
         let round = drive::round(agent, occasion)?;
-        let rule = round.decision.rule;
+        let (rule, votes) = (round.decision.rule, round.facts.here.etcd.serving().is_some());
         let is_worth_waiting = |until| match (occasion, until) {
             // The CIB can lag behind the notification.
             (Occasion::PeerStopped, _) => matches!(rule, Rule::AwaitFencing | Rule::NoQuorum | Rule::ClusterUnknown),
             // No monitor runs before the last post-start has returned.
             (Occasion::Notify, Until::Soon) => true,
-            (Occasion::Notify, Until::Later) => rule == Rule::Learner && !agent.promotable,
+            (Occasion::Notify, Until::Later) => rule == Rule::Learner && votes && !agent.promotable,
             _ => false,
         };
         match round.decision.step {

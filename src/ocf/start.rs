@@ -24,7 +24,7 @@ const PACE: Duration = secs(15);
 /// How long a start waits for a repair before it fails, which puts the reason into Pacemaker's status.
 const REPAIR: Duration = secs(60);
 /// The peer's start may only be waiting for what it is ordered after.
-const QUEUED: Duration = secs(3);
+const QUEUED: Duration = secs(1);
 /// A round needs about this long to find anything out.
 const LAST_ROUND: Duration = secs(3);
 const MAX_SETBACKS: u32 = 3;
@@ -153,7 +153,7 @@ struct Waiting {
 
 impl Default for Waiting {
     fn default() -> Waiting {
-        Waiting { since: Instant::now(), next_look: Deadline::after(secs(2)), queued_since: None }
+        Waiting { since: Instant::now(), next_look: Deadline::after(secs(1)), queued_since: None }
     }
 }
 
@@ -166,7 +166,7 @@ impl Waiting {
         }
         let queued = agent.peer_start_queued
             || Plan::query(agent.deadline).is_ok_and(|plan| plan.fences_or_stops(&agent.resource));
-        self.next_look = Deadline::after(secs(1));
+        self.next_look = Deadline::after(if queued { millis(300) } else { secs(2) });
         self.queued_since = queued.then(|| self.queued_since.unwrap_or_else(Instant::now));
         self.queued_since.is_some_and(|since| since.elapsed() >= QUEUED)
     }

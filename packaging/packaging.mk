@@ -1,18 +1,17 @@
 # Installing and packaging. See docs/install.md.
 
 PREFIX ?= /usr/local
-# Pacemaker looks here whatever the prefix is.
-OCF_DIR ?= /usr/lib/ocf
 
 NAME := podman-etcd-$(shell sed -n 's/^version = "\(.*\)"$$/\1/p' Cargo.toml)
 BIN = $(DESTDIR)$(PREFIX)/bin
 SHARE = $(DESTDIR)$(PREFIX)/share
-PROVIDER = $(DESTDIR)$(OCF_DIR)/resource.d/tnf
+# Pacemaker looks here whatever the prefix is.
+PROVIDER = $(DESTDIR)/usr/lib/ocf/resource.d/tnf
 
 # The package builds keep the vendored crates and their compiled form here, so that only the first one is slow.
 WORK := $(abspath $(or $(CARGO_TARGET_DIR),target))/packaging
 SOURCES := $(wildcard Cargo.lock Cargo.toml LICENSE Makefile README.md docs metadata packaging src tests)
-TAR := tar --use-compress-program='gzip -n' --sort=name --owner=0 --group=0 --numeric-owner --mode=go-w
+TAR := tar --exclude='tests/*/target' --use-compress-program='gzip -n' --sort=name --owner=0 --group=0 --numeric-owner --mode=go-w
 
 .PHONY: portable install uninstall tarballs rpm deb routes check-licences check-binary test-packages
 
@@ -73,7 +72,7 @@ check-binary: build-packages portable
 	packaging/check-binary $(AGENT)
 
 test-packages: lab routes
-	@tests/install-packages rpmlint lintian mandoc zsh fish
+	@tests/install-packages rpmlint lintian mandoc zsh fish inotify-tools
 	rpmlint --rpmlintrc packaging/rpmlintrc dist/*.rpm
 	lintian --fail-on error dist/*.deb
 	packaging/tests/run "$$($(LAB) image)"

@@ -1,6 +1,8 @@
 //! The operator's commands: a file for each, and what they share.
 
 mod error;
+mod generate;
+mod install;
 mod options;
 
 use std::io::Write;
@@ -35,12 +37,19 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Status(Target),
+    Install(install::Install),
+    Uninstall(install::Uninstall),
+    #[command(hide = true)]
+    Generate(generate::Generate),
 }
 
 impl Command {
     fn run(self) -> Outcome {
         match self {
             Command::Status(_) => Ok(UNKNOWN),
+            Command::Install(install) => install.run(),
+            Command::Uninstall(uninstall) => uninstall.run(),
+            Command::Generate(generate) => generate.run(),
         }
     }
 }

@@ -20,6 +20,7 @@ mod membership;
 mod migration;
 pub mod moves;
 mod orders;
+mod packages;
 mod planned;
 mod power;
 mod sickness;
@@ -125,6 +126,7 @@ pub fn all() -> Vec<Scenario> {
         ("orders", orders::scenarios()),
         ("membership", membership::scenarios()),
         ("migration", migration::scenarios()),
+        ("packages", packages::scenarios()),
         ("hosts", hosts::scenarios()),
     ];
     themes.into_iter().flat_map(|(theme, list)| list.into_iter().map(move |each| Scenario { theme, ..each })).collect()

@@ -9,6 +9,7 @@ use crate::deadline::{millis, secs};
 use crate::decide::{Rule, Step, Until};
 use crate::failure::Failure;
 use crate::model::facts::Occasion;
+use crate::model::log::Role;
 use crate::store::memo::Stage;
 use crate::{drive, log, observe};
 
@@ -44,7 +45,7 @@ fn react(agent: &mut Agent, occasion: Occasion) -> Result<(), Failure> {
             // The CIB can lag behind the notification.
             (Occasion::PeerStopped, _) => matches!(rule, Rule::AwaitFencing | Rule::NoQuorum | Rule::ClusterUnknown),
             // No monitor runs before the last post-start has returned.
-            (Occasion::Notify, Until::Soon) => true,
+            (Occasion::Notify, Until::Soon) => round.facts.here.data.role() != Some(Role::Learner),
             (Occasion::Notify, Until::Later) => rule == Rule::Learner && votes && !agent.promotable,
             _ => false,
         };

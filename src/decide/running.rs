@@ -143,13 +143,16 @@ fn without_quorum(f: &Facts) -> Decision {
 /// Ends a stalemate, in which waiting for quorum would be for ever.
 fn give_way(f: &Facts) -> Option<Decision> {
     let peer = &f.peer.name;
-    if !f.here.etcd.is_leaderless() || !matches!(f.here.role(), Some(Role::Paired | Role::Learner)) {
+    if !f.here.etcd.is_leaderless() {
         return None;
     }
     if let Some((mine, theirs)) = stranded(f).zip(f.peer_active().and_then(|active| active.stranded))
         && (theirs, !f.is_first()) > (mine, f.is_first())
     {
         return Some(Rule::LinkDown.then(Step::Yield, format!("etcd cannot reach {peer}, which goes on alone")));
+    }
+    if f.here.role() != Some(Role::Paired) {
+        return None;
     }
     let shell = f.peer_is_shell() && f.peer_is_online();
     if f.here.holds_token() && !f.peer_offer().is_some_and(|offer| offer.holding.alone) {

@@ -89,10 +89,10 @@ impl Cluster {
         })?;
         self.note("etcd runs as a static pod; setting up Pacemaker and fencing");
         let (a, b) = if self.settings.real_delays { (10, 1) } else { (1, 0) };
-        let deadtime = if self.settings.real_delays { "dc-deadtime=" } else { "" };
+        let haste = if self.settings.real_delays { "dc-deadtime=" } else { "" };
         self.until("both nodes to join Pacemaker", || Ok(BOTH.map(|node| self.is_online(A, node)) == [true; 2]))?;
         self.configure(&format!(
-            "pcs property set start-failure-is-fatal=false {deadtime}
+            "pcs property set start-failure-is-fatal=false {haste}
              pcs resource create kubelet systemd:kubelet clone meta interleave=true migration-threshold=60
              pcs stonith create fence-A fence_lab pcmk_host_list=$NODE pcmk_delay_base={a}s
              pcs stonith create fence-B fence_lab pcmk_host_list=$PEER pcmk_delay_base={b}s"

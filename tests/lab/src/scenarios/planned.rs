@@ -12,6 +12,7 @@ pub fn scenarios() -> Vec<Scenario> {
         scenario!(leave_fails, "A node that cannot leave stops anyway, and its peer goes on"),
         scenario!(disable_enable, "Both stop and resume as the same members, with the log lines that OpenShift wants")
             .core(),
+        scenario!(one_action_at_a_time, "The pair resumes and rejoins when Pacemaker throttles itself, as under load"),
         scenario!(both_shut_down, "Both shut down together and boot seconds apart").core(),
         scenario!(shut_down_in_turn, "Both shut down seconds apart, and the first to stop boots first"),
         scenario!(standby_in_turn, "Both stop in turn, and the one that left starts first").core(),
@@ -100,6 +101,16 @@ fn disable_enable(c: &Cluster) -> Result<()> {
         ensure!(!log.contains("Unexpected active resource count"), "{LOG} has an unexpected count");
     }
     Ok(())
+}
+
+fn one_action_at_a_time(c: &Cluster) -> Result<()> {
+    let members = c.member_ids()?;
+    c.set(Property("batch-limit"), "1")?;
+    c.disable()?;
+    moves::enable(c)?;
+    c.same_members(&members)?;
+    moves::standby(c, A)?;
+    c.unset(Property("batch-limit"))
 }
 
 fn boot_in_turn(c: &Cluster, first: Node) -> Result<()> {

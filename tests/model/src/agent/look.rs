@@ -1,0 +1,193 @@
+//! What the agent reads, in the order in which it reads it.
+
+use super::moves;
+use crate::etcd::{Disk, Roster};
+use crate::model::facts::{Occasion, Presence};
+use crate::setup::Setup;
+use crate::world::{ConfigFile, Instance, Kept, Life, Memo, Said, Side, Standing, Transient, World};
+
+/// The reads that follow this node's own facts. The first three run side by side, and so end in any order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Read {
+    Status,
+    Attributes,
+    Report,
+    /// Whether the start of a peer that shows as stopped is due.
+    Plan,
+    PeerEtcd,
+}
+
+pub const READS: [Read; 5] = [Read::Status, Read::Attributes, Read::Report, Read::Plan, Read::PeerEtcd];
+
+/// A set of reads.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Reads(u8);
+
+impl Reads {
+    pub const ALL: Reads = Reads(0b11111);
+
+    /// What can have been read when a look is held up.
+    pub fn partial() -> impl Iterator<Item = Reads> {
+        (0..0b111).chain([0b1111]).map(Reads)
+    }
+
+    pub fn has(self, read: Read) -> bool {
+        self.0 & (1 << read as u8) != 0
+    }
+}
+
+/// `None` stands for a query that failed or has not been made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Look {
+    pub side: Side,
+    pub occasion: Occasion,
+    pub beside_shell: bool,
+    pub etcd: Answer,
+    pub disk: Disk,
+    pub record: Option<Kept>,
+    pub token: Option<Life>,
+    pub config: ConfigFile,
+    pub stale_bundle: bool,
+    pub memo: Memo,
+
+    pub done: Reads,
+    pub presence: Option<Presence>,
+    pub board: Option<Board>,
+    pub report: Option<Option<Said>>,
+    pub peer_etcd: Option<Answer>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Answer {
+    Down,
+    Hung,
+    Waiting,
+    Status { life: Life, members: Roster, leader: bool, serving: bool },
+}
+
+/// The public attributes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Board {
+    pub here: Transient,
+    pub peer: Transient,
+    pub peer_probed: bool,
+    pub standalone_node: Option<Side>,
+    pub learner_node: Option<Side>,
+}
+
+impl Look {
+    pub fn local(world: &World, side: Side, occasion: Occasion, setup: &Setup) -> Look {
+        let node = &world[side];
+        Look {
+            side,
+            occasion,
+            beside_shell: setup.shell.is_some(),
+            etcd: world.answer(side),
+            disk: node.disk.as_read(),
+            record: node.record,
+            token: node.token,
+            config: node.config,
+            stale_bundle: node.stale_bundle,
+            memo: node.memo,
+            done: Reads::default(),
+            presence: None,
+            board: None,
+            report: None,
+            peer_etcd: None,
+        }
+    }
+
+    pub fn read_on(&mut self, world: &World, wanted: Reads, failing: Option<Read>) {
+        let (side, peer, done) = (self.side, self.side.peer(), self.done);
+        let serves = matches!(self.etcd, Answer::Status { serving: true, .. });
+        let routine = self.occasion == Occasion::Monitor && serves && moves::all_is_well(self);
+        for read in READS.into_iter().filter(|&read| wanted.has(read) && !done.has(read) && Some(read) != failing) {
+            match read {
+                Read::Status if !routine => self.presence = Some(world.presence(side)),
+                Read::Attributes => self.board = Some(world.board(side)),
+                Read::Report => {
+                    self.report = Some(world[peer].earlier_report.unwrap_or(world[peer].report).filter(|_| world.hears_peer(side)));
+                    self.memo.published = world[side].report;
+                }
+                Read::Plan if !serves && self.occasion != Occasion::PeerStopped => {
+                    if self.presence == Some(Presence::Stopped) && world.is_start_planned(peer) {
+                        self.presence = Some(Presence::Starting);
+                    }
+                }
+                Read::PeerEtcd if !routine && self.peer_etcd_matters() => {
+                    self.peer_etcd = (world.is_linked() && world[peer].powered).then(|| world.answer(peer));
+                }
+                Read::Status | Read::Plan | Read::PeerEtcd => {}
+            }
+        }
+        self.done = wanted;
+    }
+
+    fn peer_etcd_matters(&self) -> bool {
+        let gone = matches!(self.presence, Some(Presence::Offline | Presence::Doubtful));
+        let alone = self.disk.wal().is_some_and(|wal| wal.is_alone(self.side));
+        let seeding = self.record.is_some_and(|record| record.seeding);
+        !(self.memo.launched && (seeding || (gone && (self.token.is_some() || alone))))
+    }
+
+    /// Whether the peer is remembered as one that reports.
+    pub fn note_peer(&mut self) {
+        let in_pair = matches!(self.etcd, Answer::Status { serving: true, members, .. } if members.votes(self.side.peer()));
+        let peer_runs = in_pair || matches!(self.peer_etcd, Some(Answer::Waiting | Answer::Status { .. }));
+        match self.report {
+            Some(Some(_)) => self.memo.peer_reported = true,
+            Some(None) if peer_runs => self.memo.peer_reported = false,
+            Some(None) | None => {}
+        }
+    }
+
+    /// The numbers by which this look knows members on `side`.
+    pub fn numbers(&self, side: Side) -> impl Iterator<Item = u8> {
+        let listed = [Some(self.etcd), self.peer_etcd].into_iter().flatten().filter_map(move |answer| match answer {
+            Answer::Status { members, .. } => members.number(side),
+            Answer::Down | Answer::Hung | Answer::Waiting => None,
+        });
+        let offered = self.report.flatten().and_then(Said::disk).unwrap_or_default();
+        listed.chain(self.disk.numbers(self.side, side)).chain(offered.numbers(self.side.peer(), side))
+    }
+}
+
+impl World {
+    pub fn answer(&self, side: Side) -> Answer {
+        match self[side].etcd.zip(self[side].disk.wal()) {
+            None => Answer::Down,
+            Some((etcd, _)) if etcd.hung => Answer::Hung,
+            Some((etcd, _)) if !etcd.answered => Answer::Waiting,
+            Some((etcd, wal)) => Answer::Status {
+                life: wal.life,
+                members: etcd.applied,
+                leader: self.has_leader(side),
+                serving: self.serves(side),
+            },
+        }
+    }
+
+    /// An instance whose history has been erased shows as stopped until its probe returns.
+    pub fn presence(&self, side: Side) -> Presence {
+        let peer = &self[side.peer()];
+        match (peer.standing, peer.instance) {
+            _ if self.partitioned => Presence::Doubtful,
+            (Standing::Lost, _) => Presence::Doubtful,
+            (Standing::Offline, _) => Presence::Offline,
+            (Standing::Online, Instance::Unprobed | Instance::Stopped | Instance::Announced) => Presence::Stopped,
+            (Standing::Online, Instance::Starting) => Presence::Starting,
+            (Standing::Online, Instance::Started | Instance::Failed | Instance::Stopping) => Presence::Running,
+        }
+    }
+
+    pub fn board(&self, side: Side) -> Board {
+        let peer = Some(&self[side.peer()]).filter(|_| self.hears_peer(side));
+        Board {
+            here: self[side].attributes,
+            peer: peer.map(|peer| peer.attributes).unwrap_or_default(),
+            peer_probed: peer.is_some_and(|peer| peer.instance != Instance::Unprobed),
+            standalone_node: self.standalone_node,
+            learner_node: self.learner_node,
+        }
+    }
+}

@@ -1,0 +1,150 @@
+//! Everything that can happen next, and its effect.
+
+use crate::agent::Hitch;
+use crate::agent::look::{READS, Reads};
+use crate::faults::Fault;
+use crate::pacemaker::{OPERATIONS, Operation};
+use crate::raft::{SPREADS, Spread};
+use crate::setup::Setup;
+use crate::timers::{TIMERS, Timer};
+use crate::world::{SIDES, Side, Task, World};
+
+pub type Event = (Side, What);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum What {
+    Agent,
+    Pacemaker(Operation),
+    Etcd(Spread),
+    ReportArrives,
+    Expired(Timer),
+    GivesUp,
+    Joins,
+    Unstandby,
+    LinkBack,
+    Fault(Fault),
+    Hitch(Hitch),
+}
+
+impl World {
+    /// `None` if the event cannot happen, or changes nothing.
+    pub fn after(&self, (side, what): Event, setup: &Setup) -> Option<World> {
+        let mut next = *self;
+        match what {
+            What::Agent => next.advance(side, None, setup),
+            What::Pacemaker(operation) => {
+                next.operate(side, operation, setup);
+                // Nothing happens between the call and its first look.
+                if matches!(operation, Operation::Monitor | Operation::Notify) {
+                    next.advance(side, None, setup);
+                }
+            }
+            What::Etcd(how) => next.spread(side, how).then_some(())?,
+            What::ReportArrives => next[side].earlier_report = None,
+            What::Expired(timer) => next.expire(side, timer),
+            What::GivesUp => next.end_action(side, false),
+            What::Joins => next.join(side),
+            What::Unstandby => next[side].standby = false,
+            What::LinkBack => next.link_cut = false,
+            What::Fault(fault) => {
+                next.strike(side, fault, setup).then_some(())?;
+                next.faults_left -= 1;
+            }
+            What::Hitch(hitch) => {
+                next.move_with(side, hitch, setup);
+                if next == *self {
+                    return None;
+                }
+                *(if matches!(hitch, Hitch::Stall(_)) { &mut next.stalls_left } else { &mut next.faults_left }) -= 1;
+            }
+        }
+        // With nothing left that could kill the agent, the parts that nobody else sees need no states of their own.
+        while next.faults_left == 0 && !next.partitioned && next.next_is_private(side, setup) {
+            next.advance(side, None, setup);
+        }
+        next.run_etcd(setup);
+        next.reset_timers();
+        if !setup.slow_reports || !next.hears_peer(side) || !next[side].is_online() {
+            next.nodes.iter_mut().for_each(|node| node.earlier_report = None);
+        }
+        (next != *self).then_some(next)
+    }
+
+    fn move_with(&mut self, side: Side, hitch: Hitch, setup: &Setup) {
+        if self.is_due(side, Operation::Probe) {
+            return self.probe(side, Some(hitch), setup);
+        }
+        if let Some(operation) = [Operation::Notify, Operation::Monitor].into_iter().find(|&op| self.is_due(side, op)) {
+            self.operate(side, operation, setup);
+        }
+        self.advance(side, Some(hitch), setup);
+    }
+
+    /// What the agent, Pacemaker and etcd do on a node by themselves.
+    pub fn work(&self, side: Side, setup: &Setup) -> impl Iterator<Item = Event> {
+        let spreads = SPREADS.into_iter().filter(move |_| setup.lagging).map(What::Etcd);
+        let agent = (self[side].task != Task::Idle).then_some(What::Agent);
+        let operations = OPERATIONS.into_iter().filter(move |&operation| self.is_due(side, operation));
+        let report = self[side].earlier_report.map(|_| What::ReportArrives);
+        spreads.chain(report).chain(agent).chain(operations.map(What::Pacemaker)).map(move |what| (side, what))
+    }
+
+    pub fn timeouts(&self, setup: &Setup) -> impl Iterator<Item = Event> {
+        let timers = self.next_timers().map(|(side, timer)| (side, What::Expired(timer)));
+        let waiting =
+            SIDES.into_iter().filter(|&side| self.next_timers().next().is_none() && self.can_give_up(side, setup));
+        timers.chain(waiting.map(|side| (side, What::GivesUp)))
+    }
+
+    pub fn repairs(&self, side: Side) -> impl Iterator<Item = Event> {
+        let due = [
+            (self.can_join(side), What::Joins),
+            (self[side].standby, What::Unstandby),
+            (self.link_cut && side == Side::A, What::LinkBack),
+        ];
+        due.into_iter().filter(|(due, _)| *due).map(move |(_, what)| (side, what))
+    }
+
+    fn mishaps(&self, side: Side, setup: &Setup, events: &mut Vec<Event>) {
+        let may = |fault| self.faults_left > 0 && setup.faults.contains(&fault);
+        events.extend(setup.faults.iter().filter(|&&fault| may(fault)).map(|&fault| (side, What::Fault(fault))));
+        if setup.shell == Some(side) {
+            return;
+        }
+        let looks = matches!(self[side].task, Task::Looking(_)) || self.is_due(side, Operation::Monitor);
+        let looks = looks && self[side].look.is_none();
+        let stalls = Reads::partial().filter(|_| looks && self.stalls_left > 0).map(Hitch::Stall);
+        let queries = READS.into_iter().filter(|_| looks && may(Fault::FailedQuery)).map(Hitch::FailedQuery);
+        let publishes =
+            may(Fault::FailedPublish) && (self.is_about_to_publish(side) || self.is_due(side, Operation::Probe));
+        let publishes = [false, true].into_iter().filter(|_| publishes).map(|arrived| Hitch::FailedPublish { arrived });
+        events.extend(stalls.chain(queries).chain(publishes).map(|hitch| (side, What::Hitch(hitch))));
+    }
+
+    pub fn events(&self, setup: &Setup, events: &mut Vec<Event>) {
+        if let Some(side) = SIDES.into_iter().find(|&side| self.next_is_private(side, setup)) {
+            events.extend(self.work(side, setup));
+            if self.is_due(side.peer(), Operation::FencePeer) {
+                events.push((side.peer(), What::Pacemaker(Operation::FencePeer)));
+            }
+            return self.mishaps(side, setup, events);
+        }
+        events.extend(SIDES.into_iter().flat_map(|side| self.work(side, setup)));
+        if setup.hasty {
+            // The turn to reload is a lease: its safety does rest on time.
+            let all = SIDES.into_iter().flat_map(|side| TIMERS.map(|timer| (side, timer)));
+            let early = all.filter(|&(side, timer)| timer != Timer::PeerTurn && self.can_expire(side, timer));
+            events.extend(early.map(|(side, timer)| (side, What::Expired(timer))));
+        }
+        // Fencing can take any time, and everything else is quick beside a timer.
+        let is_quick =
+            |event: &Event| event.1 != What::Pacemaker(Operation::FencePeer) && self.after(*event, setup).is_some();
+        if self.timeouts(setup).next().is_some() && !events.iter().any(is_quick) {
+            events.extend(self.timeouts(setup));
+        }
+        for side in SIDES {
+            events.extend(self.repairs(side));
+            self.mishaps(side, setup, events);
+        }
+    }
+}

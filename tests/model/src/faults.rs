@@ -1,0 +1,106 @@
+//! What goes wrong, and what administrators and OpenShift do behind the agent's back.
+
+use crate::etcd::Disk;
+use crate::guards::Guard;
+use crate::model::facts::Occasion;
+use crate::setup::Setup;
+use crate::world::{ConfigFile, Instance, Side, Standing, Task, Transient, World};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    PowerCut,
+    Partition,
+    LinkCut,
+    Standby,
+    /// Standby with `restart_no_leave` set.
+    PlannedRestart,
+    AgentKilled,
+    EtcdKilled,
+    EtcdHangs,
+    EtcdKeepsCrashing,
+    LogDamaged,
+    DiskReplaced,
+    Reprobe,
+    /// Pacemaker is shut down in maintenance mode, and etcd goes on.
+    PacemakerRestart,
+    PodmanRestart,
+    LostNotification,
+    FailedQuery,
+    FailedPublish,
+    Order,
+    NewBundle,
+}
+
+impl World {
+    /// Returns whether the fault can strike now. Failed queries and publishes strike as part of the agent's moves.
+    pub fn strike(&mut self, side: Side, fault: Fault, setup: &Setup) -> bool {
+        let node = self[side];
+        let both_online = self.hears_peer(side) && node.is_online();
+        let is_ours = setup.shell != Some(side);
+        let between_actions = node.owed.is_none() && (node.task == Task::Idle || node.is_monitoring());
+        match fault {
+            Fault::PowerCut if node.powered => self.cut_power(side),
+            Fault::Partition if both_online && side == Side::A => self.partitioned = true,
+            Fault::LinkCut if !self.link_cut && side == Side::A => self.link_cut = true,
+            Fault::Standby if !node.standby => self[side].standby = true,
+            Fault::PlannedRestart if !node.standby && node.instance == Instance::Started && node.is_online() => {
+                (self[side].standby, self[side].attributes.restart_no_leave) = (true, true);
+            }
+            Fault::AgentKilled if node.task.occasion().is_some() => {
+                let counts = matches!(node.task.occasion(), Some(Occasion::Start | Occasion::Monitor));
+                (self[side].task, self[side].look) = (Task::Idle, None);
+                if counts {
+                    self[side].instance = Instance::Failed;
+                }
+            }
+            Fault::EtcdKilled if node.etcd.is_some() => self[side].etcd = None,
+            Fault::EtcdHangs if is_ours => match &mut self[side].etcd {
+                Some(etcd) if !etcd.hung => etcd.hung = true,
+                _ => return false,
+            },
+            Fault::EtcdKeepsCrashing if node.etcd.is_some() => {
+                self[side].etcd = None;
+                self[side].disk.edit(|wal| wal.crashes = true);
+            }
+            Fault::LogDamaged if node.disk.wal().is_some() => self.lose_data(side, Disk::Damaged),
+            Fault::DiskReplaced if !node.powered && node.disk != Disk::Empty => {
+                self.lose_data(side, Disk::Empty);
+                (self[side].record, self[side].config) = (None, ConfigFile::Held);
+            }
+            Fault::Reprobe if node.is_online() && between_actions && node.instance != Instance::Unprobed => {
+                (self[side].instance, self[side].task, self[side].look) = (Instance::Unprobed, Task::Idle, None);
+            }
+            Fault::PacemakerRestart if both_online && between_actions => self.shut_pacemaker_down(side, setup),
+            Fault::PodmanRestart if is_ours && node.powered && node.config != ConfigFile::Held => {
+                self[side].etcd = None;
+                self.launch(side);
+            }
+            Fault::LostNotification if node.owed.is_some() => self[side].owed = None,
+            Fault::Order if node.is_online() && !node.attributes.force_new_cluster => {
+                self[side].attributes.force_new_cluster = true;
+            }
+            Fault::NewBundle if node.etcd.is_some() && !node.stale_bundle => self[side].stale_bundle = true,
+            _ => return false,
+        }
+        true
+    }
+
+    fn lose_data(&mut self, side: Side, rest: Disk) {
+        let node = self[side];
+        let was_alone = node.disk.wal().is_some_and(|wal| wal.is_alone(side));
+        if was_alone && node.disk.is_current() && rest == Disk::Empty {
+            self[side.peer()].disk.edit(|wal| wal.excused = true);
+        }
+        (self[side].etcd, self[side].disk) = (None, rest);
+    }
+
+    fn shut_pacemaker_down(&mut self, side: Side, setup: &Setup) {
+        let node = &mut self[side];
+        (node.standing, node.instance, node.task, node.look) =
+            (Standing::Offline, Instance::Unprobed, Task::Idle, None);
+        (node.attributes, node.report, node.memo.published) = (Transient::default(), None, None);
+        if !setup.lacks(Guard::TokenDiesWithController) {
+            node.token = None;
+        }
+    }
+}

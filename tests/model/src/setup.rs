@@ -1,0 +1,167 @@
+//! The configurations that are checked. Each bounds the number of faults, and explores every order of events.
+
+use crate::faults::Fault::{self, *};
+use crate::guards::Guard;
+use crate::world::Side;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Setup {
+    pub name: &'static str,
+    /// The nodes whose instance has been stopped before the check begins.
+    pub in_standby: &'static [Side],
+    pub faults: &'static [Fault],
+    pub most_faults: u8,
+    /// How often a look may be held up between two of its reads.
+    pub most_stalls: u8,
+    /// A change of members is received, applied and stored in separate events.
+    pub lagging: bool,
+    /// A report reaches the peer some time after its own node.
+    pub slow_reports: bool,
+    /// Timers may run out at any moment, not only once all else is at rest.
+    pub hasty: bool,
+    /// Pacemaker never tells which starts are due.
+    pub plan_unknown: bool,
+    pub order_must_win: bool,
+    pub shell: Option<Side>,
+    pub without: Option<Guard>,
+}
+
+const fn setup(name: &'static str, most_faults: u8, faults: &'static [Fault]) -> Setup {
+    Setup {
+        name,
+        in_standby: &[],
+        faults,
+        most_faults,
+        most_stalls: 0,
+        lagging: false,
+        slow_reports: false,
+        hasty: false,
+        plan_unknown: false,
+        order_must_win: false,
+        shell: None,
+        without: None,
+    }
+}
+
+impl Setup {
+    pub fn lacks(&self, guard: Guard) -> bool {
+        self.without == Some(guard)
+    }
+
+    fn stalling(self) -> Setup {
+        Setup { most_stalls: 1, ..self }
+    }
+
+    fn lagging(self) -> Setup {
+        Setup { lagging: true, ..self }
+    }
+
+    fn rejoining(self) -> Setup {
+        Setup { in_standby: &[Side::B], ..self }
+    }
+
+    fn stopped(self) -> Setup {
+        Setup { in_standby: &[Side::A, Side::B], ..self }
+    }
+
+    fn unplanned(self) -> Setup {
+        Setup { plan_unknown: true, ..self }
+    }
+
+    fn slow_reports(self) -> Setup {
+        Setup { slow_reports: true, ..self }
+    }
+
+    fn hasty(self) -> Setup {
+        Setup { hasty: true, ..self }
+    }
+}
+
+const EVERY_FAULT: &[Fault] = &[
+    PowerCut,
+    Partition,
+    LinkCut,
+    Standby,
+    PlannedRestart,
+    AgentKilled,
+    EtcdKilled,
+    EtcdHangs,
+    EtcdKeepsCrashing,
+    LogDamaged,
+    DiskReplaced,
+    Reprobe,
+    PacemakerRestart,
+    PodmanRestart,
+    LostNotification,
+    FailedQuery,
+    FailedPublish,
+    Order,
+    NewBundle,
+];
+
+const INTERRUPTIONS: &[Fault] = &[PowerCut, PlannedRestart, LinkCut, EtcdKilled];
+const BESIDE_SHELL: &[Fault] = &[PowerCut, Standby, EtcdKilled];
+
+pub fn small() -> Vec<Setup> {
+    vec![
+        setup("any fault", 2, EVERY_FAULT),
+        setup("rejoin", 1, &[PowerCut, LinkCut]).rejoining().lagging(),
+        setup("joint start", 1, &[PowerCut, LogDamaged, FailedPublish]).stopped(),
+        setup("lagging members", 1, EVERY_FAULT).lagging(),
+        setup("early timers", 1, EVERY_FAULT).hasty(),
+        setup("slow looks", 1, INTERRUPTIONS).stalling(),
+        setup("slow reports", 1, INTERRUPTIONS).slow_reports().hasty().unplanned(),
+        setup("slow looks at a joint start", 0, &[]).stopped().stalling().unplanned(),
+        setup("slow reports at a joint start", 0, &[]).stopped().slow_reports().unplanned(),
+        setup("reload", 2, &[NewBundle]).stalling().slow_reports(),
+        Setup { order_must_win: true, ..setup("orders", 2, &[Order, Standby]) },
+        Setup { shell: Some(Side::A), ..setup("shell agent on a", 2, BESIDE_SHELL) },
+        Setup { shell: Some(Side::B), ..setup("shell agent on b", 2, BESIDE_SHELL) },
+    ]
+}
+
+pub fn large() -> Vec<Setup> {
+    vec![
+        setup("any fault", 3, EVERY_FAULT),
+        setup("rejoin", 1, EVERY_FAULT).rejoining().lagging(),
+        setup("lost disks in a rejoin", 2, &[PowerCut, LogDamaged, DiskReplaced]).rejoining().lagging(),
+        setup("joint start", 1, EVERY_FAULT).stopped(),
+        setup("lagging members", 2, &[PowerCut, Standby, PlannedRestart, LinkCut, EtcdKilled]).lagging(),
+        setup("early timers", 2, EVERY_FAULT).hasty(),
+        setup("slow looks", 2, INTERRUPTIONS).stalling(),
+        setup("slow reports", 2, INTERRUPTIONS).slow_reports().hasty().unplanned(),
+        setup("slow looks at a joint start", 0, &[]).stopped().stalling().slow_reports().unplanned(),
+        setup("slow reports at a joint start", 1, &[PowerCut, Standby]).stopped().slow_reports().unplanned(),
+        setup("misleading Pacemaker", 3, &[PowerCut, LinkCut, Reprobe, PacemakerRestart]).unplanned(),
+        setup("reload", 3, &[NewBundle, AgentKilled, FailedPublish, PodmanRestart]).stalling().slow_reports(),
+        Setup { order_must_win: true, ..setup("orders", 3, &[Order, Standby]) },
+        Setup { shell: Some(Side::A), ..setup("shell agent on a", 3, BESIDE_SHELL) },
+        Setup { shell: Some(Side::B), ..setup("shell agent on b", 3, BESIDE_SHELL) },
+    ]
+}
+
+/// For each guard, faults that do harm without it.
+pub fn weakened() -> Vec<Setup> {
+    let without = |guard, most_faults, faults| Setup { without: Some(guard), ..setup("", most_faults, faults) };
+    vec![
+        without(Guard::Token, 2, &[PowerCut]).lagging(),
+        without(Guard::TokenDiesAtStop, 3, &[PlannedRestart, PowerCut, PodmanRestart]),
+        without(Guard::TokenDiesWithController, 3, &[PacemakerRestart, LinkCut, PowerCut]),
+        without(Guard::FencingConfirmed, 1, &[Partition]),
+        without(Guard::HaltBeforeSecondLook, 2, &[PlannedRestart, PowerCut]),
+        without(Guard::ReportAsSecondWitness, 3, &[Reprobe, LinkCut, PowerCut]).unplanned(),
+        without(Guard::WithdrawOffer, 1, &[Standby]).stopped().unplanned(),
+        without(Guard::RereadAfterWithdrawal, 1, &[Standby]).stopped().unplanned(),
+        without(Guard::AnnounceBeforeSeed, 2, &[PlannedRestart, Standby]).slow_reports().hasty().unplanned(),
+        without(Guard::TailRecord, 1, &[PowerCut]),
+        without(Guard::RecordBeforePatch, 2, &[PowerCut]),
+        without(Guard::ConfigOutOfTheWay, 2, &[PowerCut, PodmanRestart]),
+        without(Guard::ForceOnlyOnce, 2, &[PowerCut, PodmanRestart]),
+        without(Guard::PeerListsMe, 2, &[PowerCut]).lagging(),
+        without(Guard::ReadAfterListing, 1, &[PowerCut, EtcdKilled]).rejoining().lagging().stalling(),
+        without(Guard::CompleteFlag, 2, &[PowerCut, DiskReplaced]).rejoining().lagging(),
+        without(Guard::AloneFlag, 2, &[PowerCut, LogDamaged]),
+        without(Guard::SetAsideBesideServingPeer, 3, &[PowerCut]),
+        without(Guard::ReloadTurn, 2, &[NewBundle]),
+    ]
+}

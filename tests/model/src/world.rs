@@ -1,0 +1,283 @@
+//! The state of two nodes, small enough to copy and hash millions of times.
+
+use crate::agent::look::Look;
+use crate::agent::moves::Move;
+use crate::decide::Rule;
+use crate::etcd::{Disk, Process, Wal};
+use crate::model::data::Record;
+use crate::model::facts::Occasion;
+use crate::model::report::Active;
+use crate::shell::ShellStep;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Side {
+    A,
+    B,
+}
+
+pub const SIDES: [Side; 2] = [Side::A, Side::B];
+
+impl Side {
+    pub fn peer(self) -> Side {
+        match self {
+            Side::A => Side::B,
+            Side::B => Side::A,
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        ["a", "b"][self as usize]
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct World {
+    pub nodes: [Node; 2],
+    /// Neither node hears the other, until one is fenced.
+    pub partitioned: bool,
+    /// Only etcd's own traffic is cut.
+    pub link_cut: bool,
+    pub standalone_node: Option<Side>,
+    pub learner_node: Option<Side>,
+    /// The shell agent has forced a cluster, and the pair has not formed again since.
+    pub shell_forced: bool,
+    pub faults_left: u8,
+    pub stalls_left: u8,
+    pub breach: Option<Breach>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Breach {
+    /// A cluster serves without a write that was acknowledged.
+    LostWrite,
+    OnlyCopySetAside,
+    TwoClusters,
+    /// A member that declared its tail committed talks to a peer that may hold other entries there.
+    PatchedLogResumed,
+    TwoReloads,
+    /// Data that an order overruled serves again.
+    OrderUndone,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Node {
+    pub disk: Disk,
+    pub record: Option<Kept>,
+    pub config: ConfigFile,
+    pub standby: bool,
+
+    pub powered: bool,
+    pub etcd: Option<Process>,
+    pub stale_bundle: bool,
+    pub token: Option<Life>,
+    pub memo: Memo,
+
+    pub standing: Standing,
+    pub instance: Instance,
+    /// The notification that Pacemaker has yet to deliver here.
+    pub owed: Option<Occasion>,
+    pub attributes: Transient,
+    pub report: Option<Said>,
+    /// What the peer still reads, while a newer report is on its way there.
+    pub earlier_report: Option<Option<Said>>,
+
+    pub task: Task,
+    /// What the agent has read so far, while it is held up in the middle of a look.
+    pub look: Option<Look>,
+}
+
+/// One life of the member on a node. Numbers are reused once nothing refers to them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Life {
+    pub cluster: u8,
+    pub number: u8,
+}
+
+/// The agent's [`Record`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Kept {
+    pub life: Life,
+    pub complete: bool,
+    pub alone: bool,
+    pub outranks: bool,
+    pub seeding: bool,
+}
+
+impl Kept {
+    pub fn of(record: &Record) -> Kept {
+        let Record { identity, complete, alone, outranks, seed } = *record;
+        Kept { life: Life::of(identity), complete, alone, outranks, seeding: seed.is_some() }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum ConfigFile {
+    #[default]
+    Held,
+    Forced,
+    Unsettled,
+    Steady,
+}
+
+/// What one action leaves for the next, until a reboot.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Memo {
+    pub launched: bool,
+    pub unfit: bool,
+    pub own_claim: bool,
+    pub peer_reported: bool,
+    pub published: Option<Said>,
+    /// One bit for each [`crate::timers::Timer`] that has run out.
+    pub expired: u8,
+}
+
+/// The node, as the other node's Pacemaker sees it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Standing {
+    Online,
+    #[default]
+    Lost,
+    Offline,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Instance {
+    #[default]
+    Unprobed,
+    Stopped,
+    /// The pre-start notification has gone out.
+    Announced,
+    Starting,
+    Started,
+    Failed,
+    Stopping,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Transient {
+    pub force_new_cluster: bool,
+    pub restart_no_leave: bool,
+    pub marked: bool,
+    /// Kept only beside the shell agent.
+    pub revision: Option<Revision>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Revision {
+    Behind,
+    Current,
+    OutOfReach,
+}
+
+/// A [`crate::model::report::Report`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Said {
+    Offer { disk: Disk, alone: bool, complete: bool, outranks: bool, starting: bool, fit: bool },
+    Active(Active),
+}
+
+/// Where the agent is. Actions on one node run one at a time.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Task {
+    #[default]
+    Idle,
+    Looking(Occasion),
+    Acting {
+        occasion: Occasion,
+        rule: Rule,
+        step: Move,
+        part: u8,
+    },
+    Stopping {
+        peer_stays: bool,
+        part: u8,
+    },
+    Shell(ShellStep),
+}
+
+impl Task {
+    pub fn occasion(self) -> Option<Occasion> {
+        match self {
+            Task::Looking(occasion) | Task::Acting { occasion, .. } => Some(occasion),
+            Task::Idle | Task::Stopping { .. } | Task::Shell(_) => None,
+        }
+    }
+}
+
+impl std::ops::Index<Side> for World {
+    type Output = Node;
+
+    fn index(&self, side: Side) -> &Node {
+        &self.nodes[side as usize]
+    }
+}
+
+impl std::ops::IndexMut<Side> for World {
+    fn index_mut(&mut self, side: Side) -> &mut Node {
+        &mut self.nodes[side as usize]
+    }
+}
+
+impl World {
+    /// Two voters that serve, before the agent's first monitor.
+    pub fn pair() -> World {
+        let wal = Wal::of_pair();
+        let node = Node {
+            disk: Disk::Log(wal),
+            config: ConfigFile::Steady,
+            powered: true,
+            etcd: Some(Process { applied: wal.stored, answered: true, hung: false }),
+            standing: Standing::Online,
+            ..Node::default()
+        };
+        World {
+            nodes: [node; 2],
+            partitioned: false,
+            link_cut: false,
+            standalone_node: None,
+            learner_node: None,
+            shell_forced: false,
+            faults_left: 0,
+            stalls_left: 0,
+            breach: None,
+        }
+    }
+
+    pub fn flag(&mut self, breach: Breach) {
+        self.breach.get_or_insert(breach);
+    }
+
+    /// Pacemaker on `side` has the other node in its membership.
+    pub fn hears_peer(&self, side: Side) -> bool {
+        !self.partitioned && self[side.peer()].standing == Standing::Online
+    }
+
+    /// A number for a new member on `side` that nothing refers to.
+    pub fn unused_number(&self, side: Side) -> u8 {
+        let mut used = 0u16;
+        for owner in SIDES {
+            let node = &self[owner];
+            let seen = node.look.iter().flat_map(|look| look.numbers(side));
+            let offered = [node.report, node.earlier_report.flatten(), node.memo.published, node.task.said()]
+                .into_iter()
+                .flatten();
+            let disks = offered.filter_map(Said::disk).chain([node.disk]).flat_map(|disk| disk.numbers(owner, side));
+            let own = [node.token, node.record.map(|record| record.life)].into_iter().flatten();
+            let own = own.filter(|_| owner == side).map(|life| life.number);
+            let applied = node.etcd.and_then(|etcd| etcd.applied.number(side));
+            for number in seen.chain(disks).chain(own).chain(applied).chain(node.task.number()) {
+                used |= 1 << number;
+            }
+        }
+        used.trailing_ones() as u8
+    }
+}
+
+impl Said {
+    pub fn disk(self) -> Option<Disk> {
+        match self {
+            Said::Offer { disk, .. } => Some(disk),
+            Said::Active(_) => None,
+        }
+    }
+}

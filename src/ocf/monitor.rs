@@ -20,6 +20,8 @@ use crate::{files, log, observe, podman};
 const SWEEP_EVERY: Duration = millis(29_500);
 /// How long Pacemaker may show an instance as started that has not launched etcd.
 const PENDING: Duration = secs(45);
+/// As long as a start would have waited for OpenShift.
+const HANDOVER: Duration = secs(600);
 
 pub fn monitor(call: &Call) -> Exit {
     let mut agent = call.lenient_agent();
@@ -113,7 +115,8 @@ fn supervise(agent: &mut Agent) -> Result<Option<String>, Failure> {
 
 fn verdict(agent: &mut Agent, last: &Round) -> Option<String> {
     let refuses = last.decision.step == Step::Wait(Until::Operator);
-    let overdue = agent.memo.stage == Stage::Pending && (refuses || agent.memo.is_due(Since::Pending, PENDING));
+    let limit = if last.decision.rule == Rule::Handover { HANDOVER } else { PENDING };
+    let overdue = agent.memo.stage == Stage::Pending && (refuses || agent.memo.is_due(Since::Pending, limit));
     if overdue {
         // This is a start that failed late, and must not end in a ban any more than one that failed in time.
         agent.exclusively(|agent| agent.memo.mark(Since::StartFailed)).unwrap_or_else(log::warn);

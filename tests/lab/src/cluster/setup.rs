@@ -89,7 +89,7 @@ impl Cluster {
         })?;
         self.note("etcd runs as a static pod; setting up Pacemaker and fencing");
         let (a, b) = if self.settings.real_delays { (10, 1) } else { (1, 0) };
-        let haste = if self.settings.real_delays { "dc-deadtime=" } else { "" };
+        let haste = if self.settings.real_delays { "dc-deadtime=" } else { "load-threshold=1000%" };
         self.until("both nodes to join Pacemaker", || Ok(BOTH.map(|node| self.is_online(A, node)) == [true; 2]))?;
         self.configure(&format!(
             "pcs property set start-failure-is-fatal=false {haste}

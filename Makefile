@@ -58,11 +58,11 @@ unit: lab
 	$(CARGO) test --locked --workspace
 	ETCD_BIN_DIR="$$($(LAB) image)/usr/bin" $(CARGO) test --locked --workspace --lib -- --ignored real_etcd
 
-test: setup lint unit
+test: setup lint check-licences unit check-binary
 	$(CARGO) run --locked --release -p model-check -- small
 	$(LAB) run --agent $(AGENT) --core
 
-test-all: setup lint unit crash-agent
+test-all: setup lint check-licences unit test-packages crash-agent check-binary
 	$(CARGO) run --locked --release -p model-check -- large
 	$(LAB) run --agent $(AGENT) --crash-agent $(CRASH_AGENT) --all
 

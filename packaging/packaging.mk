@@ -61,9 +61,9 @@ deb: tarballs
 # What each way of installing delivers, for the lab's `packages` scenarios. cargo installs the last commit.
 routes: rpm deb
 	rm -rf dist/make-install dist/cargo-install
-	$(MAKE) install DESTDIR=$(CURDIR)/dist/make-install
 	$(CARGO) install --locked --git file://$(CURDIR) --rev "$$(git rev-parse HEAD)" podman-etcd \
-	  --root dist/cargo-install --target-dir $(WORK)/from-git
+	  --root dist/cargo-install --target-dir $(dir $(RELEASE))
+	$(MAKE) build install DESTDIR=$(CURDIR)/dist/make-install
 
 check-licences:
 	packaging/licences check

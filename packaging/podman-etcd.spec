@@ -2,7 +2,7 @@
 
 # Cargo's release profile strips the program.
 %global debug_package %{nil}
-%global agents %{_prefix}/lib/ocf/resource.d
+%global agents %{_usr}/lib/ocf/resource.d
 # With either variable set, the program takes its first word for an OCF action.
 %global run_command env -u OCF_ROOT -u OCF_RESOURCE_INSTANCE %{_bindir}/podman-etcd
 
@@ -11,7 +11,6 @@ Version:        0.1.0
 Release:        1%{?dist}
 Summary:        Pacemaker resource agent for a two-node etcd under podman
 Group:          System Environment/Base
-Packager:       podman-etcd maintainers
 # The project's own, then those of the crates that are linked in. LICENSE.dependencies has each crate's.
 License:        Apache-2.0 AND ((Apache-2.0 OR MIT) AND BSD-3-Clause) AND (0BSD OR MIT OR Apache-2.0) AND (Apache-2.0 WITH LLVM-exception OR Apache-2.0 OR MIT) AND (MIT AND BSD-3-Clause) AND (MIT OR Apache-2.0) AND (MIT OR Zlib OR Apache-2.0) AND (Unlicense OR MIT) AND MIT
 Source0:        %{name}-%{version}.tar.gz

@@ -59,11 +59,14 @@ deb: tarballs
 	packaging/build-deb $(WORK) $(NAME)
 
 # What each way of installing delivers, for the lab's `packages` scenarios. cargo installs the last commit.
-routes: rpm deb
+# It gets a target folder of its own, seeded with the dependencies: cargo would mistake its build for this tree's.
+routes: rpm deb build
 	rm -rf dist/make-install dist/cargo-install
+	test -d $(WORK)/from-git || { mkdir -p $(WORK)/from-git && cp -a $(RELEASE) $(WORK)/from-git; }
+	$(CARGO) clean --locked --release --package podman-etcd --target-dir $(WORK)/from-git
 	$(CARGO) install --locked --git file://$(CURDIR) --rev "$$(git rev-parse HEAD)" podman-etcd \
-	  --root dist/cargo-install --target-dir $(dir $(RELEASE))
-	$(MAKE) build install DESTDIR=$(CURDIR)/dist/make-install
+	  --root dist/cargo-install --target-dir $(WORK)/from-git
+	$(MAKE) install DESTDIR=$(CURDIR)/dist/make-install
 
 check-licences:
 	packaging/licences check

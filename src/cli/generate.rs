@@ -49,9 +49,10 @@ impl Generate {
             let path = self.share.join("man/man8").join(page.get_filename());
             let mut text = Vec::new();
             page.render(&mut text).map_err(failed_to("render", &path))?;
+            let mut text = String::from_utf8_lossy(&text).replace(".SH EXTRA\nExamples:\n", ".SH EXAMPLES\n");
             let other = if command.get_name() == NAME { (AGENT_PAGE, 7) } else { (NAME, 8) };
-            text.extend(see_also(&mut Roff::new(), other).to_roff().bytes());
-            write(&path, &text)?;
+            text += &see_also(&mut Roff::new(), other).to_roff();
+            write(&path, text.as_bytes())?;
         }
 
         // The generators would offer hidden commands too.

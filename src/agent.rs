@@ -10,7 +10,7 @@ use crate::etcd::setup::Setup;
 use crate::etcd::tls::Credentials;
 use crate::failure::Failure;
 use crate::host::process::Process;
-use crate::ocf::params::{Node, NodeMap, Params};
+use crate::ocf::params::{Node, NodeMap, Params, is_name};
 use crate::openshift::manifest::Manifest;
 use crate::store::Store;
 use crate::store::memo::Memo;
@@ -117,7 +117,7 @@ impl Agent {
 }
 
 fn find_own_name(map: &NodeMap, deadline: Deadline) -> String {
-    let from_pacemaker = || pacemaker::node_name(deadline.within(secs(2))).ok().filter(|name| !name.is_empty());
+    let from_pacemaker = || pacemaker::node_name(deadline.within(secs(2))).ok().filter(|name| is_name(name));
     let host_name = nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned();
     let from_host = || {
         let nodes = || map.nodes().iter();

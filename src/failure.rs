@@ -37,7 +37,7 @@ pub enum Failure {
     Log(#[from] WalError),
     #[error("the peer's port 2380 cannot be reached: {0}")]
     PeerPort(DialError),
-    #[error("{} has {} MiB free, and the copy from the peer needs {} MiB", folder.display(), free >> 20, needed >> 20)]
+    #[error("not enough space in {}: {} MiB free, {} MiB needed", folder.display(), free >> 20, needed >> 20)]
     DiskFull { folder: PathBuf, free: u64, needed: u64 },
     #[error("etcd (PID {0}) is still there after SIGKILL")]
     Unkillable(i32),

@@ -158,7 +158,9 @@ fn give_way(f: &Facts) -> Option<Decision> {
     if f.here.holds_token() && !f.peer_offer().is_some_and(|offer| offer.holding.alone) {
         // The shell agent reports its own dead etcd only once it sees a claim.
         let prod = shell && f.peer.etcd == Etcd::Down && f.here.quorumless_for >= STRANDED && !f.here.own_claim;
-        return prod.then(|| Rule::ShellPeer.then(Step::Claim, format!("etcd on {peer} is not running")));
+        // Beside its own `standalone_node`, a claim would make it wait to join a node that may not seed.
+        return (prod && !f.standalone_names_peer())
+            .then(|| Rule::ShellPeer.then(Step::Claim, format!("etcd on {peer} is not running")));
     }
     if launch::unread(f).is_some() || f.here.data.log().is_none() || !(shell || f.peer_offer().is_some()) {
         return None;

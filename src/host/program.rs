@@ -31,6 +31,8 @@ pub enum Problem {
     Io(#[from] io::Error),
     #[error("did not end within {:.1} s", .0.as_secs_f32())]
     TimedOut(Duration),
+    #[error("was not run, as the action had used up its time")]
+    NoTime,
     #[error("printed more than {} MiB", OUTPUT_LIMIT >> 20)]
     Flooded,
     #[error("failed ({0}): {1}")]
@@ -86,7 +88,7 @@ pub fn run<A: AsRef<OsStr>>(
 ) -> Result<Output, ProgramError> {
     let failed = |problem| ProgramError { program, problem };
     if deadline.has_passed() {
-        return Err(failed(Problem::TimedOut(Duration::ZERO)));
+        return Err(failed(Problem::NoTime));
     }
     let mut command = Command::new(program);
     // podman would hand a service's notification socket to the container.

@@ -28,6 +28,20 @@ impl Data {
     pub fn role(&self) -> Option<Role> {
         self.log().map(Log::role)
     }
+
+    /// etcd stores a commit index only with the next entry, so a killed member's log can lack that of its promotion.
+    /// A member that has been proven complete was a voter by then.
+    pub fn with_proof(mut self, token: Option<Identity>, record: Option<&Record>) -> Data {
+        if let Data::Log(log) = &mut self {
+            let recorded = record.is_some_and(|record| record.complete && record.identity == log.identity);
+            let member = log.identity.member;
+            if (recorded || token == Some(log.identity)) && log.latest.voters.contains(&member) {
+                log.committed.learners.remove(&member);
+                log.committed.voters.insert(member);
+            }
+        }
+        self
+    }
 }
 
 impl fmt::Display for Data {

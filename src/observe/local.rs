@@ -65,7 +65,7 @@ pub fn stopped(agent: &Agent) -> Here {
 
 fn from_files(agent: &Agent, data: Data) -> Here {
     let (memo, store) = (&agent.memo, &agent.store);
-    let record = Fact::from(store.record());
+    let (record, token) = (Fact::from(store.record()), store.token(memo.controller));
     let rebuilt = || wal::read(&store.rebuilt()).ok().flatten().map(|log| log.identity);
     Here {
         name: agent.node.name.clone(),
@@ -75,10 +75,10 @@ fn from_files(agent: &Agent, data: Data) -> Here {
         launched: false,
         etcd: Etcd::Down,
         hung: false,
-        data,
+        data: data.with_proof(token, record.known()),
         rebuilt: record.known().is_some_and(|record| record.seed.is_some() && Some(record.identity) == rebuilt()),
         record,
-        token: store.token(memo.controller),
+        token,
         can_hold_token: memo.controller.is_some(),
         config: Config::Unsettled,
         obstacle: None,

@@ -26,7 +26,7 @@ impl Call {
         let given = parameter("CRM_meta_timeout").and_then(|text| text.trim().parse::<u32>().ok()).filter(|ms| *ms > 0);
         let advertised = metadata::ACTIONS.iter().find(|known| known.name == action).map_or(20, |known| known.timeout);
         let timeout = given.map_or(secs(advertised.into()), |ms| millis(ms.into()));
-        Call { timeout, deadline: Deadline::after(timeout - (timeout / 5).min(secs(2))) }
+        Call { timeout, deadline: Deadline::after(timeout - (timeout / 5).min(secs(4))) }
     }
 
     pub fn meta(&self, name: &str) -> Option<String> {

@@ -2,6 +2,7 @@
 
 use super::call::Call;
 use super::exit::{Code, Exit};
+use super::monitor::Repeats;
 use crate::act::members;
 use crate::agent::Agent;
 use crate::deadline::{millis, secs};
@@ -20,12 +21,14 @@ fn become_voter(agent: &mut Agent) -> Result<Exit, Failure> {
     if agent.exclusively(is_stopped)? {
         return Ok(Code::Error.because("etcd is not started; run: podman-etcd status"));
     }
+    let mut repeats = Repeats::default();
     loop {
         let round = drive::round(agent, Occasion::Promote)?;
         let here = &round.facts.here;
         let votes = here.launched && matches!(here.role(), Some(Role::Alone | Role::Paired | Role::Crowded));
-        let settled = round.result.is_err() || matches!(round.decision.step, Step::Rest | Step::Wait(_));
-        if votes && settled {
+        let stuck = round.result.is_err() || repeats.is_stuck(&round.decision);
+        let settled = stuck || matches!(round.decision.step, Step::Rest | Step::Wait(_));
+        if votes && (settled || agent.deadline.left() < secs(3)) {
             agent.exclusively(|agent| agent.memo.promoted = true)?;
             return Ok(Code::Success.into());
         }

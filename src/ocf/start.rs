@@ -119,7 +119,7 @@ fn follow_rules(agent: &mut Agent) -> Result<Result<(), String>, Failure> {
                 if setbacks >= MAX_SETBACKS && is_paced(agent) {
                     return Ok(Err(round.trouble()));
                 }
-                secs(1)
+                secs(setbacks.min(MAX_SETBACKS).into())
             }
             _ => Duration::ZERO,
         };
@@ -142,7 +142,8 @@ fn works(facts: &Facts) -> bool {
 fn makes_progress(round: &Round) -> bool {
     let Facts { here, peer, .. } = &round.facts;
     let loading = here.etcd == Etcd::Silent && !here.hung;
-    works(&round.facts) || loading || (here.etcd == Etcd::Waiting && peer.etcd.serving().is_some())
+    let launched = round.result.is_ok() && matches!(round.decision.step, Step::Launch | Step::Force);
+    launched || works(&round.facts) || loading || (here.etcd == Etcd::Waiting && peer.etcd.serving().is_some())
 }
 
 struct Waiting {

@@ -99,7 +99,7 @@ fn parse_node(entry: &str) -> Result<Node, MapError> {
 }
 
 /// Names become file names, arguments and parts of `initial-cluster`, which has no quoting.
-pub(super) fn is_name(text: &str) -> bool {
+pub fn is_name(text: &str) -> bool {
     text.len() <= MAX_NAME_BYTES
         && text.starts_with(|first: char| first.is_ascii_alphanumeric())
         && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))

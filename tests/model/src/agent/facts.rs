@@ -50,7 +50,10 @@ impl Revision {
     }
 
     pub fn nearest(index: u64) -> Revision {
-        [Revision::Behind, Revision::Current].into_iter().find(|known| index <= known.index()).unwrap_or(Revision::OutOfReach)
+        [Revision::Behind, Revision::Current]
+            .into_iter()
+            .find(|known| index <= known.index())
+            .unwrap_or(Revision::OutOfReach)
     }
 }
 
@@ -87,7 +90,11 @@ pub fn here(look: &Look) -> Here {
         launched: look.memo.launched,
         etcd: etcd(look.etcd, side, side),
         hung: look.etcd == Answer::Hung,
-        data: if works { Data::Unknown("not read".into()) } else { data(look.disk, side).with_proof(token, record.as_ref()) },
+        data: if works {
+            Data::Unknown("not read".into())
+        } else {
+            data(look.disk, side).with_proof(token, record.as_ref())
+        },
         rebuilt: false,
         record: answered(Some(record)),
         token,
@@ -185,9 +192,11 @@ fn etcd(answer: Answer, side: Side, observer: Side) -> Etcd {
 fn report(said: Said, side: Side) -> Report {
     match said {
         Said::Active(active) => Report::Active(active),
-        Said::Offer { disk, alone, complete, outranks, starting, fit } => {
-            Report::Offer(Offer { holding: Holding { data: data(disk, side), alone, complete, outranks }, starting, fit })
-        }
+        Said::Offer { disk, alone, complete, outranks, starting, fit } => Report::Offer(Offer {
+            holding: Holding { data: data(disk, side), alone, complete, outranks },
+            starting,
+            fit,
+        }),
     }
 }
 

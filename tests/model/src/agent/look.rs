@@ -106,7 +106,9 @@ impl Look {
                 Read::Status if !routine => self.presence = Some(world.presence(side)),
                 Read::Attributes => self.board = Some(world.board(side)),
                 Read::Report => {
-                    self.report = Some(world[peer].earlier_report.unwrap_or(world[peer].report).filter(|_| world.hears_peer(side)));
+                    self.report = Some(
+                        world[peer].earlier_report.unwrap_or(world[peer].report).filter(|_| world.hears_peer(side)),
+                    );
                     self.memo.published = world[side].report;
                 }
                 Read::Plan if !serves && self.occasion != Occasion::PeerStopped => {
@@ -132,7 +134,8 @@ impl Look {
 
     /// Whether the peer is remembered as one that reports.
     pub fn note_peer(&mut self) {
-        let in_pair = matches!(self.etcd, Answer::Status { serving: true, members, .. } if members.votes(self.side.peer()));
+        let in_pair =
+            matches!(self.etcd, Answer::Status { serving: true, members, .. } if members.votes(self.side.peer()));
         let peer_runs = in_pair || matches!(self.peer_etcd, Some(Answer::Waiting | Answer::Status { .. }));
         match self.report {
             Some(Some(_)) => self.memo.peer_reported = true,

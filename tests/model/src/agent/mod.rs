@@ -19,7 +19,9 @@ pub enum Hitch {
     /// The look is held up after these reads, for as long as the other node likes.
     Stall(Reads),
     FailedQuery(Read),
-    FailedPublish { arrived: bool },
+    FailedPublish {
+        arrived: bool,
+    },
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -164,7 +164,10 @@ impl Task {
     /// The member that is about to be changed.
     pub fn number(self) -> Option<u8> {
         match self {
-            Task::Acting { step: Move::Withdraw(number) | Move::Promote(number) | Move::PromoteSelf(number) | Move::Remove(number), .. } => Some(number),
+            Task::Acting {
+                step: Move::Withdraw(number) | Move::Promote(number) | Move::PromoteSelf(number) | Move::Remove(number),
+                ..
+            } => Some(number),
             _ => None,
         }
     }

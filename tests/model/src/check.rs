@@ -31,7 +31,7 @@ impl Model for Setup {
             world[side].standby = true;
         }
         let world = recovery::at_rest(world, self);
-        vec![World { faults_left: self.most_faults, stalls_left: self.most_stalls, ..world }]
+        vec![World { faults_left: self.most_faults, stalls_left: u8::from(!self.stalls.is_empty()), ..world }]
     }
 
     fn actions(&self, world: &World, events: &mut Vec<Event>) {

@@ -1,7 +1,7 @@
 //! Everything that can happen next, and its effect.
 
 use crate::agent::Hitch;
-use crate::agent::look::{READS, Reads};
+use crate::agent::look::READS;
 use crate::faults::Fault;
 use crate::pacemaker::{OPERATIONS, Operation};
 use crate::raft::{SPREADS, Spread};
@@ -113,7 +113,7 @@ impl World {
         }
         let looks = matches!(self[side].task, Task::Looking(_)) || self.is_due(side, Operation::Monitor);
         let looks = looks && self[side].look.is_none();
-        let stalls = Reads::partial().filter(|_| looks && self.stalls_left > 0).map(Hitch::Stall);
+        let stalls = setup.stalls.iter().copied().filter(|_| looks && self.stalls_left > 0).map(Hitch::Stall);
         let queries = READS.into_iter().filter(|_| looks && may(Fault::FailedQuery)).map(Hitch::FailedQuery);
         let publishes =
             may(Fault::FailedPublish) && (self.is_about_to_publish(side) || self.is_due(side, Operation::Probe));

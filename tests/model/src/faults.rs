@@ -71,7 +71,12 @@ impl World {
                 (self[side].instance, self[side].task, self[side].look) = (Instance::Unprobed, Task::Idle, None);
             }
             Fault::PacemakerRestart if both_online && between_actions => self.shut_pacemaker_down(side, setup),
-            Fault::PodmanRestart if is_ours && node.powered && node.config != ConfigFile::Held => {
+            Fault::PodmanRestart
+                if is_ours
+                    && node.powered
+                    && node.instance != Instance::Stopping
+                    && node.config != ConfigFile::Held =>
+            {
                 self[side].etcd = None;
                 self.launch(side);
             }

@@ -41,13 +41,16 @@ impl World {
     }
 
     pub fn serves_alone(&self, side: Side) -> bool {
-        self.live(side).is_some_and(|(etcd, _)| etcd.applied.is_only_voter(side))
+        // A launched member applies its whole log before it lets clients in.
+        let is_open = |etcd: Process, wal: Wal| etcd.answered || etcd.applied == wal.latest;
+        self.live(side).is_some_and(|(etcd, wal)| etcd.applied.is_only_voter(side) && is_open(etcd, wal))
     }
 
     pub fn pair_commits(&self) -> bool {
         self.in_touch()
             && SIDES.iter().all(|&side| {
-                !self.serves_alone(side) && self.live(side).is_some_and(|(_, wal)| wal.latest.stage() > Stage::Joining)
+                self.live(side)
+                    .is_some_and(|(etcd, wal)| !etcd.applied.is_only_voter(side) && wal.latest.stage() > Stage::Joining)
             })
             && SIDES.iter().any(|&side| self.live(side).is_some_and(|(etcd, _)| etcd.applied.votes(side)))
     }

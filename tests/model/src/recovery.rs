@@ -20,8 +20,8 @@ const MOST_ROUNDS: usize = 2000;
 struct Calm {
     world: World,
     all_back: bool,
-    /// At some point a node had what it takes to serve without the other.
-    service_is_due: bool,
+    /// At some point this node had what it takes to serve without the other, and it has not given way since.
+    must_serve: [bool; 2],
 }
 
 thread_local! {
@@ -40,11 +40,11 @@ pub fn run(
     watch: &mut dyn FnMut(Event, &World),
 ) -> Result<World, &'static str> {
     let mut calm =
-        Calm { world: World { faults_left: 0, stalls_left: 0, ..*world }, all_back: false, service_is_due: false };
+        Calm { world: World { faults_left: 0, stalls_left: 0, ..*world }, all_back: false, must_serve: [false; 2] };
     let mut visited = Vec::new();
     let mut since_timeout = 0;
     for _ in 0..MOST_ROUNDS {
-        calm.service_is_due |= !calm.all_back && SIDES.iter().any(|&side| calm.world.can_serve_by_itself(side, setup));
+        calm.note_duties(setup);
         let print = fingerprint(&calm);
         if recovering.contains(&print) {
             recovering.extend(visited);
@@ -61,23 +61,20 @@ pub fn run(
         let mut events: Vec<Event> = calm.world.timeouts(setup).filter(|_| !tried_before).collect();
         if events.is_empty() {
             if calm.all_back {
-                if !calm.world.is_whole(setup) && !calm.world.may_wait() && !calm.world.shell_sleeps(setup) {
+                if !calm.world.is_whole(setup)
+                    && !calm.world.may_wait()
+                    && !calm.world.shell_sleeps(setup)
+                    && !calm.world.shell_joins_in_vain(setup)
+                {
                     return Err("everything is back, and there are no two voters at rest");
                 }
                 recovering.extend(visited);
                 return Ok(calm.world);
             }
-            // A shell agent that has claimed may have gone on alone.
-            let claimed = setup.shell.is_some() && calm.world.standalone_node == setup.shell;
-            if calm.service_is_due
-                && !calm.world.lacks_offer(setup)
-                && !claimed
-                && !SIDES.iter().any(|&side| calm.world.serves(side))
-                && !calm.world.may_wait()
-            {
+            if calm.must_serve.contains(&true) && !calm.world.may_be_down(setup) {
                 return Err("a node could have served by itself, and does not");
             }
-            (calm.all_back, calm.service_is_due) = (true, false);
+            (calm.all_back, calm.must_serve) = (true, [false; 2]);
             events.extend(SIDES.iter().flat_map(|&side| calm.world.repairs(side)));
         }
         for event in events {
@@ -89,7 +86,7 @@ pub fn run(
 
 /// Lets both nodes work until nothing changes.
 pub fn at_rest(world: World, setup: &Setup) -> World {
-    let mut calm = Calm { world, all_back: false, service_is_due: false };
+    let mut calm = Calm { world, all_back: false, must_serve: [false; 2] };
     for _ in 0..MOST_ROUNDS {
         calm.round(setup, &mut |_, _| {});
     }
@@ -101,6 +98,15 @@ fn fingerprint(calm: &Calm) -> u64 {
 }
 
 impl Calm {
+    fn note_duties(&mut self, setup: &Setup) {
+        for side in SIDES {
+            let node = &self.world[side];
+            let is_released = node.memo.unfit || !node.disk.is_current();
+            let duty = &mut self.must_serve[side as usize];
+            *duty = !self.all_back && !is_released && (*duty || self.world.can_serve_by_itself(side, setup));
+        }
+    }
+
     fn apply(&mut self, event: Event, setup: &Setup, watch: &mut dyn FnMut(Event, &World)) -> bool {
         let Some(next) = self.world.after(event, setup) else { return false };
         self.world = next;
@@ -130,6 +136,13 @@ impl World {
         can_run && !held_back && (survives || is_alone)
     }
 
+    /// While something is away.
+    fn may_be_down(&self, setup: &Setup) -> bool {
+        // A shell agent that has claimed may have gone on alone.
+        let claimed = setup.shell.is_some() && self.standalone_node == setup.shell;
+        SIDES.iter().any(|&side| self.serves(side)) || claimed || self.lacks_offer(setup) || self.may_wait()
+    }
+
     /// Without the offer of a stopped instance, only the notification of its stop is proof, and that can be missed.
     fn lacks_offer(&self, setup: &Setup) -> bool {
         SIDES.iter().any(|&side| {
@@ -146,6 +159,15 @@ impl World {
         setup.shell.is_some_and(|side| {
             let is_missed = self[side.peer()].token.is_some() && !self.serves(side.peer());
             self[side].instance == Instance::Started && self[side].etcd.is_none() && !is_missed
+        })
+    }
+
+    /// The shell agent joins any active peer and never resumes beside it, but an unproven log may not seed.
+    fn shell_joins_in_vain(&self, setup: &Setup) -> bool {
+        setup.shell.is_some_and(|side| {
+            let ours = &self[side.peer()];
+            let is_unproven = ours.record.is_none() || self.standalone_node == Some(side);
+            is_unproven && ours.disk.wal().is_some_and(|wal| wal.latest.stage() == Stage::Paired)
         })
     }
 
@@ -166,7 +188,8 @@ impl World {
         let is_proven = |side: Side| {
             usable(side).is_some_and(|wal| {
                 let recorded = self[side].record.is_some_and(|record| record.life == wal.life && record.complete);
-                let peer_was_alone = self[side.peer()].record.is_some_and(|record| record.alone);
+                let peer_was_alone = self[side.peer()].record.is_some_and(|record| record.alone)
+                    || self.standalone_node == Some(side.peer());
                 let vouched =
                     usable(side.peer()).is_some() || wal.stored.is_only_voter(side) || (recorded && !peer_was_alone);
                 wal.is_current() && wal.latest.votes(side) && vouched
@@ -184,6 +207,12 @@ impl World {
         // Its record is all that speaks for a damaged log, and may say that it holds writes of its own.
         let maybe_diverged =
             |side: Side| self[side].disk == Disk::Damaged && self[side].record.is_some_and(|record| record.alone);
-        diverged || SIDES.into_iter().any(maybe_diverged) || !(SIDES.into_iter().any(is_proven) || self.pair_commits())
+        // The shell agent was stopped between forcing and saying so, and now waits to join older data.
+        let forced_unseen =
+            self.shell_forced && !SIDES.iter().any(|&side| went_alone(side) && self.standalone_node == Some(side));
+        diverged
+            || forced_unseen
+            || SIDES.into_iter().any(maybe_diverged)
+            || !(SIDES.into_iter().any(is_proven) || self.pair_commits())
     }
 }

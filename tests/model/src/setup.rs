@@ -1,5 +1,6 @@
 //! The configurations that are checked. Each bounds the number of faults, and explores every order of events.
 
+use crate::agent::look::Reads;
 use crate::faults::Fault::{self, *};
 use crate::guards::Guard;
 use crate::world::Side;
@@ -11,8 +12,8 @@ pub struct Setup {
     pub in_standby: &'static [Side],
     pub faults: &'static [Fault],
     pub most_faults: u8,
-    /// How often a look may be held up between two of its reads.
-    pub most_stalls: u8,
+    /// The points at which one look may be held up.
+    pub stalls: &'static [Reads],
     /// A change of members is received, applied and stored in separate events.
     pub lagging: bool,
     /// A report reaches the peer some time after its own node.
@@ -32,7 +33,7 @@ const fn setup(name: &'static str, most_faults: u8, faults: &'static [Fault]) ->
         in_standby: &[],
         faults,
         most_faults,
-        most_stalls: 0,
+        stalls: &[],
         lagging: false,
         slow_reports: false,
         hasty: false,
@@ -49,7 +50,7 @@ impl Setup {
     }
 
     fn stalling(self) -> Setup {
-        Setup { most_stalls: 1, ..self }
+        Setup { stalls: &Reads::PARTIAL, ..self }
     }
 
     fn lagging(self) -> Setup {
@@ -132,8 +133,10 @@ pub fn large() -> Vec<Setup> {
         setup("slow reports", 2, INTERRUPTIONS).slow_reports().hasty().unplanned(),
         setup("slow looks at a joint start", 0, &[]).stopped().stalling().slow_reports().unplanned(),
         setup("slow reports at a joint start", 1, &[PowerCut, Standby]).stopped().slow_reports().unplanned(),
+        setup("slow reports in a rejoin", 2, &[LinkCut, PowerCut]).rejoining().slow_reports(),
         setup("misleading Pacemaker", 3, &[PowerCut, LinkCut, Reprobe, PacemakerRestart]).unplanned(),
-        setup("reload", 3, &[NewBundle, AgentKilled, FailedPublish, PodmanRestart]).stalling().slow_reports(),
+        setup("reload", 3, &[NewBundle, AgentKilled, FailedPublish, PodmanRestart]).slow_reports(),
+        setup("reload with slow looks", 3, &[NewBundle]).stalling().slow_reports(),
         Setup { order_must_win: true, ..setup("orders", 3, &[Order, Standby]) },
         Setup { shell: Some(Side::A), ..setup("shell agent on a", 3, BESIDE_SHELL) },
         Setup { shell: Some(Side::B), ..setup("shell agent on b", 3, BESIDE_SHELL) },
@@ -152,13 +155,16 @@ pub fn weakened() -> Vec<Setup> {
         without(Guard::ReportAsSecondWitness, 3, &[Reprobe, LinkCut, PowerCut]).unplanned(),
         without(Guard::WithdrawOffer, 1, &[Standby]).stopped().unplanned(),
         without(Guard::RereadAfterWithdrawal, 1, &[Standby]).stopped().unplanned(),
-        without(Guard::AnnounceBeforeSeed, 2, &[PlannedRestart, Standby]).slow_reports().hasty().unplanned(),
+        without(Guard::AnnounceBeforeSeed, 2, &[LinkCut, PowerCut]).rejoining().slow_reports(),
         without(Guard::TailRecord, 1, &[PowerCut]),
         without(Guard::RecordBeforePatch, 2, &[PowerCut]),
         without(Guard::ConfigOutOfTheWay, 2, &[PowerCut, PodmanRestart]),
         without(Guard::ForceOnlyOnce, 2, &[PowerCut, PodmanRestart]),
         without(Guard::PeerListsMe, 2, &[PowerCut]).lagging(),
-        without(Guard::ReadAfterListing, 1, &[PowerCut, EtcdKilled]).rejoining().lagging().stalling(),
+        Setup {
+            stalls: &[Reads::NONE],
+            ..without(Guard::ReadAfterListing, 2, &[PowerCut, EtcdKilled]).rejoining().lagging()
+        },
         without(Guard::CompleteFlag, 2, &[PowerCut, DiskReplaced]).rejoining().lagging(),
         without(Guard::AloneFlag, 2, &[PowerCut, LogDamaged]),
         without(Guard::SetAsideBesideServingPeer, 3, &[PowerCut]),

@@ -10,7 +10,7 @@ use crate::recovery;
 use crate::setup::Setup;
 use crate::world::{SIDES, Task, World};
 
-const MOST_CALM_LINES: usize = 70;
+const MOST_CALM_LINES: usize = 30;
 
 pub fn print(violation: &Violation, setup: &Setup) {
     let mut lines: Vec<_> = violation.trace.iter().filter_map(|(event, world)| line(*event, world)).collect();

@@ -22,6 +22,7 @@ pub enum Part {
     Read,
     TakeToken,
     RemoveRecord,
+    RemovePeer,
 }
 
 impl Move {
@@ -33,7 +34,7 @@ impl Move {
         match self {
             Move::Halt => &[HoldConfig, Kill],
             Move::Force => &[CommitTail, WriteConfig(ConfigFile::Forced), Run],
-            Move::FinishSeed => &[WriteConfig(ConfigFile::Unsettled), Main],
+            Move::FinishSeed => &[RemovePeer, WriteConfig(ConfigFile::Unsettled), Main],
             Move::Launch => &[WriteConfig(ConfigFile::Unsettled), Run],
             Move::Restart => &[Kill, WriteConfig(ConfigFile::Unsettled), Run],
             Move::Reload => &[Read, Kill, WriteConfig(ConfigFile::Unsettled), Run],
@@ -50,7 +51,7 @@ impl Move {
     pub fn is_private(self, part: Part) -> bool {
         match part {
             Part::Main => matches!(self, Move::Prove(_) | Move::FinishSeed | Move::RecordSeed(_) | Move::SetAside),
-            Part::Kill | Part::Run | Part::Read => false,
+            Part::Kill | Part::Run | Part::Read | Part::RemovePeer => false,
             _ => true,
         }
     }
@@ -93,6 +94,12 @@ impl World {
             Part::Read => return self.serves(side) || self[side].token == life,
             Part::NoteLaunched => (self[side].memo.launched, self[side].memo.unfit) = (true, false),
             Part::TakeToken => self[side].token = life,
+            Part::RemovePeer => {
+                let Some(members) = self.members(side) else { return false };
+                if members.seat(side.peer()).is_some() {
+                    self.change_seat(side, side.peer(), None);
+                }
+            }
             Part::RemoveRecord => self[side].record = None,
         }
         true

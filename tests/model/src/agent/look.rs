@@ -20,16 +20,16 @@ pub enum Read {
 pub const READS: [Read; 5] = [Read::Status, Read::Attributes, Read::Report, Read::Plan, Read::PeerEtcd];
 
 /// A set of reads.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Reads(u8);
 
 impl Reads {
     pub const ALL: Reads = Reads(0b11111);
 
+    pub const NONE: Reads = Reads(0);
     /// What can have been read when a look is held up.
-    pub fn partial() -> impl Iterator<Item = Reads> {
-        (0..0b111).chain([0b1111]).map(Reads)
-    }
+    pub const PARTIAL: [Reads; 8] =
+        [Reads::NONE, Reads(0b1), Reads(0b10), Reads(0b11), Reads(0b100), Reads(0b101), Reads(0b110), Reads(0b1111)];
 
     pub fn has(self, read: Read) -> bool {
         self.0 & (1 << read as u8) != 0
@@ -89,7 +89,7 @@ impl Look {
             config: node.config,
             stale_bundle: node.stale_bundle,
             memo: node.memo,
-            done: Reads::default(),
+            done: Reads::NONE,
             presence: None,
             board: None,
             report: None,

@@ -1,16 +1,30 @@
 //! The operator's commands: a file for each, and what they share.
 
+mod doctor;
 mod error;
+mod explain;
 mod generate;
+mod history;
+mod init;
+mod inspect;
 mod install;
 mod options;
+mod order;
+mod output;
+mod pair;
+mod progress;
+mod rejoin;
+mod report;
+mod restart;
+mod seed;
+mod site;
+mod status;
 
 use std::io::Write;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
 use error::Error;
-use options::Target;
 
 /// Also OCF's "unimplemented". Clap's own 2 would make Pacemaker ban the node, and reads as "down" from `status`.
 const UNKNOWN: u8 = 3;
@@ -36,7 +50,16 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    Status(Target),
+    Status(status::Status),
+    Explain(explain::Explain),
+    History(history::History),
+    Doctor(doctor::Doctor),
+    Inspect(inspect::Inspect),
+    Seed(seed::Seed),
+    Rejoin(rejoin::Rejoin),
+    Restart(restart::Restart),
+    Report(report::Report),
+    Init(init::Init),
     Install(install::Install),
     Uninstall(install::Uninstall),
     #[command(hide = true)]
@@ -46,7 +69,16 @@ enum Command {
 impl Command {
     fn run(self) -> Outcome {
         match self {
-            Command::Status(_) => Ok(UNKNOWN),
+            Command::Status(status) => status.run(),
+            Command::Explain(explain) => explain.run(),
+            Command::History(history) => history.run(),
+            Command::Doctor(doctor) => doctor.run(),
+            Command::Inspect(inspect) => inspect.run(),
+            Command::Seed(seed) => seed.run(),
+            Command::Rejoin(rejoin) => rejoin.run(),
+            Command::Restart(restart) => restart.run(),
+            Command::Report(report) => report.run(),
+            Command::Init(init) => init.run(),
             Command::Install(install) => install.run(),
             Command::Uninstall(uninstall) => uninstall.run(),
             Command::Generate(generate) => generate.run(),
@@ -62,7 +94,8 @@ pub fn command() -> clap::Command {
 pub fn run() -> u8 {
     match Cli::try_parse() {
         Ok(cli) => cli.command.run().unwrap_or_else(|error| {
-            let _ = writeln!(std::io::stderr(), "podman-etcd: {error}");
+            let next = error.advice().map(ToString::to_string).unwrap_or_default();
+            let _ = write!(anstream::stderr(), "podman-etcd: {}\n{next}", crate::log::one_line(&error.to_string()));
             error.code()
         }),
         Err(usage) => {

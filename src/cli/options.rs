@@ -1,8 +1,63 @@
 //! Options that several commands share.
 
+use std::io::{IsTerminal, Write};
+
+use super::error::{Error, refuse};
+use super::output::say;
+
 #[derive(clap::Args)]
 pub struct Target {
     /// The Pacemaker resource, if the cluster has several of this agent
     #[arg(long, value_name = "ID")]
     pub resource: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+}
+
+#[derive(clap::Args)]
+pub struct Layout {
+    /// The form of the output
+    #[arg(long, value_enum, default_value = "text")]
+    pub format: Format,
+}
+
+#[derive(clap::Args)]
+pub struct Consent {
+    /// Check and show what would be done, and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Do not ask. Needed without a terminal
+    #[arg(long, short)]
+    pub yes: bool,
+    /// Your reason, for the history
+    #[arg(long, value_name = "TEXT")]
+    reason: Option<String>,
+}
+
+impl Consent {
+    pub fn note(&self) -> Option<String> {
+        self.reason.as_deref().map(crate::log::one_line)
+    }
+
+    /// False for a dry run, and an error unless the operator agrees.
+    pub fn is_given(&self, question: &str) -> Result<bool, Error> {
+        if self.dry_run {
+            say("Dry run: nothing was changed.");
+            return Ok(false);
+        }
+        if self.yes {
+            return Ok(true);
+        }
+        if !(std::io::stdin().is_terminal() && std::io::stdout().is_terminal()) {
+            return refuse("there is no terminal to ask on; to go ahead, add --yes", None);
+        }
+        let (mut screen, mut answer) = (std::io::stdout(), String::new());
+        let asked = write!(screen, "{question} Type yes to go ahead: ").and_then(|()| screen.flush());
+        let answered = asked.and_then(|()| std::io::stdin().read_line(&mut answer)).is_ok();
+        if answered && answer.trim().eq_ignore_ascii_case("yes") { Ok(true) } else { refuse("not confirmed", None) }
+    }
 }

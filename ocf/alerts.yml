@@ -1,0 +1,38 @@
+# Prometheus alert rules for `podman-etcd status --format prometheus`. See docs/commands.md.
+groups:
+  - name: podman-etcd
+    rules:
+      - alert: PodmanEtcdDown
+        expr: podman_etcd_verdict == 2
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "etcd is down or split. Run podman-etcd status on {{ $labels.instance }}."
+      - alert: PodmanEtcdDegraded
+        expr: podman_etcd_verdict == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "etcd would not outlive another failure. Run podman-etcd status on {{ $labels.instance }}."
+      - alert: PodmanEtcdUnknown
+        expr: podman_etcd_verdict == 3 or absent(podman_etcd_verdict)
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The state of etcd is unknown. Run podman-etcd doctor."
+      - alert: PodmanEtcdAlarm
+        expr: podman_etcd_member_alarms > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "etcd on {{ $labels.member }} has raised an alarm. Run podman-etcd doctor."
+      - alert: PodmanEtcdReloadStuck
+        expr: podman_etcd_member_reload_pending == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.member }} has not loaded its new CA bundle. Run podman-etcd explain there."
+      - alert: PodmanEtcdCertificateExpires
+        expr: podman_etcd_member_certificate_expiry_timestamp_seconds - time() < 30 * 86400
+        labels: {severity: warning}
+        annotations:
+          summary: "The certificate of {{ $labels.member }} expires within 30 days."

@@ -1,0 +1,194 @@
+//! This node's Pacemaker, disk, image and ports.
+
+use std::net::SocketAddr;
+
+use super::{Finding, Level, found};
+use crate::agent::Agent;
+use crate::cli::output::size;
+use crate::cli::pair::{Pair, joined};
+use crate::deadline::secs;
+use crate::etcd::client::knock;
+use crate::etcd::tls::DialError;
+use crate::model::attributes::Attribute;
+use crate::model::data::Data;
+use crate::model::etcd::Etcd;
+use crate::ocf::params::{CLIENT_PORT, PEER_PORT};
+use crate::{host, podman};
+
+const PORTS: [u16; 2] = [CLIENT_PORT, PEER_PORT];
+/// etcd allocates two log segments of 64 MB ahead.
+const ROOM_FOR_LOG: u64 = 130_000_000;
+
+pub type Knock = (u16, Result<(), DialError>);
+
+pub fn pacemaker(pair: &Pair) -> Vec<Finding> {
+    let orders = [pair.facts.is_ordered(), pair.facts.peer_attribute(Attribute::ForceNewCluster).is_some()];
+    let mut findings = Vec::new();
+    for (side, is_ordered) in pair.sides().zip(orders) {
+        let name = side.name();
+        match &side.place.hindrance {
+            Some(hindrance) => {
+                let there = hindrance.cure.node.as_ref().map(|node| format!(" # on {node}")).unwrap_or_default();
+                let wanted =
+                    hindrance.cure.hint.clone().unwrap_or_else(|| format!("Pacemaker to run the agent on {name}"));
+                findings.push(found("pacemaker", &hindrance.why).but(
+                    Level::Warning,
+                    wanted,
+                    hindrance.cure.command.clone() + &there,
+                ));
+            }
+            None if side.place.is_present() => {
+                findings.push(found("pacemaker", format!("{} on {name}", side.place.state)))
+            }
+            None => {}
+        }
+        let withdraw = format!("crm_attribute --node {name} --lifetime reboot --name force_new_cluster --delete");
+        let order = found("orders", format!("{name} is ordered to go on alone"));
+        findings.extend(is_ordered.then(|| order.but(Level::Warning, "no order, except during a restore", withdraw)));
+    }
+    findings.dedup_by(|a, b| a.found == b.found);
+    findings
+}
+
+pub fn data(agent: &Agent, pair: &Pair) -> Vec<Finding> {
+    let (folder, shown) = (&agent.params.data_dir, agent.params.data_dir.display());
+    let Some(free) = host::free_bytes(folder).filter(|_| folder.is_dir()) else {
+        let wanted = "the data directory, mounted if it has a disk of its own";
+        return vec![found("disk", format!("{shown} does not exist")).but(
+            Level::Error,
+            wanted,
+            format!("mkdir -m 700 {shown}"),
+        )];
+    };
+    let stored = folder.join("member/snap/db").metadata().map_or(0, |file| file.len());
+    let database = pair.sides().filter_map(|side| side.etcd.status()).map(|status| status.size).fold(stored, u64::max);
+    let mut findings = vec![room(&shown.to_string(), free, database)];
+    if nix::unistd::access(folder, nix::unistd::AccessFlags::W_OK).is_err() {
+        let fix = format!("mount -o remount,rw $(findmnt -no TARGET -T {shown})");
+        findings.push(found("disk", format!("{shown} is read-only")).but(Level::Error, "a writable disk", fix));
+    }
+    if let Some(data @ (Data::Damaged(_) | Data::Unknown(_))) = pair.here.data() {
+        findings.push(found("data", data).but(Level::Error, "a readable log", "podman-etcd rejoin"));
+    }
+    let etcdctl = format!("podman exec {} etcdctl", agent.params.name);
+    let alarms = pair.serving().into_iter().flat_map(|status| &status.alarms).map(|alarm| {
+        let (wanted, fix) = match alarm.contains("NOSPACE") {
+            true => ("a database within its quota", format!("{etcdctl} defrag --cluster && {etcdctl} alarm disarm")),
+            false => ("no alarm", format!("{etcdctl} alarm list")),
+        };
+        found("alarms", alarm).but(Level::Error, wanted, fix)
+    });
+    findings.into_iter().chain(alarms).collect()
+}
+
+/// A rejoin keeps the old data beside a new copy, and a defragmentation then needs room for one more.
+fn room(folder: &str, free: u64, database: u64) -> Finding {
+    let [least, ample] = [1, 2].map(|copies| database.saturating_mul(copies).saturating_add(ROOM_FOR_LOG));
+    let level = if free < least { Level::Error } else { Level::Warning };
+    let wanted = format!("{}, for a rejoin and a defragmentation; old copies can be deleted", size(ample));
+    found("disk", format!("{} free in {folder}", size(free))).unless(
+        free >= ample,
+        level,
+        wanted,
+        format!("du -sh {folder}/*"),
+    )
+}
+
+pub fn image(agent: &Agent) -> Finding {
+    let image = match agent.current_setup() {
+        Ok((setup, _)) => setup.image,
+        Err(error) => {
+            let fix = format!("pcs resource config {}", agent.resource);
+            return found("image", error).but(Level::Error, "a usable manifest, or image and ca_file", fix);
+        }
+    };
+    let authfile = &agent.params.authfile;
+    let login = if authfile.exists() { format!("--authfile {} ", authfile.display()) } else { String::new() };
+    let level = if agent.params.image.is_some() && !agent.params.allow_pull { Level::Error } else { Level::Warning };
+    match podman::has_image(&image, agent.deadline) {
+        Ok(true) => found("image", image),
+        Ok(false) => found("image", format!("{image} is not on this node")).but(
+            level,
+            "the image at hand, as a registry may be down when etcd is",
+            format!("podman pull {login}{image}"),
+        ),
+        Err(error) => found("image", error).but(Level::Unknown, "an answer from podman", "podman info"),
+    }
+}
+
+pub fn knock_on_peer(agent: &Agent) -> Vec<Knock> {
+    let (Some(peer), Ok(credentials)) = (&agent.peer, &agent.credentials()) else { return Vec::new() };
+    let answer = |port| knock(credentials, SocketAddr::new(peer.ip, port), agent.deadline.within(secs(2))).map(drop);
+    std::thread::scope(|scope| PORTS.map(|port| scope.spawn(move || (port, answer(port)))).map(joined).into())
+}
+
+pub fn ports(pair: &Pair, knocks: Vec<Knock>) -> Vec<Finding> {
+    let ip = pair.here.node.ip;
+    let own = match host::listened_on(&PORTS) {
+        _ if !host::has_address(ip) => found("ports", format!("{ip} is not an address of this node")).but(
+            Level::Error,
+            "the address that node_ip_map gives",
+            "ip address",
+        ),
+        Some(port) if pair.facts.here.etcd == Etcd::Down => found(
+            "ports",
+            format!("another program listens on {port}"),
+        )
+        .but(Level::Error, "2379 and 2380 free for etcd", format!("ss -ltnp 'sport = {port}'")),
+        _ => found("ports", format!("2379 and 2380 on {ip} are etcd's")),
+    };
+    let theirs = pair.peer.iter().flat_map(|peer| knocks.iter().map(move |knock| (peer, knock)));
+    let theirs = theirs.map(|(peer, (port, answer))| {
+        let name = peer.name();
+        let runs = peer.etcd.status().is_some() || pair.facts.peer_active().is_some();
+        let heard = found(
+            "ports",
+            format!("{port} on {name}: {}", answer.as_ref().map_or_else(ToString::to_string, |()| "answers".into())),
+        );
+        match answer {
+            Ok(()) => heard,
+            Err(DialError::Untrusted(_)) => {
+                heard.but(Level::Error, "certificates that both trust", format!("podman-etcd doctor # on {name}"))
+            }
+            Err(DialError::Refused) if !runs => heard,
+            // Without quorum, etcd is silent on its client port.
+            Err(_)
+                if *port == CLIENT_PORT
+                    && peer.etcd == Etcd::Waiting
+                    && !pair.facts.peer_active().is_some_and(|it| it.alone) =>
+            {
+                heard
+            }
+            Err(_) => {
+                let level = if peer.place.is_present() { Level::Error } else { Level::Unknown };
+                heard.but(
+                    level,
+                    "an open port on a running node",
+                    format!("firewall-cmd --add-port={port}/tcp # on {name}"),
+                )
+            }
+        }
+    });
+    [own].into_iter().chain(theirs).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cli::pair::testing::*;
+
+    #[test]
+    fn disk_space_is_judged_against_the_database() {
+        let level = |gigabytes: u64| room("/d", gigabytes << 30, 2 << 30).level;
+        assert_eq!([2, 3, 5].map(level), [Level::Error, Level::Warning, Level::Ok]);
+    }
+
+    #[test]
+    fn a_closed_port_is_an_error_only_on_a_peer_that_should_answer() {
+        let level = |pair, error| ports(&pair, vec![(PEER_PORT, Err(error))])[1].level;
+        assert_eq!(level(healthy(), DialError::Refused), Level::Error);
+        assert_eq!(level(diverged(), DialError::Refused), Level::Ok);
+        assert_eq!(level(diverged(), DialError::TimedOut), Level::Error);
+        assert_eq!(level(alone_after_blackout(), DialError::TimedOut), Level::Unknown);
+    }
+}

@@ -1,0 +1,187 @@
+//! `init`: makes the first, empty cluster, which the agent never does by itself.
+
+use std::fs::DirBuilder;
+use std::os::unix::fs::DirBuilderExt;
+use std::time::Instant;
+
+use super::Outcome;
+use super::error::{Error, refuse};
+use super::options::{Consent, Target};
+use super::order::{self, Plan};
+use super::output::say;
+use super::pair::{Advice, Pair, Side};
+use super::site::{PATIENCE, Site};
+use crate::act::{container, launch, signals};
+use crate::agent::Agent;
+use crate::deadline::{Deadline, millis, secs};
+use crate::etcd::config::Mode;
+use crate::failure::Failure;
+use crate::files::{self, failed_to};
+use crate::model::data::Data;
+use crate::model::etcd::Etcd;
+use crate::model::facts::Obstacle;
+use crate::model::log::Role;
+use crate::model::report::{Active, Report};
+use crate::pacemaker::report::Reports;
+use crate::store::memo::Stage;
+use crate::{log, observe, podman};
+
+const EXAMPLES: &str = "\
+Run it once, on one node, after creating the resource. The other node then joins by itself.
+
+Examples:
+  podman-etcd init --dry-run
+  podman-etcd init --yes";
+
+/// Make the first, empty cluster on a pair without OpenShift
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Init {
+    #[command(flatten)]
+    consent: Consent,
+    #[command(flatten)]
+    target: Target,
+}
+
+impl Init {
+    pub fn run(self) -> Outcome {
+        let site = Site::find_for_change(&self.target)?;
+        let check = |pair: &Pair| check(pair, &site).and_then(|plan| check_host(&site).map(|()| plan));
+        let Some(pair) = order::agree(&site, &self.consent, "Make a new, empty cluster?", check)? else { return Ok(0) };
+        let folder = &site.params.data_dir;
+        DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(failed_to("create", folder))?;
+        files::sync_folder(files::folder_of(folder))?;
+
+        let began = Instant::now();
+        let data = order::in_turn(&site, bootstrap)?;
+        if data.role() != Some(Role::Alone) {
+            let why = format!("etcd did not come up, and this node is {data}");
+            return order::unfinished(why, &format!("podman logs {}", site.params.name));
+        }
+        let agent = site.agent(Deadline::after(PATIENCE));
+        order::record(&agent, "init", "made a new, empty cluster".into(), began.elapsed(), &self.consent);
+        say(format_args!("{} is now {data}.", site.node));
+        let started = || Advice::run("podman-etcd status --watch").after("Pacemaker starts it from here.");
+        say(pair.here.place.hindrance.map_or_else(started, |hindrance| hindrance.cure));
+        Ok(0)
+    }
+}
+
+/// Leaves data that any start takes up as the only voter, and no etcd that Pacemaker does not know of.
+fn bootstrap(agent: &mut Agent) -> Result<Data, Failure> {
+    if observe::process(agent).known().is_some() || observe::stopped(agent).data != Data::Empty {
+        return Err(Failure::Changed("the data directory"));
+    }
+    let stage = agent.memo.stage;
+    let made = claim_and_launch(agent);
+    let ended = container::terminate(agent, secs(10));
+    let unforced = launch::unforce(agent);
+    agent.memo.enter(stage);
+    agent.memo.forgive();
+    let here = observe::stopped(agent);
+    if ended.is_ok() {
+        signals::publish(agent, &here.offer(stage == Stage::Pending)).unwrap_or_else(log::warn);
+    }
+    made.and(ended).and(unforced).map(|_| here.data)
+}
+
+fn claim_and_launch(agent: &mut Agent) -> Result<(), Failure> {
+    // As before any launch: of two nodes that withdraw their offers and look again, at least one sees the other.
+    signals::publish(agent, &Report::Active(Active { alone: true, ..Active::default() }))?;
+    if let Some(peer) = &agent.peer {
+        let report = Reports::query(&agent.resource, agent.deadline)?.of(&peer.name);
+        let offer = report.known().and_then(Report::offer);
+        offer.filter(|offer| offer.holding.data == Data::Empty).ok_or(Failure::Changed("the peer's report"))?;
+    }
+    agent.store.remove_record()?;
+    let plan =
+        launch::Plan { mode: Mode::Bootstrap, bump: None, renew: true, corruption_check: false, keep_bundle: false };
+    launch::launch(agent, &plan)?;
+    let has_died = || !agent.memo.etcd.is_some_and(|process| process.is_alive());
+    let serves = || observe::etcd::ask(agent, &agent.node, secs(1)).serving().is_some();
+    agent.deadline.within(secs(30)).poll(millis(100), || has_died() || serves());
+    Ok(())
+}
+
+fn check(pair: &Pair, site: &Site) -> Result<Plan, Error> {
+    if !pair.plain {
+        return refuse("OpenShift makes its own cluster; init is for a resource with ca_file set", None);
+    }
+    let folder = &site.params.data_dir;
+    let is_missing = folder.try_exists().is_ok_and(|exists| !exists);
+    must_be_new(pair, is_missing, &site.resource.id)?;
+    if let Some(Obstacle::Certificate(why) | Obstacle::Broken(why) | Obstacle::Host(why)) =
+        pair.facts.here.obstacle.as_ref().filter(|_| !is_missing)
+    {
+        return refuse(why, Advice::run("podman-etcd doctor"));
+    }
+    Ok(vec![("Makes", format!("an empty cluster in {}, with {} as its only member", folder.display(), site.node))])
+}
+
+fn must_be_new(pair: &Pair, folder_is_missing: bool, resource: &str) -> Result<(), Error> {
+    let status = || Advice::run("podman-etcd status");
+    if let Some(side) = pair.sides().find(|side| side.etcd.status().is_some() || side.etcd == Etcd::Waiting) {
+        return refuse(format!("etcd on {} {}", side.name(), side.etcd), status());
+    }
+    if !folder_is_missing && pair.here.data() != Some(&Data::Empty) {
+        return refuse(order::describe(&pair.here), status());
+    }
+    let needs_presence = |side: &Side| match &side.place.hindrance {
+        Some(absence) if !side.place.is_present() => {
+            refuse(format!("a node may have data: {}", absence.why), absence.cure.clone())
+        }
+        _ => Ok(()),
+    };
+    pair.sides().try_for_each(needs_presence)?;
+    let Some(peer) = &pair.peer else { return Ok(()) };
+    let (name, ask_again) = (peer.name(), Advice::run(format!("pcs resource refresh {resource}")));
+    match peer.data() {
+        Some(Data::Empty) => Ok(()),
+        Some(Data::Log(_) | Data::Damaged(_) | Data::InUse) => refuse(order::describe(peer), status()),
+        Some(Data::Unknown(why)) => refuse(
+            format!("{name} may have data: {why}"),
+            ask_again.after(format!("Create the data directory on {name}.")),
+        ),
+        None => refuse(format!("{name} has not said whether it has data"), ask_again),
+    }
+}
+
+/// What would fail the launch, or keep every action waiting behind a download.
+fn check_host(site: &Site) -> Result<(), Error> {
+    let agent = site.agent(Deadline::after(PATIENCE));
+    let (setup, _) = agent.current_setup()?;
+    let checked =
+        crate::certs::Bundle::read(&setup.client.ca).and_then(|bundle| observe::check_leaves(&bundle, &setup));
+    checked.or_else(|why| refuse(why.to_string(), Advice::run("podman-etcd doctor")))?;
+    match podman::has_image(&setup.image, agent.deadline)? {
+        true => Ok(()),
+        false => refuse("the image is not on this node", Advice::run(format!("podman pull {}", setup.image))),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cli::pair::testing::*;
+
+    fn refused(pair: &Pair) -> String {
+        refusal(must_be_new(pair, false, "etcd"))
+    }
+
+    #[test]
+    fn refuses_where_either_node_has_data() {
+        assert!(must_be_new(&stopped(Data::Empty, Some(Data::Empty)), false, "etcd").is_ok());
+        assert!(refused(&healthy()).contains("etcd on a serves"));
+        assert!(refused(&stopped(log(1, &[1]), Some(Data::Empty))).contains("a is the only voter"));
+        assert!(refused(&stopped(Data::Empty, Some(Data::Damaged("crc".into())))).contains("b is damaged"));
+    }
+
+    #[test]
+    fn a_peer_that_is_not_heard_may_have_data() {
+        assert!(refused(&stopped(Data::Empty, None)).ends_with("-> pcs cluster start"));
+        let mut pair = stopped(Data::Empty, Some(Data::Unknown("no such folder".into())));
+        assert_eq!(refused(&pair), "refused: b may have data: no such folder -> pcs resource refresh etcd");
+        peer(&mut pair).holding = None;
+        assert!(refused(&pair).contains("b has not said"));
+    }
+}

@@ -1,0 +1,97 @@
+//! What the commands that change things share. They leave an order, and the agent's next action carries it out.
+
+use std::time::Duration;
+
+use super::error::{Error, refuse};
+use super::options::Consent;
+use super::output::{list, say};
+use super::pair::{Advice, Pair, Side};
+use super::site::{PATIENCE, Site};
+use crate::agent::Agent;
+use crate::deadline::{Deadline, secs};
+use crate::decide::{Decision, Rule};
+use crate::failure::Failure;
+use crate::store::history::{self, Event};
+
+/// Longer than any one step of a running action.
+const TURN: Duration = secs(90);
+
+/// What a command is about to do, as labels and sentences.
+pub type Plan = Vec<(&'static str, String)>;
+
+pub fn look(site: &Site) -> Pair {
+    Pair::look(site, Deadline::after(PATIENCE))
+}
+
+/// Checks, shows the plan and asks. `None` for a dry run.
+pub fn agree(
+    site: &Site,
+    consent: &Consent,
+    question: &str,
+    check: impl Fn(&Pair) -> Result<Plan, Error>,
+) -> Result<Option<Pair>, Error> {
+    let mut pair = look(site);
+    say(list(check(&pair)?));
+    if !consent.is_given(question)? {
+        return Ok(None);
+    }
+    // The answer may have taken minutes.
+    if !consent.yes {
+        pair = look(site);
+        check(&pair)?;
+    }
+    Ok(Some(pair))
+}
+
+/// Runs `work` between two steps of whatever action is running.
+pub fn in_turn<T>(site: &Site, work: impl FnOnce(&mut Agent) -> Result<T, Failure>) -> Result<T, Error> {
+    Ok(site.agent(Deadline::after(TURN)).exclusively(|agent| {
+        agent.deadline = Deadline::after(TURN);
+        work(agent)
+    })??)
+}
+
+/// An order that no action reads would lie about, and fire when nobody expects it.
+pub fn needs_actions(side: &Side) -> Result<(), Error> {
+    let Some(hindrance) = &side.place.hindrance else { return Ok(()) };
+    refuse(format!("no action would run on {}: {}", side.name(), hindrance.why), hindrance.cure.clone())
+}
+
+/// Refuses where the rules would wait for something that no order changes.
+pub fn needs_fit_host(decision: &Decision) -> Result<(), Error> {
+    match decision.rule {
+        Rule::Handover | Rule::Certificates | Rule::HostNotReady | Rule::ClusterUnknown => {
+            refuse(&decision.reason, Advice::run(decision.rule.advice()))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// What a node runs or holds, in words.
+pub fn describe(side: &Side) -> String {
+    match (side.etcd.status(), side.data()) {
+        (_, Some(data)) => format!("{} is {data}", side.name()),
+        (Some(status), None) => {
+            let (name, role, cluster) = (side.name(), status.role(), status.identity.cluster);
+            format!("{name} is {role} of cluster {cluster} at index {}", status.index)
+        }
+        (None, None) => format!("the data on {} is unknown, and its etcd {}", side.name(), side.etcd),
+    }
+}
+
+/// Adds what the agent's own rules would not to this node's history.
+pub fn record(agent: &Agent, rule: &str, reason: String, took: Duration, consent: &Consent) {
+    let (at, node) = (jiff::Timestamp::now(), agent.node.name.clone());
+    let took_ms = took.as_millis().try_into().unwrap_or(u64::MAX);
+    let event = Event { at, node, rule: rule.into(), reason, took_ms, note: consent.note() };
+    history::append(&agent.store, &event).unwrap_or_else(crate::log::warn);
+}
+
+/// The rule that the agent last said it waits on.
+pub fn awaited(agent: &Agent) -> String {
+    agent.memo.said.as_ref().map(|rule| format!(", which waits on [{rule}]")).unwrap_or_default()
+}
+
+pub fn unfinished<T>(why: String, command: &str) -> Result<T, Error> {
+    Err(Error::Unfinished(why, Some(Advice::run(command))))
+}

@@ -1,0 +1,72 @@
+//! What the commands print. Colour reaches only a terminal, and a reader that has gone is no error.
+
+use std::fmt::Display;
+use std::io::Write;
+
+use anstyle::{AnsiColor, Style};
+use serde::Serialize;
+
+use super::options::Format;
+use crate::log::one_line;
+
+pub const BOLD: Style = Style::new().bold();
+pub const GOOD: Style = AnsiColor::Green.on_default().bold();
+pub const POOR: Style = AnsiColor::Yellow.on_default().bold();
+pub const BAD: Style = AnsiColor::Red.on_default().bold();
+
+/// Says whether anyone still reads.
+pub fn say(text: impl Display) -> bool {
+    writeln!(anstream::stdout(), "{}", text.to_string().trim_end()).is_ok()
+}
+
+pub fn json(value: &impl Serialize) -> String {
+    serde_json::to_string_pretty(value).expect("the commands' own types are JSON")
+}
+
+pub fn show(format: Format, value: &(impl Serialize + Display)) {
+    say(if format == Format::Json { json(value) } else { value.to_string() });
+}
+
+pub fn paint(style: Style, text: &str) -> String {
+    format!("{style}{}{style:#}", one_line(text))
+}
+
+/// Aligned columns, whose cells cannot drive the terminal.
+pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
+    let rows: Vec<_> = rows.into_iter().map(|row| row.map(|cell| one_line(&cell))).collect();
+    let widths: [usize; N] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+    let line = |row: &[String; N]| {
+        let cells: String = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
+        format!("{}\n", cells.trim_end())
+    };
+    rows.iter().map(line).collect()
+}
+
+/// Labels and their values.
+pub fn list<'a>(rows: impl IntoIterator<Item = (&'a str, String)>) -> String {
+    table(rows.into_iter().map(|(label, value)| [label.into(), value]))
+}
+
+pub fn or_dash(value: Option<impl ToString>) -> String {
+    value.map_or_else(|| "-".into(), |value| value.to_string())
+}
+
+pub fn size(bytes: u64) -> String {
+    indicatif::BinaryBytes(bytes).to_string()
+}
+
+pub fn local_time(at: jiff::Timestamp) -> String {
+    at.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S").to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_table_aligns_its_columns_and_keeps_control_characters_out() {
+        let rows = [["é", "x\x1b[2J\ny"], ["long", ""]].map(|row| row.map(String::from));
+        assert_eq!(table(rows), "é     x [2J y\nlong\n");
+    }
+}

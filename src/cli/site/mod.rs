@@ -1,0 +1,184 @@
+//! Finds the resource's settings: in the live CIB, in the copy on disk, or else in what the agent left behind.
+
+mod evidence;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::time::Duration;
+
+use serde::Serialize;
+
+use super::error::{Error, refuse};
+use super::options::Target;
+use super::pair::Advice;
+use crate::agent::{Agent, DEFAULT_RUN_ROOT};
+use crate::deadline::{Deadline, millis, secs};
+use crate::files;
+use crate::ocf::params::Params;
+use crate::pacemaker::cib::Cib;
+use crate::pacemaker::is_true;
+use crate::pacemaker::xml::Element;
+
+/// How long one look at the cluster may take, however much is down.
+pub const PATIENCE: Duration = secs(4);
+const SAVED_CIB: &str = "/var/lib/pacemaker/cib/cib.xml";
+const CIB_LIMIT: usize = 8 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Source {
+    Cib,
+    SavedCib,
+    LocalFiles,
+}
+
+pub struct Site {
+    pub source: Source,
+    pub cib: Option<Cib>,
+    pub resource: Resource,
+    pub params: Params,
+    pub node: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Resource {
+    pub id: String,
+    pub clone: Option<String>,
+    pub promotable: bool,
+    pub values: BTreeMap<String, String>,
+}
+
+impl Site {
+    pub fn find(target: &Target, deadline: Deadline) -> Result<Site, Error> {
+        if !nix::unistd::geteuid().is_root() {
+            return Err(Error::NotRoot);
+        }
+        let (source, cib) = match Cib::query(deadline.within(millis(1500))) {
+            Ok(cib) => (Source::Cib, Some(cib)),
+            Err(_) => (Source::SavedCib, saved_cib()),
+        };
+        let configured = cib.as_ref().map(|cib| Resource::among(cib, target.resource.as_deref())).transpose()?;
+        let (source, resource) = match configured.flatten() {
+            Some(resource) => (source, resource),
+            None => (Source::LocalFiles, Resource::guessed(target)?),
+        };
+        let params = Params::lenient(&|name| resource.values.get(name).cloned());
+        let naming = deadline.within(secs(1));
+        let node = Agent::new(params.clone(), &resource.id, None, DEFAULT_RUN_ROOT.into(), naming).node.name;
+        Ok(Site { source, cib, resource, params, node })
+    }
+
+    /// For a command that changes things, which must not act on a guess.
+    pub fn find_for_change(target: &Target) -> Result<Site, Error> {
+        let site = Site::find(target, Deadline::after(PATIENCE))?;
+        let doctor = || Advice::run("podman-etcd doctor");
+        if site.source == Source::LocalFiles {
+            return refuse("Pacemaker has no podman-etcd resource", doctor());
+        }
+        if let Err(error) = Params::parse(&|name| site.resource.values.get(name).cloned()) {
+            return refuse(error.to_string(), doctor());
+        }
+        if !site.is_in_map() {
+            return refuse(format!("node_ip_map has no entry for this node, {}", site.node), doctor());
+        }
+        Ok(site)
+    }
+
+    pub fn is_in_map(&self) -> bool {
+        self.params.node_ip_map.get(&self.node).is_some()
+    }
+
+    /// An agent with the memo as it stands. Only `exclusively` stores what it changes.
+    pub fn agent(&self, deadline: Deadline) -> Agent {
+        let (params, name) = (self.params.clone(), Some(self.node.clone()));
+        let mut agent = Agent::new(params, &self.resource.id, name, DEFAULT_RUN_ROOT.into(), deadline);
+        agent.promotable = self.resource.promotable;
+        agent.memo = agent.store.memo();
+        agent
+    }
+}
+
+fn saved_cib() -> Option<Cib> {
+    let text = files::read(Path::new(SAVED_CIB), CIB_LIMIT).ok()??;
+    Cib::parse(&String::from_utf8_lossy(&text)).ok()
+}
+
+impl Resource {
+    /// The one primitive of this agent, under any provider. `wanted` is its ID or its clone's.
+    pub fn among(cib: &Cib, wanted: Option<&str>) -> Result<Option<Resource>, Error> {
+        let primitives = cib.0.all("primitive").into_iter().filter(|primitive| primitive.has("type", "podman-etcd"));
+        let all: Vec<_> = primitives.filter_map(|primitive| Resource::of(cib, primitive)).collect();
+        let ids = all.iter().map(|resource| resource.id.as_str()).collect::<Vec<_>>().join(", ");
+        let mut chosen = all.iter().filter(|resource| wanted.is_none_or(|id| resource.is_called(id)));
+        match (chosen.next(), chosen.next()) {
+            (Some(one), None) => Ok(Some(one.clone())),
+            _ if all.is_empty() => Ok(None),
+            _ => Err(Error::Unknown(format!("give --resource one of the podman-etcd resources: {ids}"))),
+        }
+    }
+
+    fn of(cib: &Cib, primitive: &Element) -> Option<Resource> {
+        let id = primitive.get("id")?;
+        let holds_it = |clone: &&Element| clone.all("primitive").iter().any(|inner| inner.has("id", id));
+        let clone = cib.0.all("clone").into_iter().find(holds_it);
+        // Pacemaker takes the first of two values, and the primitive's before its clone's.
+        let pairs = [primitive].into_iter().chain(clone).flat_map(|owner| owner.at("instance_attributes/nvpair"));
+        let values = pairs.rev().filter_map(|pair| Some((pair.get("name")?.into(), pair.get("value")?.into())));
+        Some(Resource {
+            id: id.into(),
+            clone: clone.and_then(|clone| clone.get("id")).map(str::to_owned),
+            promotable: cib.meta(id, "promotable").is_some_and(is_true),
+            values: values.collect(),
+        })
+    }
+
+    fn guessed(target: &Target) -> Result<Resource, Error> {
+        let data_dir = Params::lenient(&|_| None).data_dir;
+        let values = evidence::parameters(&data_dir).ok_or_else(|| {
+            let folder = data_dir.display();
+            Error::Unknown(format!("found no podman-etcd resource in Pacemaker, and no etcd member in {folder}"))
+        })?;
+        let id = target.resource.clone().unwrap_or_else(|| "etcd".into());
+        Ok(Resource { id, clone: None, promotable: false, values })
+    }
+
+    pub fn is_called(&self, id: &str) -> bool {
+        self.id == id || self.clone.as_deref() == Some(id)
+    }
+
+    /// The ID that bans and clone options go on.
+    pub fn outermost(&self) -> &str {
+        self.clone.as_deref().unwrap_or(&self.id)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn among(resources: &str, wanted: Option<&str>) -> Result<Option<Resource>, Error> {
+        let text = format!("<cib><configuration><nodes/><resources>{resources}</resources></configuration></cib>");
+        Resource::among(&Cib::parse(&text).unwrap(), wanted)
+    }
+
+    const TWO: &str = "<clone id='c'><primitive id='a' provider='tnf' type='podman-etcd'><instance_attributes>
+        <nvpair name='oom' value='1'/><nvpair name='oom' value='2'/></instance_attributes></primitive>
+        <meta_attributes><nvpair name='promotable' value='TRUE'/></meta_attributes></clone>
+        <primitive id='b' provider='heartbeat' type='podman-etcd'/><primitive id='web' type='podman'/>";
+
+    #[test]
+    fn several_resources_or_a_wrong_name_are_an_error_that_lists_the_choices() {
+        for wanted in [None, Some("web")] {
+            assert!(among(TWO, wanted).unwrap_err().to_string().ends_with("resources: a, b"));
+        }
+        assert_eq!(among("<primitive id='web' type='podman'/>", None).unwrap(), None);
+    }
+
+    #[test]
+    fn a_resource_is_found_by_its_own_id_or_its_clones() {
+        let resource = among(TWO, Some("c")).unwrap().unwrap();
+        assert_eq!((resource.id.as_str(), resource.outermost(), resource.promotable), ("a", "c", true));
+        assert_eq!(resource.values["oom"], "1");
+        assert_eq!(among(TWO, Some("b")).unwrap().unwrap().outermost(), "b");
+    }
+}

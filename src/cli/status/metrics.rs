@@ -1,0 +1,69 @@
+//! `status` in Prometheus's text format.
+
+use super::view::{NodeView, View};
+
+type Reading = fn(&NodeView) -> Option<i128>;
+
+const VERDICT: &str = "podman_etcd_verdict";
+
+const GAUGES: [(&str, &str, Reading); 10] = [
+    ("serving", "Whether a linearizable read succeeds.", |node| Some(node.serving.into())),
+    ("leader", "Whether the member leads.", |node| Some(node.leader.into())),
+    ("learner", "Whether the member is listed as a learner.", |node| Some(node.rejoin.is_some().into())),
+    ("index", "The last index applied, or logged if stopped.", |node| node.index.map(Into::into)),
+    ("lag_entries", "Entries that only the leader has applied.", |node| node.lag.map(Into::into)),
+    ("database_size_bytes", "The size of the database.", |node| node.size_bytes.map(Into::into)),
+    ("alarms", "The alarms that the member reports.", |node| node.size_bytes.map(|_| node.alarms.len() as i128)),
+    ("reload_pending", "Whether a changed CA bundle is not yet loaded.", |node| Some(node.reload.is_some().into())),
+    ("reload_blocked", "Whether the CA bundle on disk is unusable.", |node| {
+        Some(node.reload.as_ref().is_some_and(|reload| reload.blocked_by.is_some()).into())
+    }),
+    ("certificate_expiry_timestamp_seconds", "When the member's certificate expires.", |node| {
+        node.certificate_expires.map(|at| at.as_second().into())
+    }),
+];
+
+/// What is not known has no sample.
+pub fn render(view: &View) -> String {
+    let heading = |name: &str, help: &str| format!("# HELP {name} {help}\n# TYPE {name} gauge\n");
+    let resource = format!("resource={}", quoted(&view.resource));
+    let mut text = heading(VERDICT, "0 redundant, 1 degraded, 2 down, 3 unknown.");
+    text += &format!("{VERDICT}{{{resource}}} {}\n", view.verdict as u8);
+    for (name, help, read) in GAUGES {
+        let name = format!("podman_etcd_member_{name}");
+        text += &heading(&name, help);
+        for (node, value) in view.nodes.iter().filter_map(|node| Some((node, read(node)?))) {
+            text += &format!("{name}{{{resource},member={}}} {value}\n", quoted(&node.name));
+        }
+    }
+    text
+}
+
+fn quoted(label: &str) -> String {
+    format!("\"{}\"", label.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cli::pair::testing::alone_after_blackout;
+    use crate::cli::site::Source;
+
+    fn metrics(resource: &str) -> String {
+        render(&View::of(resource, Source::Cib, &alone_after_blackout()))
+    }
+
+    #[test]
+    fn labels_are_escaped_and_what_is_unknown_is_not_zero() {
+        let text = metrics("a\"b\\\n");
+        assert!(text.contains(r#"podman_etcd_verdict{resource="a\"b\\\n"} 2"#), "{text}");
+        assert_eq!(text.matches("\npodman_etcd_member_index{").count(), 1, "{text}");
+    }
+
+    #[test]
+    fn the_example_alerts_use_only_metrics_that_exist() {
+        let words = include_str!("../../../ocf/alerts.yml").split(|c: char| !c.is_alphanumeric() && c != '_');
+        let used: Vec<_> = words.filter(|word| word.starts_with("podman_etcd_")).collect();
+        assert!(!used.is_empty() && used.iter().all(|name| metrics("etcd").contains(&format!("# TYPE {name} "))));
+    }
+}

@@ -1,0 +1,72 @@
+//! `status`: both nodes on one screen, one verdict, and the next command.
+
+mod metrics;
+mod text;
+mod view;
+
+use std::io::{IsTerminal, Write};
+
+pub use view::View;
+
+use super::Outcome;
+use super::options::Target;
+use super::output::{json, say};
+use super::pair::Pair;
+use super::site::{PATIENCE, Site};
+use crate::deadline::{Deadline, secs};
+
+const EXAMPLES: &str = "\
+Exits 0 if redundant, 1 if degraded, 2 if down and 3 if unknown.
+
+Examples:
+  podman-etcd status
+  podman-etcd status --watch
+  podman-etcd status --format json | jq -r .next.command
+  podman-etcd status --format prometheus";
+
+const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
+
+/// Show both nodes, one verdict, and the next command if one is needed
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Status {
+    /// The form of the output
+    #[arg(long, value_enum, default_value = "text")]
+    format: Format,
+    /// Look again every two seconds, until interrupted. JSON is then one line for each look
+    #[arg(long, short)]
+    watch: bool,
+    #[command(flatten)]
+    target: Target,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+    Prometheus,
+}
+
+impl Status {
+    pub fn run(self) -> Outcome {
+        loop {
+            let deadline = Deadline::after(PATIENCE);
+            let site = Site::find(&self.target, deadline)?;
+            let view = View::of(&site.resource.id, site.source, &Pair::look(&site, deadline));
+            let text = match self.format {
+                Format::Text => view.to_string(),
+                Format::Json if self.watch => serde_json::json!(view).to_string(),
+                Format::Json => json(&view),
+                Format::Prometheus => metrics::render(&view),
+            };
+            if self.watch && self.format == Format::Text {
+                let mut screen = std::io::stdout();
+                let _ = screen.write_all(if screen.is_terminal() { CLEAR_SCREEN } else { "\n" }.as_bytes());
+            }
+            if !say(text) || !self.watch {
+                return Ok(view.verdict as u8);
+            }
+            std::thread::sleep(secs(2));
+        }
+    }
+}

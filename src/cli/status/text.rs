@@ -1,0 +1,81 @@
+//! `status` for a person.
+
+use std::fmt;
+
+use super::view::{NodeView, View};
+use crate::cli::output::{BAD, GOOD, POOR, or_dash, paint, size, table};
+use crate::cli::pair::Health;
+use crate::cli::site::Source;
+use crate::log::one_line;
+
+impl fmt::Display for View {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let word = match self.verdict {
+            Health::Redundant => paint(GOOD, "REDUNDANT"),
+            Health::Degraded => paint(POOR, "DEGRADED"),
+            Health::Down => paint(BAD, "DOWN"),
+            Health::Unknown => paint(BAD, "UNKNOWN"),
+        };
+        writeln!(f, "{word}  {}\n", one_line(&self.summary))?;
+        let heads = ["NODE", "PACEMAKER", "ETCD", "MEMBER", "INDEX", "LAG", "SIZE", "CERT EXPIRES"].map(String::from);
+        let rows = self.nodes.iter().zip([" (here)", ""]).map(|(node, mark)| row(node, mark));
+        write!(f, "{}", table([heads].into_iter().chain(rows)))?;
+
+        let source = match self.settings_from {
+            Source::Cib => None,
+            Source::SavedCib => Some("The settings are from the CIB as it was last saved here.".to_owned()),
+            Source::LocalFiles => Some("No CIB has the resource: the settings are guessed from local files.".into()),
+        };
+        let notes: Vec<_> = self.nodes.iter().flat_map(notes).chain(source).map(|note| one_line(&note)).collect();
+        if !notes.is_empty() {
+            writeln!(f, "\n{}", notes.join("\n"))?;
+        }
+        self.next.iter().try_for_each(|next| write!(f, "\n{next}"))
+    }
+}
+
+fn row(node: &NodeView, mark: &str) -> [String; 8] {
+    [
+        format!("{}{mark}", node.name),
+        node.pacemaker.into(),
+        node.role.into(),
+        or_dash(node.member_id.as_ref()),
+        or_dash(node.index),
+        or_dash(node.lag),
+        or_dash(node.size_bytes.map(size)),
+        or_dash(node.certificate_expires.map(|at| at.strftime("%Y-%m-%d").to_string())),
+    ]
+}
+
+fn notes(node: &NodeView) -> impl Iterator<Item = String> {
+    let reload = node.reload.as_ref().map(|reload| match &reload.blocked_by {
+        Some(why) => format!("cannot load the CA bundle on disk: {why}"),
+        None => "a reload for a new CA bundle is pending".into(),
+    });
+    let rejoin = node.rejoin.as_ref().map(|rejoin| {
+        let percent = rejoin.percent.map(|percent| format!(", {percent}%")).unwrap_or_default();
+        format!("rejoining as a learner ({}{percent})", rejoin.stage)
+    });
+    let data = node.data.as_ref().map(|data| format!("on disk, it is {data}"));
+    let all = [node.problem.clone(), data, reload, rejoin].into_iter().flatten();
+    all.map(|note| format!("{}: {note}", node.name))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cli::pair::testing::diverged;
+
+    #[test]
+    fn diverged_data_shows_both_sides_and_the_command_that_chooses() {
+        let text = View::of("etcd", Source::Cib, &diverged()).to_string();
+        let text = anstream::adapter::strip_str(&text).to_string();
+        assert!(text.starts_with("DOWN  ") && text.ends_with("\nNext: podman-etcd seed\n"), "{text}");
+        for name in ["a", "b"] {
+            assert!(
+                text.contains(&format!("{name}: on disk, it is the only voter of cluster c1 at index 9")),
+                "{text}"
+            );
+        }
+    }
+}

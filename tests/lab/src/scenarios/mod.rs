@@ -12,6 +12,7 @@ macro_rules! scenario {
 }
 
 mod certificates;
+mod commands;
 mod crashes;
 mod evidence;
 mod hosts;
@@ -21,6 +22,7 @@ mod migration;
 pub mod moves;
 mod orders;
 mod packages;
+mod plain;
 mod planned;
 mod power;
 mod sickness;
@@ -127,6 +129,8 @@ pub fn all() -> Vec<Scenario> {
         ("membership", membership::scenarios()),
         ("migration", migration::scenarios()),
         ("packages", packages::scenarios()),
+        ("commands", commands::scenarios()),
+        ("plain", plain::scenarios()),
         ("hosts", hosts::scenarios()),
     ];
     themes.into_iter().flat_map(|(theme, list)| list.into_iter().map(move |each| Scenario { theme, ..each })).collect()

@@ -168,6 +168,14 @@ impl Machine {
         capture(command.arg(format!("--since=@{since:.6}")).args(filters))
     }
 
+    /// The state and command line of each process on the node.
+    pub fn processes(&self) -> String {
+        let list = r#"for pid in $(find "$1" -name cgroup.procs -exec cat {} +); do
+            echo "$(cut -d' ' -f2,3 /proc/$pid/stat) $(cat /proc/$pid/wchan) $(head -c 80 /proc/$pid/cmdline | tr '\0' ' ');"
+            done"#;
+        sh(list, &[&self.cgroup]).unwrap_or_else(|why| why.to_string())
+    }
+
     pub fn console(&self) -> String {
         fs::read_to_string(self.dir.join("console")).unwrap_or_default()
     }

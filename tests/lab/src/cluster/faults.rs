@@ -32,7 +32,8 @@ impl Cluster {
             let _ = self.step(node, "systemctl poweroff --no-block");
         }
         for &node in nodes {
-            self.until("a shutdown", || Ok(!self.machine(node).is_on()))?;
+            let ended = self.until("a shutdown", || Ok(!self.machine(node).is_on()));
+            ended.with_context(|| format!("still running: {}", self.machine(node).processes()))?;
             self.machine(node).power_off()?;
             self.note(format!("{} is off", self.name(node)));
         }

@@ -53,10 +53,11 @@ lint: build-packages
 	$(CARGO) clippy --locked --workspace --all-targets --features crash-points -- -D warnings
 	shellcheck $(SCRIPTS)
 
-# The node image supplies the etcd whose logs the second line reads.
+# The node image supplies the real etcd that the ignored tests run.
 unit: lab
 	$(CARGO) test --locked --workspace
 	ETCD_BIN_DIR="$$($(LAB) image)/usr/bin" $(CARGO) test --locked --workspace --lib -- --ignored real_etcd
+	ETCD_BIN_DIR="$$($(LAB) image)/usr/bin" $(CARGO) test --locked --workspace --test ocf -- --ignored --test-threads 4 slow_
 
 test: setup lint check-licences unit check-binary
 	$(CARGO) run --locked --release -p model-check -- small

@@ -50,7 +50,8 @@ impl Seed {
             // In one turn, or the agent could use the order up before the peer's copy of it is set.
             let shown = signals::set_attributes(agent, &[(Attribute::ForceNewCluster, Some(site.node.clone()))]);
             shown.inspect_err(|_| signals::drop_order(agent).unwrap_or_else(crate::log::warn))?;
-            (agent.memo.rescue, agent.memo.own_claim, agent.memo.note) = (true, false, self.consent.note());
+            agent.memo.order_rescue();
+            (agent.memo.own_claim, agent.memo.note) = (false, self.consent.note());
             Ok(())
         })?;
         let mut has_begun = false;

@@ -1,6 +1,7 @@
 //! Beside a peer that runs the shell agent, and so makes no offer.
 
 use super::given::*;
+use crate::decide::at_stop;
 
 #[test]
 fn a_stopped_shell_agent_is_outlived() {
@@ -65,4 +66,20 @@ fn a_joiner_waits_until_learner_node_names_it() {
 #[test]
 fn the_report_of_a_peer_that_was_rolled_back_is_forgotten() {
     pair().with(|f| f.peer.unmarked_for = LONG).leads_to(Rule::ShellPeer, Step::ForgetPeerReport);
+}
+
+#[test]
+fn no_claim_is_made_against_a_shell_agent_that_may_have_forced() {
+    let facts = without_quorum().peer_runs_shell_agent().set(Attribute::StandaloneNode, "b");
+    facts.with(|f| f.here.quorumless_for = LONG).waits(Rule::NoQuorum, Until::Soon);
+}
+
+#[test]
+fn a_stop_of_the_only_voter_keeps_its_learner_named() {
+    let forgets_learner = |facts: Facts| {
+        let facts = facts.set(Attribute::LearnerNode, "b");
+        at_stop(&facts.here, facts.attributes.known().unwrap()).contains(&(Attribute::LearnerNode, None))
+    };
+    assert!(!forgets_learner(sole_voter(&[learner(B)])));
+    assert!(forgets_learner(pair()));
 }

@@ -138,3 +138,26 @@ fn the_revision_is_bumped_only_after_the_replay() {
     sole_voter(&[]).recorded(record).with(|f| f.here.etcd = Etcd::Waiting).waits(Rule::Seeding, Until::Soon);
     sole_voter(&[]).recorded(record).leads_to(Rule::Seeding, Step::PrepareBump);
 }
+
+#[test]
+fn a_report_left_from_before_the_promotion_announces_no_seed() {
+    let left_over = Report::Active(Active { alone: true, ..admitting() });
+    let facts = without_quorum().peer_offers(offer(Data::Empty)).halted().with(|f| f.here.published = Some(left_over));
+    assert_eq!(decide(&facts).step, Step::Publish(Report::Active(Active { alone: true, ..Active::default() })));
+}
+
+#[test]
+fn the_peer_is_not_admitted_while_a_seed_is_unfinished() {
+    let record = Record { alone: true, seed: Some(Seed::Forcing), ..complete(A) };
+    let facts = without_quorum().peer_is(Presence::Offline).halted().recorded(record).announced();
+    assert!(!facts.here.published_active().unwrap().admits);
+}
+
+#[test]
+fn a_proven_voter_seeds_though_its_stored_commit_lacks_the_promotion() {
+    let lagging = || Data::Log(Log { latest: paired(A).latest, ..log(A, &[B]) });
+    let survivor = |data| without_quorum().peer_is(Presence::Offline).halted().with(|f| f.here.data = data);
+    survivor(lagging().with_proof(Some(identity(A)), None)).leads_to(Rule::Survivor, SEED);
+    survivor(lagging().with_proof(None, Some(&complete(A)))).leads_to(Rule::Survivor, SEED);
+    survivor(lagging().with_proof(None, Some(&complete(B)))).leads_to(Rule::Restart, Step::Restart);
+}

@@ -4,7 +4,7 @@ use crate::etcd::Disk;
 use crate::guards::Guard;
 use crate::model::facts::Occasion;
 use crate::setup::Setup;
-use crate::world::{ConfigFile, Instance, Side, Standing, Task, Transient, World};
+use crate::world::{ConfigFile, Instance, Node, Side, Standing, Task, Transient, World};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fault {
@@ -71,12 +71,7 @@ impl World {
                 (self[side].instance, self[side].task, self[side].look) = (Instance::Unprobed, Task::Idle, None);
             }
             Fault::PacemakerRestart if both_online && between_actions => self.shut_pacemaker_down(side, setup),
-            Fault::PodmanRestart
-                if is_ours
-                    && node.powered
-                    && node.instance != Instance::Stopping
-                    && node.config != ConfigFile::Held =>
-            {
+            Fault::PodmanRestart if is_ours && self.may_be_restarted_by_hand(side) => {
                 self[side].etcd = None;
                 self.launch(side);
             }
@@ -88,6 +83,14 @@ impl World {
             _ => return false,
         }
         true
+    }
+
+    /// Starting a stopped instance by hand against an order is one of the stated ways to make two clusters.
+    fn may_be_restarted_by_hand(&self, side: Side) -> bool {
+        let node = &self[side];
+        let is_ordered = |node: &Node| node.attributes.force_new_cluster || node.record.is_some_and(|it| it.outranks);
+        let is_startable = node.powered && node.instance != Instance::Stopping && node.config != ConfigFile::Held;
+        is_startable && (node.memo.launched || !self.nodes.iter().any(is_ordered))
     }
 
     fn lose_data(&mut self, side: Side, rest: Disk) {

@@ -33,7 +33,7 @@ fn main() -> ExitCode {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     let (setups, filter) = match (arguments.first().map(String::as_str), arguments.get(1), arguments.get(2)) {
         (Some("small"), filter, None) => (setup::small(), filter),
-        (Some("large"), filter, None) => (setup::large(), filter),
+        (Some("large"), filter, None) => ([setup::small(), setup::large()].concat(), filter),
         _ => {
             eprintln!("{USAGE}");
             return ExitCode::from(2);

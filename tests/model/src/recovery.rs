@@ -138,8 +138,10 @@ impl World {
 
     /// While something is away.
     fn may_be_down(&self, setup: &Setup) -> bool {
-        // A shell agent that has claimed may have gone on alone.
-        let claimed = setup.shell.is_some() && self.standalone_node == setup.shell;
+        // A shell agent that has claimed may have gone on alone, and a peer last seen without a report counts as one.
+        let claimed = self
+            .standalone_node
+            .is_some_and(|side| self[side.peer()].token.is_some() && !self[side.peer()].memo.peer_reported);
         SIDES.iter().any(|&side| self.serves(side)) || claimed || self.lacks_offer(setup) || self.may_wait()
     }
 

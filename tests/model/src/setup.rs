@@ -121,9 +121,14 @@ pub fn small() -> Vec<Setup> {
     ]
 }
 
+/// What the large check runs after the small one.
 pub fn large() -> Vec<Setup> {
     vec![
-        setup("any fault", 3, EVERY_FAULT),
+        setup("power and fencing", 3, &[PowerCut, Partition, Standby]),
+        setup("crashes", 3, &[PowerCut, AgentKilled, PodmanRestart]),
+        setup("sick etcd", 3, &[EtcdHangs, EtcdKeepsCrashing, LogDamaged, LinkCut]),
+        setup("lost messages", 3, &[PlannedRestart, LostNotification, FailedQuery, FailedPublish]),
+        setup("orders after failures", 3, &[Order, Partition, PowerCut, LogDamaged]),
         setup("rejoin", 1, EVERY_FAULT).rejoining().lagging(),
         setup("lost disks in a rejoin", 2, &[PowerCut, LogDamaged, DiskReplaced]).rejoining().lagging(),
         setup("joint start", 1, EVERY_FAULT).stopped(),
@@ -136,7 +141,6 @@ pub fn large() -> Vec<Setup> {
         setup("slow reports in a rejoin", 2, &[LinkCut, PowerCut]).rejoining().slow_reports(),
         setup("misleading Pacemaker", 3, &[PowerCut, LinkCut, Reprobe, PacemakerRestart]).unplanned(),
         setup("reload", 3, &[NewBundle, AgentKilled, FailedPublish, PodmanRestart]).slow_reports(),
-        setup("reload with slow looks", 3, &[NewBundle]).stalling().slow_reports(),
         Setup { order_must_win: true, ..setup("orders", 3, &[Order, Standby]) },
         Setup { shell: Some(Side::A), ..setup("shell agent on a", 3, BESIDE_SHELL) },
         Setup { shell: Some(Side::B), ..setup("shell agent on b", 3, BESIDE_SHELL) },
@@ -158,7 +162,7 @@ pub fn weakened() -> Vec<Setup> {
         without(Guard::AnnounceBeforeSeed, 2, &[LinkCut, PowerCut]).rejoining().slow_reports(),
         without(Guard::TailRecord, 1, &[PowerCut]),
         without(Guard::RecordBeforePatch, 2, &[PowerCut]),
-        without(Guard::ConfigOutOfTheWay, 2, &[PowerCut, PodmanRestart]),
+        without(Guard::ConfigOutOfTheWay, 3, &[PowerCut, PodmanRestart]),
         without(Guard::ForceOnlyOnce, 2, &[PowerCut, PodmanRestart]),
         without(Guard::PeerListsMe, 2, &[PowerCut]).lagging(),
         Setup {

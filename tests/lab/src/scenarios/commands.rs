@@ -42,6 +42,12 @@ fn type_in(c: &Cluster, node: Node, line: &str) -> Result<Screen> {
     Ok(Screen { code: code as i32, text: text.into(), seconds: ended - began })
 }
 
+fn on_terminal(c: &Cluster, node: Node, line: &str, answer: &str) -> Result<String> {
+    let session =
+        format!(r#"echo {answer} | TERM=xterm script --quiet --command "stty cols 100 rows 40; {line}" /dev/null"#);
+    Ok(type_in(c, node, &session)?.text)
+}
+
 fn expect(c: &Cluster, node: Node, arguments: &str, code: i32, words: &str) -> Result<Screen> {
     let screen = type_in(c, node, &format!("podman-etcd {arguments}"))?;
     let is_right = screen.code == code && screen.text.contains(words) && !screen.text.contains('\x1b');
@@ -124,7 +130,11 @@ fn commands_when_healthy(c: &Cluster) -> Result<()> {
     c.step(A, "set -o pipefail; timeout 20 podman-etcd status --watch --format json | head -n 2 | jq -e .verdict")?;
 
     let before = c.set_aside(B)?;
-    succeeds(c, B, "rejoin --yes --reason 'bad disk'", "has rejoined")?;
+    ensure!(on_terminal(c, B, "podman-etcd status", "")?.contains('\x1b'), "a terminal gets no colour");
+    ensure!(!on_terminal(c, B, "NO_COLOR=1 podman-etcd status", "")?.contains('\x1b'), "NO_COLOR is ignored");
+    ensure!(on_terminal(c, B, "podman-etcd rejoin", "no")?.contains("not confirmed"), "`no` is not heeded");
+    let rejoined = on_terminal(c, B, "podman-etcd rejoin --reason 'bad disk'", "yes")?;
+    ensure!(rejoined.contains("[=") && rejoined.contains("has rejoined"), "no bar, or no rejoin: {rejoined}");
     c.two_voters()?;
     let aside = c.set_aside(B)?.difference(&before).next().cloned().context("no data was set aside")?;
     succeeds(c, B, &format!("inspect /var/lib/etcd/{aside}"), "sound")?;

@@ -50,8 +50,13 @@ pub(super) fn while_running(f: &Facts) -> Option<Decision> {
 
 /// The changes that a stop makes.
 pub fn at_stop(here: &Here, current: &Attributes) -> Vec<Change> {
-    let mut wanted = identifying(here, current, here.holding().alone && !here.single && !current.peer_is_marked());
-    wanted.extend([(Attribute::LearnerNode, None), (Attribute::PromotionScore, None)]);
+    let alone_beside_shell = here.holding().alone && !here.single && !current.peer_is_marked();
+    let mut wanted = identifying(here, current, alone_beside_shell);
+    wanted.push((Attribute::PromotionScore, None));
+    // A shell-agent learner that is no longer named takes the loss of its voter for a reason to force.
+    if !alone_beside_shell {
+        wanted.push((Attribute::LearnerNode, None));
+    }
     if current.here(Attribute::RestartNoLeave).is_none() {
         wanted.push((Attribute::MemberId, None));
     }

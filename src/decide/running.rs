@@ -26,7 +26,8 @@ pub(super) fn decide(f: &Facts) -> Decision {
 }
 
 fn choose(f: &Facts) -> Decision {
-    if !f.cluster.is_absent() && f.here.published_active().is_none() {
+    // An offer must be withdrawn. So must an invitation: a peer that joined during a seed would be forced out again.
+    if !f.cluster.is_absent() && f.here.published_active().is_none_or(|active| active.admits && f.here.is_seeding()) {
         return Rule::Report.then(Step::Publish(Report::Active(report(f))), "etcd runs here");
     }
     if let Some(seed) = f.here.own_record().and_then(|record| record.seed) {
@@ -197,7 +198,7 @@ pub(super) fn report(f: &Facts) -> Active {
     Active {
         alone,
         outranks: alone && here.own_record().is_some_and(|record| record.outranks),
-        admits: settled && !here.single && !f.peer.being_deleted,
+        admits: alone && settled && !here.single && !f.peer.being_deleted,
         stranded: stranded(f),
         distrust: here.etcd.serving().is_none() && sees_distrust(f),
         turn: reload::wants_turn(f),

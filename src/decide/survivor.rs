@@ -42,7 +42,9 @@ pub(super) fn decide(f: &Facts) -> Option<Decision> {
         _ => "has stopped",
     };
     // An offer may have been withdrawn already. It counts only when read beside this node's own announcement.
-    let announced = cluster.peer == Presence::Offline || f.here.published_active().is_some_and(|active| active.alone);
+    // A report that still admits the peer is from before its promotion, and announces nothing.
+    let announces = |active: &Active| active.alone && !active.admits;
+    let announced = cluster.peer == Presence::Offline || f.here.published_active().is_some_and(announces);
     let step = match (&f.here.etcd, f.here.config) {
         (Etcd::Down, Config::Held) if !announced => {
             Step::Publish(Report::Active(Active { alone: true, ..Active::default() }))

@@ -30,8 +30,8 @@ pub struct Agent {
     pub deadline: Deadline,
     /// This action brings `revision` up to date.
     pub sweeping: bool,
-    /// The peer's start is due, but cannot begin before this action ends.
-    pub peer_start_queued: bool,
+    /// The peer's start or first monitor is due, but cannot begin before this action ends.
+    pub peer_is_held_up: bool,
     pub static_pod_gone: bool,
 }
 
@@ -51,7 +51,7 @@ impl Agent {
             params,
             deadline,
             sweeping: false,
-            peer_start_queued: false,
+            peer_is_held_up: false,
             static_pod_gone: false,
         }
     }

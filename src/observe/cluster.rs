@@ -88,10 +88,11 @@ fn ask_pacemaker(agent: &mut Agent, facts: &mut Facts, routine: bool) {
         (Ok(cib), Some(Ok(status))) => {
             let mut presence = status.presence(resource, peer);
             let matters = facts.here.etcd.serving().is_none() && facts.occasion != Occasion::PeerStopped;
-            agent.peer_start_queued = matters
+            let queued = matters
                 && presence == Presence::Stopped
                 && Plan::query(deadline).is_ok_and(|plan| plan.starts(resource, peer));
-            if agent.peer_start_queued {
+            agent.peer_is_held_up = queued || (presence == Presence::Running && !cib.is_monitored(resource, peer));
+            if queued {
                 presence = Presence::Starting;
             }
             Fact::Known(Cluster {

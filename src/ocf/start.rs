@@ -108,7 +108,7 @@ fn follow_rules(agent: &mut Agent) -> Result<Result<(), String>, Failure> {
                 if may_fail && is_paced(agent) {
                     return Ok(Err(round.trouble()));
                 }
-                if !may_fail && waiting.is_in_the_way(agent) {
+                if !may_fail && waiting.is_in_the_way(agent, &round.facts) {
                     log::info("returning early, as Pacemaker has work queued behind this start; monitors carry it on");
                     return Ok(Ok(()));
                 }
@@ -161,11 +161,12 @@ impl Default for Waiting {
 impl Waiting {
     /// Pacemaker begins nothing new, not even fencing, until this start ends. What it has queued may be the very
     /// thing that this start waits for.
-    fn is_in_the_way(&mut self, agent: &Agent) -> bool {
+    fn is_in_the_way(&mut self, agent: &Agent, facts: &Facts) -> bool {
         if agent.memo.controller.is_none() || agent.memo.rescue || !self.next_look.has_passed() {
             return false;
         }
-        let queued = agent.peer_start_queued
+        let needs_peer = !(facts.here.launched && facts.peer.etcd.serving().is_some());
+        let queued = (needs_peer && agent.peer_is_held_up)
             || Plan::query(agent.deadline).is_ok_and(|plan| plan.fences_or_stops(&agent.resource));
         self.next_look = Deadline::after(if queued { millis(300) } else { secs(2) });
         self.queued_since = queued.then(|| self.queued_since.unwrap_or_else(Instant::now));

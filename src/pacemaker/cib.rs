@@ -45,10 +45,23 @@ impl Cib {
         self.0.at("status/node_state").into_iter().find(|state| state.has("uname", node))
     }
 
+    /// The actions that have ended on a node, with their call IDs, which count up.
+    fn history(&self, resource: &str, node: &str) -> Vec<(u64, &Element)> {
+        let entries = self.state(node).map(|state| state.all("lrm_resource")).unwrap_or_default();
+        let ours = entries.into_iter().filter(|entry| entry.get("id").map(resource_of) == Some(resource));
+        let actions = ours.flat_map(|entry| &entry.children);
+        actions.filter_map(|action| Some((action.get("call-id")?.parse().ok()?, action))).collect()
+    }
+
+    /// Whether a recurring monitor has begun since the last start. None does until every start has ended.
+    pub fn is_monitored(&self, resource: &str, node: &str) -> bool {
+        let history = self.history(resource, node);
+        let last = |wanted: fn(&Element) -> bool| history.iter().filter(|(_, it)| wanted(it)).map(|(id, _)| id).max();
+        last(|action| !action.has("interval", "0")) > last(|action| action.has("operation", "start"))
+    }
+
     pub fn attributes(&self, resource: &str, here: &str, peer: &str) -> Attributes {
-        let history = self.state(peer).map(|state| state.all("lrm_resource")).unwrap_or_default();
-        let ours = history.into_iter().filter(|entry| entry.get("id").map(resource_of) == Some(resource));
-        let peer_probed = ours.flat_map(|entry| &entry.children).any(|action| !action.has("call-id", "-1"));
+        let peer_probed = !self.history(resource, peer).is_empty();
         Attributes { here: self.values(resource, here), peer: self.values(resource, peer), peer_probed }
     }
 
@@ -124,6 +137,16 @@ mod tests {
     fn a_probe_that_is_still_running_does_not_count() {
         assert!(!Cib::parse(CIB).unwrap().attributes("etcd", "n1", "n10").peer_probed);
         assert!(Cib::parse(&CIB.replace("-1", "5")).unwrap().attributes("etcd", "n1", "n10").peer_probed);
+    }
+
+    #[test]
+    fn a_monitor_from_before_the_last_start_does_not_count() {
+        let with_monitor = |id| {
+            let start = "<lrm_rsc_op call-id='7' operation='start' interval='0'/>";
+            let actions = format!("{start}<lrm_rsc_op call-id='{id}' operation='monitor' interval='5000'/>");
+            Cib::parse(&CIB.replace(r#"<lrm_rsc_op call-id="-1"/>"#, &actions)).unwrap().is_monitored("etcd", "n10")
+        };
+        assert_eq!([6, -1, 8].map(with_monitor), [false, false, true]);
     }
 
     #[test]

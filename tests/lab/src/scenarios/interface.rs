@@ -16,6 +16,8 @@ pub fn scenarios() -> Vec<Scenario> {
         scenario!(ocf_tester_on_sole_voter, "ocf-tester passes on the only voter of a pair"),
         scenario!(new_working_copy, "Without pod.yaml, a start replaces the container and keeps the old one").core(),
         scenario!(manifest_changed, "A new image, tuning and TLS version apply at the next start, and not before"),
+        scenario!(handover_throttled, "The handover ends when Pacemaker runs one action at a time, as under load")
+            .from(Start::StaticPods),
         scenario!(handover_waits_for_files, "A start waits for manifest, certificates and data, and makes no cluster")
             .from(Start::StaticPods),
         scenario!(handover_with_bootstrap_member, "A member that is not the peer is left in the list")
@@ -34,6 +36,12 @@ fn handover(c: &Cluster) -> Result<()> {
     c.heal()?;
     c.same_members(&members)?;
     BOTH.into_iter().try_for_each(|node| c.launched(node, since, 1))
+}
+
+fn handover_throttled(c: &Cluster) -> Result<()> {
+    c.set(Property("batch-limit"), "1")?;
+    handover(c)?;
+    c.unset(Property("batch-limit"))
 }
 
 fn handover_waits_for_files(c: &Cluster) -> Result<()> {

@@ -55,10 +55,12 @@ fn partition_reversed(c: &Cluster) -> Result<()> {
 
 fn fenced_by_hand(c: &Cluster) -> Result<()> {
     c.may_be_fenced(A);
+    // A node that is back before corosync has missed it hears of its own fencing, and its Pacemaker stays down.
+    c.rack.outlet(A).held_off = true;
     c.step(B, "pcs stonith fence $PEER")?;
     let fenced = c.await_fencing(A, c.began())?;
     c.figure("after_fence_s", c.await_write(Some(B), fenced)? - fenced);
-    Ok(())
+    c.rejoin(A)
 }
 
 fn nobody_goes_on(c: &Cluster) -> Result<()> {

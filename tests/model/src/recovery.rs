@@ -142,7 +142,11 @@ impl World {
         let claimed = self
             .standalone_node
             .is_some_and(|side| self[side.peer()].token.is_some() && !self[side.peer()].memo.peer_reported);
-        SIDES.iter().any(|&side| self.serves(side)) || claimed || self.lacks_offer(setup) || self.may_wait()
+        SIDES.iter().any(|&side| self.serves(side))
+            || claimed
+            || self.shell_has_claimed(setup)
+            || self.lacks_offer(setup)
+            || self.may_wait()
     }
 
     /// Without the offer of a stopped instance, only the notification of its stop is proof, and that can be missed.
@@ -165,12 +169,19 @@ impl World {
     }
 
     /// The shell agent joins any active peer and never resumes beside it, but an unproven log may not seed.
+    /// And beside its claim, a log that went on alone cannot be told from a second history.
     fn shell_joins_in_vain(&self, setup: &Setup) -> bool {
         setup.shell.is_some_and(|side| {
             let ours = &self[side.peer()];
-            let is_unproven = ours.record.is_none() || self.standalone_node == Some(side);
-            is_unproven && ours.disk.wal().is_some_and(|wal| wal.latest.stage() == Stage::Paired)
+            let is_unproven =
+                ours.record.is_none() || self[side].disk == Disk::Empty || self.standalone_node == Some(side);
+            let may_have_diverged = self.shell_has_claimed(setup) && ours.record.is_some_and(|record| record.alone);
+            may_have_diverged || (is_unproven && ours.disk.wal().is_some_and(|wal| wal.latest.stage() == Stage::Paired))
         })
+    }
+
+    fn shell_has_claimed(&self, setup: &Setup) -> bool {
+        setup.shell.is_some() && self.standalone_node == setup.shell
     }
 
     pub fn is_whole(&self, setup: &Setup) -> bool {

@@ -1,0 +1,26 @@
+//! Any of the agent's own files or reports is refused, or reads the same once written again.
+#![no_main]
+
+use std::fmt::Debug;
+
+use libfuzzer_sys::fuzz_target;
+use podman_etcd_fuzz::model::data::Record;
+use podman_etcd_fuzz::model::report::Report;
+use podman_etcd_fuzz::store::memo::Memo;
+use podman_etcd_fuzz::store::versioned::{decode, encode};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+fn check<T: Serialize + DeserializeOwned + PartialEq + Debug>(text: &[u8]) {
+    if let Ok(read) = decode::<T>(text) {
+        let written = encode(&read);
+        assert!(!written.contains('\n'));
+        assert_eq!(decode::<T>(written.as_bytes()).unwrap(), read);
+    }
+}
+
+fuzz_target!(|text: &[u8]| {
+    check::<Record>(text);
+    check::<Report>(text);
+    check::<Memo>(text);
+});

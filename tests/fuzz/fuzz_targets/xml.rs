@@ -1,0 +1,19 @@
+//! Any output of Pacemaker's tools is refused or read, and what is cut off is never taken for whole.
+#![no_main]
+
+use libfuzzer_sys::fuzz_target;
+use podman_etcd_fuzz::pacemaker::cib::Cib;
+use podman_etcd_fuzz::pacemaker::status::Status;
+
+fuzz_target!(|inner: &str| {
+    let open = format!("<cib><configuration><nodes/>{inner}</configuration>");
+    if let Ok(cib) = Cib::parse(&format!("{open}</cib>")) {
+        cib.attributes("etcd", "a", "b");
+        cib.fail_counts("etcd", "a");
+        cib.meta("etcd", "migration-threshold");
+        assert!(Cib::parse(&open).is_err());
+    }
+    if let Ok(status) = Status::parse(&format!("<pacemaker-result><nodes><node/></nodes>{inner}</pacemaker-result>")) {
+        status.presence("etcd", "b");
+    }
+});

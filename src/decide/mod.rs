@@ -13,6 +13,8 @@ mod serving;
 mod step;
 mod stop;
 mod survivor;
+#[cfg(test)]
+mod tests;
 
 pub use attributes::at_stop;
 pub use rule::Rule;

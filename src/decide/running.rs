@@ -27,7 +27,8 @@ pub(super) fn decide(f: &Facts) -> Decision {
 
 fn choose(f: &Facts) -> Decision {
     // An offer must be withdrawn. So must an invitation: a peer that joined during a seed would be forced out again.
-    if !f.cluster.is_absent() && f.here.published_active().is_none_or(|active| active.admits && f.here.is_seeding()) {
+    let hides_seed = |active: &Active| f.here.is_seeding() && (active.admits || !active.alone);
+    if !f.cluster.is_absent() && f.here.published_active().is_none_or(hides_seed) {
         return Rule::Report.then(Step::Publish(Report::Active(report(f))), "etcd runs here");
     }
     if let Some(seed) = f.here.own_record().and_then(|record| record.seed) {
@@ -56,6 +57,9 @@ fn choose(f: &Facts) -> Decision {
 fn seeding(f: &Facts, seed: Seed) -> Decision {
     let rule = Rule::Seeding;
     match &f.here.etcd {
+        Etcd::Down if f.peer_active().is_some_and(|active| active.outranks) => {
+            Rule::PeerOrdered.then(Step::StandDown, format!("{} goes on alone, as ordered", f.peer.name))
+        }
         Etcd::Unknown(why) => Rule::HostNotReady.then(Step::Fail, why),
         Etcd::Down if f.here.unfit => Rule::Unfit.then(Step::Yield, "etcd keeps failing to start alone"),
         Etcd::Down => rule.then(Step::Force, "starting etcd as the only voter"),

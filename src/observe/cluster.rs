@@ -138,7 +138,8 @@ fn keep_time(agent: &mut Agent, facts: &mut Facts) {
     let peer_runs = serving == Some(Role::Paired) || facts.peer.etcd.is_up();
     match facts.peer.report {
         Fact::Known(_) => memo.peer_reported = true,
-        Fact::Absent if peer_runs => memo.peer_reported = false,
+        // Not at the first look, in which the peer may have died between two questions.
+        Fact::Absent if peer_runs && memo.age(Since::PeerUnmarked).is_some() => memo.peer_reported = false,
         Fact::Absent | Fact::Unknown(_) => {}
     }
     let Some(attributes) = facts.attributes.known() else { return };

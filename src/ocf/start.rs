@@ -26,7 +26,7 @@ const REPAIR: Duration = secs(60);
 /// The peer's start may only be waiting for what it is ordered after.
 const QUEUED: Duration = secs(1);
 /// A round needs about this long to find anything out.
-const LAST_ROUND: Duration = secs(3);
+const LAST_ROUND: Duration = secs(2);
 const MAX_SETBACKS: u32 = 3;
 
 pub fn start(call: &Call) -> Exit {
@@ -123,7 +123,7 @@ fn follow_rules(agent: &mut Agent) -> Result<Result<(), String>, Failure> {
             }
             _ => Duration::ZERO,
         };
-        if agent.deadline.left() < LAST_ROUND && (!pause.is_zero() || agent.deadline.has_passed()) {
+        if agent.deadline.left() < LAST_ROUND + pause && (!pause.is_zero() || agent.deadline.has_passed()) {
             return Ok(if makes_progress(&round) { Ok(()) } else { Err(round.trouble()) });
         }
         agent.deadline.sleep(pause);

@@ -79,3 +79,11 @@ fn the_outcome_of_an_order_outlasts_a_restart_of_both() {
     let facts = start_on(Data::Log(alone(A))).recorded(Record { alone: true, outranks: true, ..complete(A) });
     facts.peer_offers(offer(Data::Log(alone(B)))).leads_to(Rule::SoleVoter, Step::Launch);
 }
+
+#[test]
+fn a_recorded_seed_is_not_forced_beside_an_ordered_peer() {
+    let record = Record { alone: true, seed: Some(Seed::Forcing), ..complete(A) };
+    let facts = without_quorum().halted().recorded(record);
+    let ordered = Active { alone: true, outranks: true, ..Active::default() };
+    facts.peer_says(ordered).leads_to(Rule::PeerOrdered, Step::StandDown);
+}

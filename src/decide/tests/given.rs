@@ -104,7 +104,7 @@ pub fn offer(data: Data) -> Offer {
 }
 
 pub fn admitting() -> Active {
-    Active { admits: true, ..Active::default() }
+    Active { alone: true, admits: true, ..Active::default() }
 }
 
 pub fn failed<T>() -> Fact<T> {
@@ -134,7 +134,7 @@ pub fn pair() -> Facts {
             obstacle: None,
             unfit: false,
             bundle: Bundle::Loaded,
-            published: Some(Report::Active(admitting())),
+            published: Some(Report::Active(Active::default())),
             rescue: false,
             renounced: false,
             own_claim: false,
@@ -146,7 +146,7 @@ pub fn pair() -> Facts {
         attributes: Fact::Known(Attributes { peer: marked, peer_probed: true, ..Attributes::default() }),
         peer: Peer {
             name: "b".into(),
-            report: Fact::Known(Report::Active(admitting())),
+            report: Fact::Known(Report::Active(Active::default())),
             etcd: serves(B, &both),
             reported_before: true,
             being_deleted: false,
@@ -221,7 +221,7 @@ impl Facts {
     /// The peer is the only voter, with these other members.
     pub(super) fn peer_serves(self, others: &[Member]) -> Facts {
         let members = [&[voter(B)], others].concat();
-        self.peer_says(Active { alone: true, ..admitting() }).with(|f| f.peer.etcd = serves(B, &members))
+        self.peer_says(admitting()).with(|f| f.peer.etcd = serves(B, &members))
     }
 
     pub(super) fn peer_runs_shell_agent(mut self) -> Facts {

@@ -62,7 +62,7 @@ fn data_from_another_cluster_is_kept() {
 #[test]
 fn an_ordered_peer_wins_over_newer_data() {
     let facts = start_on(Data::Log(alone(A))).peer_serves(&[new_entry()]);
-    facts.peer_says(Active { alone: true, outranks: true, ..admitting() }).leads_to(Rule::Join, Step::SetAside);
+    facts.peer_says(Active { outranks: true, ..admitting() }).leads_to(Rule::Join, Step::SetAside);
 }
 
 #[test]

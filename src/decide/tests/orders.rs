@@ -42,7 +42,7 @@ fn an_order_on_a_serving_node_is_dropped() {
 
 #[test]
 fn an_ordered_node_waits_for_a_running_peer_to_give_way() {
-    ordered(Data::Log(paired(A))).peer_says(admitting()).waits(Rule::Ordered, Until::Repair);
+    ordered(Data::Log(paired(A))).peer_says(Active::default()).waits(Rule::Ordered, Until::Repair);
 }
 
 #[test]

@@ -7,7 +7,7 @@ fn changed(facts: Facts) -> Facts {
 }
 
 fn with_turn() -> Active {
-    Active { turn: true, ..admitting() }
+    Active { turn: true, ..Active::default() }
 }
 
 #[test]

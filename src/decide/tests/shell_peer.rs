@@ -77,7 +77,7 @@ fn no_claim_is_made_against_a_shell_agent_that_may_have_forced() {
 #[test]
 fn a_stop_of_the_only_voter_keeps_its_learner_named() {
     let forgets_learner = |facts: Facts| {
-        let facts = facts.set(Attribute::LearnerNode, "b");
+        let facts = facts.peer_runs_shell_agent().set(Attribute::LearnerNode, "b");
         at_stop(&facts.here, facts.attributes.known().unwrap()).contains(&(Attribute::LearnerNode, None))
     };
     assert!(!forgets_learner(sole_voter(&[learner(B)])));

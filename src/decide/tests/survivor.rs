@@ -141,7 +141,7 @@ fn the_revision_is_bumped_only_after_the_replay() {
 
 #[test]
 fn a_report_left_from_before_the_promotion_announces_no_seed() {
-    let left_over = Report::Active(Active { alone: true, ..admitting() });
+    let left_over = Report::Active(admitting());
     let facts = without_quorum().peer_offers(offer(Data::Empty)).halted().with(|f| f.here.published = Some(left_over));
     assert_eq!(decide(&facts).step, Step::Publish(Report::Active(Active { alone: true, ..Active::default() })));
 }
@@ -149,7 +149,8 @@ fn a_report_left_from_before_the_promotion_announces_no_seed() {
 #[test]
 fn the_peer_is_not_admitted_while_a_seed_is_unfinished() {
     let record = Record { alone: true, seed: Some(Seed::Forcing), ..complete(A) };
-    let facts = without_quorum().peer_is(Presence::Offline).halted().recorded(record).announced();
+    let inviting = without_quorum().with(|f| f.here.published = Some(Report::Active(admitting())));
+    let facts = inviting.peer_is(Presence::Offline).halted().recorded(record).announced();
     assert!(!facts.here.published_active().unwrap().admits);
 }
 

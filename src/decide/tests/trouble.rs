@@ -3,7 +3,9 @@
 use super::given::*;
 
 fn cut_off(peer_shows: Option<Proof>) -> Facts {
-    without_quorum().peer_says(Active { stranded: peer_shows, ..admitting() }).with(|f| f.here.quorumless_for = LONG)
+    without_quorum()
+        .peer_says(Active { stranded: peer_shows, ..Active::default() })
+        .with(|f| f.here.quorumless_for = LONG)
 }
 
 fn leaderless_learner() -> Etcd {

@@ -64,6 +64,7 @@ test: setup lint check-licences unit check-binary
 	$(LAB) run --agent $(AGENT) --core
 
 test-all: setup lint check-licences unit test-packages crash-agent check-binary
+	ETCD_BIN_DIR="$$($(LAB) image)/usr/bin" $(CARGO) test --locked --workspace --lib -- --ignored long_etcd
 	$(CARGO) run --locked --release -p model-check -- large
 	$(LAB) run --agent $(AGENT) --crash-agent $(CRASH_AGENT) --all
 

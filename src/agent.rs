@@ -30,7 +30,7 @@ pub struct Agent {
     pub deadline: Deadline,
     /// This action brings `revision` up to date.
     pub sweeping: bool,
-    /// The peer's start or first monitor is due, but cannot begin before this action ends.
+    /// The peer's fencing, join, probe, start or first monitor is due, but cannot begin before this action ends.
     pub peer_is_held_up: bool,
     pub static_pod_gone: bool,
 }

@@ -91,7 +91,12 @@ fn ask_pacemaker(agent: &mut Agent, facts: &mut Facts, routine: bool) {
             let queued = matters
                 && presence == Presence::Stopped
                 && Plan::query(deadline).is_ok_and(|plan| plan.starts(resource, peer));
-            agent.peer_is_held_up = queued || (presence == Presence::Running && !cib.is_monitored(resource, peer));
+            agent.peer_is_held_up = match presence {
+                Presence::Doubtful => true,
+                Presence::Stopped => queued || facts.attributes.known().is_some_and(|known| !known.peer_probed),
+                Presence::Running => !cib.is_monitored(resource, peer),
+                Presence::Offline | Presence::Starting => false,
+            };
             if queued {
                 presence = Presence::Starting;
             }

@@ -109,7 +109,7 @@ fn follow_rules(agent: &mut Agent) -> Result<Result<(), String>, Failure> {
                     return Ok(Err(round.trouble()));
                 }
                 if !may_fail && waiting.is_in_the_way(agent, &round.facts) {
-                    log::info("returning early, as Pacemaker has work queued behind this start; monitors carry it on");
+                    log::info("returning early, so as not to hold Pacemaker up; monitors carry this start on");
                     return Ok(Ok(()));
                 }
                 if waiting.since.elapsed() < secs(5) { millis(200) } else { secs(1) }
@@ -164,6 +164,10 @@ impl Waiting {
     fn is_in_the_way(&mut self, agent: &Agent, facts: &Facts) -> bool {
         if agent.memo.controller.is_none() || agent.memo.rescue || !self.next_look.has_passed() {
             return false;
+        }
+        // The monitor would call this running, and something that the checks below do not see may be waiting.
+        if facts.here.launched && self.since.elapsed() >= REPAIR {
+            return true;
         }
         let needs_peer = !(facts.here.launched && facts.peer.etcd.serving().is_some());
         let queued = (needs_peer && agent.peer_is_held_up)

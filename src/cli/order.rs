@@ -75,7 +75,7 @@ pub fn describe(side: &Side) -> String {
             let (name, role, cluster) = (side.name(), status.role(), status.identity.cluster);
             format!("{name} is {role} of cluster {cluster} at index {}", status.index)
         }
-        (None, None) => format!("the data on {} is unknown, and its etcd {}", side.name(), side.etcd),
+        (None, None) => format!("{} has not said what data it has", side.name()),
     }
 }
 

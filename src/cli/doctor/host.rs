@@ -159,14 +159,10 @@ pub fn ports(pair: &Pair, knocks: Vec<Knock>) -> Vec<Finding> {
             {
                 heard
             }
-            Err(_) => {
-                let level = if peer.place.is_present() { Level::Error } else { Level::Unknown };
-                heard.but(
-                    level,
-                    "an open port on a running node",
-                    format!("firewall-cmd --add-port={port}/tcp # on {name}"),
-                )
+            Err(_) if peer.place.is_present() => {
+                heard.but(Level::Error, "an open port", format!("firewall-cmd --add-port={port}/tcp # on {name}"))
             }
+            Err(_) => heard.but(Level::Unknown, "a node that is up", format!("pcs cluster start # on {name}")),
         }
     });
     [own].into_iter().chain(theirs).collect()

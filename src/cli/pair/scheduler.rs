@@ -97,8 +97,8 @@ impl View<'_> {
     fn absence(&self) -> Option<Place> {
         let node = self.node;
         if !self.controller_is("present") {
-            let wait = Advice::run("podman-etcd status").after("That takes up to 20 s after its start.");
-            return Some(Place::hindered("joining", "Pacemaker is still electing its controller".into(), wait));
+            let wait = Advice::run("podman-etcd status").after("That usually takes 20 s.");
+            return Some(Place::hindered("unknown", "Pacemaker is still electing its controller".into(), wait));
         }
         let start = Advice::run("pcs cluster start").on(node).after(format!("Power {node} on, if it is off."));
         let state = if self.is("unclean") { "unclean" } else { "offline" };

@@ -52,9 +52,10 @@ fn notes(node: &NodeView) -> impl Iterator<Item = String> {
         Some(why) => format!("cannot load the CA bundle on disk: {why}"),
         None => "a reload for a new CA bundle is pending".into(),
     });
-    let rejoin = node.rejoin.as_ref().map(|rejoin| {
-        let percent = rejoin.percent.map(|percent| format!(", {percent}%")).unwrap_or_default();
-        format!("rejoining as a learner ({}{percent})", rejoin.stage)
+    let rejoin = node.rejoin.as_ref().map(|rejoin| match (rejoin.stage, rejoin.percent) {
+        (_, Some(percent)) => format!("catching up as a learner: {percent}%"),
+        ("copying", None) => "copying the data, as a learner".into(),
+        (_, None) => "listed as a learner, and not running".into(),
     });
     let data = node.data.as_ref().map(|data| format!("on disk, it is {data}"));
     let all = [node.problem.clone(), data, reload, rejoin].into_iter().flatten();

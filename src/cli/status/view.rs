@@ -70,7 +70,6 @@ impl NodeView {
         let (status, log) = (side.etcd.status(), side.data().and_then(|data| data.log()));
         let identity = status.map(|status| status.identity).or(log.map(|log| log.identity));
         let lead = pair.serving().filter(|lead| identity.is_some_and(|identity| lead.entry_of(identity).is_some()));
-        let is_unexplained = matches!(side.etcd, Etcd::Unknown(_) | Etcd::Untrusted(_));
         NodeView {
             name: side.name().into(),
             address: side.node.ip.to_string(),
@@ -88,7 +87,10 @@ impl NodeView {
             certificate_expires: side.expires,
             reload: reload(pair, who),
             rejoin: pair.serving().and_then(|voter| Rejoin::of(voter, who, &side.etcd)),
-            problem: is_unexplained.then(|| format!("etcd {}", side.etcd)),
+            problem: match &side.etcd {
+                Etcd::Unknown(why) | Etcd::Untrusted(why) => Some(why.clone()),
+                _ => None,
+            },
             data: side.data().map(ToString::to_string),
         }
     }

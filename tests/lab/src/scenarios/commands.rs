@@ -96,7 +96,7 @@ fn follow_the_screen(c: &Cluster, node: Node) -> Result<Vec<String>> {
         let is_new = |command: &String| command != "podman-etcd status" && !typed.contains(command);
         if let Some(command) = next(c, node)?.filter(|_| !c.serves(node)).filter(is_new) {
             let agreement = match command.as_str() {
-                "pcs quorum unblock" => "--force",
+                "pcs quorum unblock" => "--yes",
                 "podman-etcd seed" | "podman-etcd rejoin" => "--yes --reason 'by the screen'",
                 _ => "",
             };
@@ -146,7 +146,8 @@ fn report_has_no_secret(c: &Cluster) -> Result<()> {
     let text = c.step(
         A,
         &format!(
-            "crm_resource -r fence-A -p password -v {PASSWORD}; logger -t 'podman-etcd(etcd)' 'tried {PASSWORD}'
+            "crm_resource -r fence-A -p password -v {PASSWORD} >/dev/null
+             logger -t 'podman-etcd(etcd)' 'tried {PASSWORD}'
              journalctl --sync; archive=$(mktemp -u); podman-etcd report --output $archive
              crm_resource -r fence-A -d password; tar -xOf $archive"
         ),

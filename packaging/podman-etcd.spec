@@ -40,8 +40,8 @@ BuildArch:      noarch
 Requires:       %{name} = %{version}-%{release}
 Requires(post): %{name} = %{version}-%{release}
 Requires(post): coreutils
-Requires(preun): %{name} = %{version}-%{release}
-Requires(preun): coreutils
+Requires(postun): %{name} = %{version}-%{release}
+Requires(postun): coreutils
 
 %description heartbeat
 Takes over the name ocf:heartbeat:podman-etcd, which OpenShift uses, from the
@@ -69,7 +69,8 @@ packaging/check-binary %{buildroot}%{_bindir}/podman-etcd
 %triggerin heartbeat -- resource-agents
 %{run_command} install --heartbeat >/dev/null
 
-%preun heartbeat
+%postun heartbeat
+# Not before the erasure: rpm would then delete a restored agent that no package owns.
 if [ "$1" = 0 ]; then
   %{run_command} uninstall --heartbeat-only >/dev/null
 fi

@@ -68,7 +68,9 @@ impl Call {
         let run_root = variable("HA_RSCTMP").filter(|path| !path.is_empty()).unwrap_or_else(|| DEFAULT_RUN_ROOT.into());
         let mut agent =
             Agent::new(params, resource_of(&self.instance()), self.meta("on_node"), run_root.into(), self.deadline);
-        agent.promotable = self.meta("promotable").is_some_and(|text| is_true(&text));
+        // Pacemaker passes `promoted-max` to the instances of a promotable clone, and not `promotable` itself.
+        agent.promotable =
+            self.meta("promoted_max").is_some() || self.meta("promotable").is_some_and(|text| is_true(&text));
         agent
     }
 }

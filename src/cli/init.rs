@@ -142,6 +142,7 @@ fn must_be_new(pair: &Pair, folder_is_missing: bool, resource: &str) -> Result<(
             format!("{name} may have data: {why}"),
             ask_again.after(format!("Create the data directory on {name}.")),
         ),
+        None if pair.facts.peer_active().is_some() => refuse(format!("{name} is starting etcd"), status()),
         None => refuse(format!("{name} has not said whether it has data"), ask_again),
     }
 }

@@ -54,7 +54,7 @@ pub fn at_stop(here: &Here, current: &Attributes) -> Vec<Change> {
     let mut wanted = identifying(here, current, alone_beside_shell);
     wanted.push((Attribute::PromotionScore, None));
     // A shell-agent learner that is no longer named takes the loss of its voter for a reason to force.
-    if !alone_beside_shell {
+    if !(alone_beside_shell && current.peer_probed) {
         wanted.push((Attribute::LearnerNode, None));
     }
     if current.here(Attribute::RestartNoLeave).is_none() {

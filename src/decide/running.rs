@@ -73,7 +73,8 @@ fn seeding(f: &Facts, seed: Seed) -> Decision {
 /// An order, or a peer that has gone on, outweighs whatever this etcd is doing.
 fn overruled(f: &Facts) -> Option<Decision> {
     let peer = &f.peer.name;
-    if f.here.renounced {
+    // With the token and no quorum, this may have become the only good copy.
+    if f.here.renounced && !f.here.holds_token() {
         return Some(Rule::Rejoin.then(Step::StandDown, "an administrator gave this node's data up"));
     }
     if let Some(serving) = f.peer.etcd.serving() {

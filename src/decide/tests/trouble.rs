@@ -99,3 +99,8 @@ fn a_voter_without_a_token_decides_afresh_when_the_peer_will_not_resume() {
     let facts = without_quorum().peer_offers(offer(Data::Empty)).with(|f| f.here.token = None);
     facts.leads_to(Rule::StandDown, Step::StandDown);
 }
+
+#[test]
+fn an_order_to_rejoin_does_not_cost_a_survivor_its_token() {
+    without_quorum().peer_is(Presence::Offline).with(|f| f.here.renounced = true).leads_to(Rule::Survivor, Step::Halt);
+}

@@ -48,10 +48,18 @@ fn clone_options(cib: &Cib, resource: &Resource) -> Vec<Finding> {
         return vec![found("clone", "not cloned").but(Level::Error, "a clone", fix)];
     };
     let option = |name: &str, wanted: &str, level, is_good: &dyn Fn(Option<&str>) -> bool| {
-        let value = cib.meta(&resource.id, name);
+        let set_on = |kind, id| {
+            let owner = cib.0.all(kind).into_iter().find(|owner| owner.has("id", id))?;
+            Some((id, owner.value("meta_attributes", name)?))
+        };
+        // `pcs resource create` puts what follows `meta` on the primitive, where a clone's own options do nothing.
+        let own = set_on("primitive", &resource.id).filter(|_| name == "migration-threshold");
+        let set = own.or_else(|| set_on("clone", clone));
+        let owner = set.map_or(clone.as_str(), |(id, _)| id);
+        let value = set.map(|(_, value)| value).or(cib.0.value("configuration/rsc_defaults/meta_attributes", name));
         let shown = value.map_or_else(|| format!("{name} is not set"), |value| format!("{name}={value}"));
         let setting = format!("{name}={wanted}");
-        found("clone", shown).unless(is_good(value), level, &setting, format!("pcs resource meta {clone} {setting}"))
+        found("clone", shown).unless(is_good(value), level, &setting, format!("pcs resource meta {owner} {setting}"))
     };
     let is_on = |value: Option<&str>| value.is_some_and(is_true);
     let has_room = |value: Option<&str>| value.map(score).is_none_or(|limit| limit == 0 || limit >= LEAST_THRESHOLD);
@@ -152,6 +160,15 @@ mod tests {
         ] {
             assert_eq!(asked(&PROMOTABLE.replace(from, to)), [format!("pcs resource {fix}")]);
         }
+    }
+
+    #[test]
+    fn on_the_primitive_a_threshold_counts_and_a_clone_option_does_not() {
+        let misplaced = r#"<meta_attributes><nvpair name="notify" value="true"/>
+            <nvpair name="migration-threshold" value="1"/></meta_attributes><operations>"#;
+        let text = PLAIN.replace(r#"name="notify" value"#, r#"name="other" value"#).replace("<operations>", misplaced);
+        let wanted = ["pcs resource meta etcd-clone notify=true", "pcs resource meta etcd migration-threshold=60"];
+        assert_eq!(asked(&text), wanted);
     }
 
     #[test]

@@ -44,7 +44,7 @@ impl Rejoin {
         let Some(pair) = order::agree(&site, &self.consent, &question, check)? else { return Ok(0) };
         let mut progress = Progress::begin(&self.patience)?;
         order::in_turn(&site, |agent| {
-            agent.memo.renounced = true;
+            agent.memo.order_rejoin();
             // An instance that runs no etcd joins by the ordinary rule, which records no operator's reason.
             order::record(agent, Rule::Rejoin.name(), "ordered to rejoin".into(), Duration::ZERO, &self.consent);
             Ok(())

@@ -19,7 +19,8 @@ pub(super) fn decide(f: &Facts, serving: &Status) -> Decision {
         return Rule::Resume.then(Step::Launch, format!("{peer} serves and lists this member"));
     }
     if !is_superseded(f, serving) {
-        return diverged(f, &format!("serving cluster {} at index {}", serving.identity.cluster, serving.index));
+        let refusal = diverged(f, &format!("serving cluster {} at index {}", serving.identity.cluster, serving.index));
+        return Decision { command: "podman-etcd rejoin", ..refusal };
     }
     let admits = f.peer_active().map(|active| active.admits);
     let not_admitted = || Rule::Join.wait(Until::Soon, format!("waiting for {peer} to add this node as a learner"));

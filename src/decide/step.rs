@@ -15,6 +15,8 @@ pub struct Decision {
     pub rule: Rule,
     pub step: Step,
     pub reason: String,
+    #[serde(skip)]
+    pub(super) command: &'static str,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -92,7 +94,7 @@ pub enum Until {
 
 impl Rule {
     pub(super) fn then(self, step: Step, reason: impl Into<String>) -> Decision {
-        Decision { rule: self, step, reason: reason.into() }
+        Decision { rule: self, step, reason: reason.into(), command: self.advice() }
     }
 
     pub(super) fn wait(self, until: Until, reason: impl Into<String>) -> Decision {
@@ -103,7 +105,7 @@ impl Rule {
 impl Decision {
     /// What an operator runs next, if this is a wait, a refusal or a failure.
     pub fn advice(&self) -> Option<&'static str> {
-        matches!(self.step, Step::Wait(_) | Step::Fail | Step::Yield).then(|| self.rule.advice())
+        matches!(self.step, Step::Wait(_) | Step::Fail | Step::Yield).then_some(self.command)
     }
 }
 

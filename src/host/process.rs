@@ -53,6 +53,10 @@ impl Process {
         stat(pid).filter(|_| pid > 0).map(|stat| Process { pid, started: stat.started })
     }
 
+    pub fn own() -> Option<Process> {
+        Process::with_pid(std::process::id() as i32)
+    }
+
     /// Pacemaker's controller on this node, and not one in a container.
     pub fn controller() -> Option<Process> {
         // Unlike the namespace itself, its depth can be read for another user's process.
@@ -138,7 +142,7 @@ mod tests {
 
     #[test]
     fn a_reused_pid_is_another_process() {
-        let me = Process::with_pid(std::process::id() as i32).unwrap();
+        let me = Process::own().unwrap();
         assert!(!Process { started: me.started - 1, ..me }.is_alive());
     }
 }

@@ -76,10 +76,10 @@ pub struct Memo {
     pub peer_reported: bool,
     pub peer_being_deleted: bool,
     pub own_claim: bool,
-    /// An order that only this node sees. It lapses with the process that gave it, so that it cannot fire later.
     pub rescue: bool,
-    pub rescuer: Option<Process>,
     pub renounced: bool,
+    /// Those two orders show in no attribute. They lapse with the process that gave them, so as not to fire later.
+    pub orderer: Option<Process>,
     /// An operator's reason for an order, for the history.
     pub note: Option<String>,
 
@@ -113,7 +113,11 @@ impl Memo {
     }
 
     pub fn order_rescue(&mut self) {
-        (self.rescue, self.rescuer) = (true, Process::with_pid(std::process::id() as i32));
+        (self.rescue, self.orderer) = (true, Process::own());
+    }
+
+    pub fn order_rejoin(&mut self) {
+        (self.renounced, self.orderer) = (true, Process::own());
     }
 
     pub fn enter(&mut self, stage: Stage) {

@@ -168,8 +168,8 @@ impl Store {
         });
         let boot = boot_id();
         let mut memo = memo.filter(|memo| memo.boot == boot).unwrap_or(Memo { boot, ..Memo::default() });
-        if memo.rescuer.take_if(|rescuer| !rescuer.is_alive()).is_some() {
-            memo.rescue = false;
+        if memo.orderer.take_if(|orderer| !orderer.is_alive()).is_some() {
+            (memo.rescue, memo.renounced) = (false, false);
         }
         memo
     }
@@ -241,11 +241,23 @@ mod tests {
     fn a_token_lapses_with_its_controller() {
         let folder = tempfile::tempdir().unwrap();
         let store = store(folder.path());
-        let controller = Process::with_pid(std::process::id() as i32);
+        let controller = Process::own();
         store.take_token(IDENTITY, controller.unwrap()).unwrap();
         assert_eq!(store.token(controller), Some(IDENTITY));
         assert_eq!(store.token(Process::with_pid(1)), None);
         assert_eq!(store.token(None), None);
+    }
+
+    #[test]
+    fn a_hidden_order_lapses_with_the_process_that_gave_it() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = store(folder.path());
+        let mut giver = std::process::Command::new("sleep").arg("600").spawn().unwrap();
+        let orderer = Process::with_pid(giver.id() as i32);
+        store.save_memo(&Memo { rescue: true, renounced: true, orderer, ..store.memo() }).unwrap();
+        assert!(store.memo().rescue && store.memo().renounced);
+        giver.kill().and_then(|()| giver.wait()).unwrap();
+        assert!(!store.memo().rescue && !store.memo().renounced);
     }
 
     #[test]

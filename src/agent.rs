@@ -104,7 +104,8 @@ impl Agent {
             (None, Err(error)) => return Err(error.into()),
             (loaded, on_disk) => [loaded, on_disk.ok()],
         };
-        Ok(Credentials::new(&Leaf::read(&files)?, bundles.iter().flatten())?)
+        let leaf = Leaf::read(&files)?;
+        Ok(Credentials::new(files, &leaf, bundles.iter().flatten())?)
     }
 
     pub fn connect(&self, node: &Node) -> Result<Connection, Failure> {

@@ -53,7 +53,10 @@ pub fn or_dash(value: Option<impl ToString>) -> String {
 }
 
 pub fn size(bytes: u64) -> String {
-    indicatif::BinaryBytes(bytes).to_string()
+    match [("GiB", 1 << 30), ("MiB", 1 << 20), ("KiB", 1 << 10)].into_iter().find(|(_, size)| bytes >= *size) {
+        Some((unit, size)) => format!("{:.2} {unit}", bytes as f64 / size as f64),
+        None => format!("{bytes} B"),
+    }
 }
 
 pub fn local_time(at: jiff::Timestamp) -> String {

@@ -1,9 +1,8 @@
 //! Watching an order being carried out.
 
-use std::io::IsTerminal;
-use std::time::Duration;
+use std::io::{IsTerminal, Write};
+use std::time::{Duration, Instant};
 
-use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 
@@ -13,6 +12,7 @@ use crate::deadline::{Deadline, millis, secs};
 use crate::log::one_line;
 
 const LOOK_EVERY: Duration = millis(300);
+const BAR_WIDTH: usize = 30;
 
 #[derive(clap::Args)]
 pub struct Patience {
@@ -29,7 +29,8 @@ pub struct Progress {
     pub deadline: Deadline,
     signals: SignalFd,
     interrupted: bool,
-    bar: ProgressBar,
+    began: Instant,
+    percent: u64,
     stage: String,
 }
 
@@ -38,28 +39,26 @@ impl Progress {
         let held = SigSet::from_iter([Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGQUIT]);
         let flags = SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC;
         let signals = SignalFd::with_flags(&held, flags).and_then(|signals| held.thread_block().map(|()| signals));
-        let screen =
-            if std::io::stdout().is_terminal() { ProgressDrawTarget::stdout() } else { ProgressDrawTarget::hidden() };
-        let style = ProgressStyle::with_template("[{bar:30}] {percent:>3}% {elapsed:>3} {wide_msg}");
-        let style = style.expect("the template is a constant").progress_chars("=> ");
         Ok(Progress {
             deadline: Deadline::after(secs(patience.timeout.into())),
             signals: signals.map_err(|why| Error::Unknown(format!("cannot hold signals back: {why}")))?,
             interrupted: false,
-            bar: ProgressBar::with_draw_target(Some(100), screen)
-                .with_style(style)
-                .with_finish(ProgressFinish::AndClear),
+            began: Instant::now(),
+            percent: 0,
             stage: String::new(),
         })
     }
 
     pub fn show(&mut self, percent: u64, stage: &str) {
         let stage = one_line(stage);
-        if self.bar.is_hidden() && stage != self.stage {
-            say(format_args!("{:>3} s  {stage}", self.bar.elapsed().as_secs()));
+        let seconds = self.began.elapsed().as_secs();
+        self.percent = percent.clamp(self.percent, 100);
+        if std::io::stdout().is_terminal() {
+            let done = "=".repeat(self.percent as usize * BAR_WIDTH / 100);
+            redraw(&format!("[{done:BAR_WIDTH$}] {:>3}% {seconds:>2}s {stage}", self.percent));
+        } else if stage != self.stage {
+            say(format_args!("{seconds:>3} s  {stage}"));
         }
-        self.bar.set_position(percent.max(self.bar.position()));
-        self.bar.set_message(stage.clone());
         self.stage = stage;
     }
 
@@ -81,8 +80,23 @@ impl Progress {
     }
 
     pub fn finish(self, outcome: &str) -> u8 {
-        self.bar.finish_and_clear();
+        drop(self);
         say(outcome);
         0
     }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        if std::io::stdout().is_terminal() {
+            redraw("");
+        }
+    }
+}
+
+/// Replaces the terminal's last line, with wrapping off so that a long one stays one line. A crate for this would
+/// make every monitor load the maths library.
+fn redraw(line: &str) {
+    let mut screen = std::io::stdout().lock();
+    let _ = write!(screen, "\r\x1b[2K\x1b[?7l{line}\x1b[?7h").and_then(|()| screen.flush());
 }

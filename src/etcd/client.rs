@@ -46,7 +46,7 @@ pub fn knock(credentials: &Credentials, address: SocketAddr, deadline: Deadline)
     runtime()?.block_on(async {
         let mut stream =
             timeout(deadline.left(), credentials.dial(address)).await.map_err(|_| DialError::TimedOut)??;
-        match timeout(millis(100), tls::verdict(&mut stream, address)).await {
+        match timeout(millis(100), credentials.verdict(&mut stream, address)).await {
             Ok(Err(refusal @ DialError::Untrusted(_))) => Err(refusal),
             _ => Ok(tls::presented_chain(&stream)),
         }

@@ -1,7 +1,9 @@
 //! Mutual TLS to an etcd port, with the system's OpenSSL and no trust in the system's CAs.
 
+use std::fmt::Display;
 use std::io;
 use std::net::SocketAddr;
+use std::path::Path;
 use std::pin::Pin;
 
 use openssl::error::ErrorStack;
@@ -11,7 +13,7 @@ use openssl::x509::{X509, X509VerifyResult};
 use tokio::net::TcpStream;
 use tokio_openssl::SslStream;
 
-use crate::certs::{Bundle, Leaf};
+use crate::certs::{Bundle, Leaf, TlsFiles};
 
 #[derive(Debug, thiserror::Error)]
 pub enum DialError {
@@ -38,12 +40,21 @@ impl From<ErrorStack> for DialError {
 }
 
 #[derive(Clone)]
-pub struct Credentials(SslContext);
+pub struct Credentials {
+    context: SslContext,
+    files: TlsFiles,
+}
 
 impl Credentials {
-    pub fn new<'a>(leaf: &Leaf, trusted: impl IntoIterator<Item = &'a Bundle>) -> Result<Credentials, ErrorStack> {
+    pub fn new<'a>(
+        files: TlsFiles,
+        leaf: &Leaf,
+        trusted: impl IntoIterator<Item = &'a Bundle>,
+    ) -> Result<Credentials, ErrorStack> {
         let mut context = SslContext::builder(SslMethod::tls_client())?;
         context.set_min_proto_version(Some(SslVersion::TLS1_2))?;
+        // One key share, which every etcd and FIPS mode accept. Newer defaults cost a second key and a second round trip.
+        context.set_groups_list("P-256:P-384:P-521")?;
         context.set_verify(SslVerifyMode::PEER);
         // As in etcd itself, any certificate in the bundle is an anchor.
         context.verify_param_mut().set_flags(X509VerifyFlags::PARTIAL_CHAIN)?;
@@ -56,37 +67,47 @@ impl Credentials {
             issuers.iter().try_for_each(|issuer| context.add_extra_chain_cert(issuer.clone()))?;
         }
         context.set_private_key(&leaf.key)?;
-        Ok(Credentials(context.build()))
+        Ok(Credentials { context: context.build(), files })
     }
 
     pub(super) async fn dial(&self, address: SocketAddr) -> Result<SslStream<TcpStream>, DialError> {
         let socket = TcpStream::connect(address).await?;
         socket.set_nodelay(true)?;
-        let mut session = Ssl::new(&self.0)?;
+        let mut session = Ssl::new(&self.context)?;
         session.param_mut().set_ip(address.ip())?;
         let mut stream = SslStream::new(session, socket)?;
         let handshake = Pin::new(&mut stream).connect().await;
         match (handshake, stream.ssl().verify_result()) {
             (Ok(()), _) => Ok(stream),
-            (Err(error), X509VerifyResult::OK) => Err(refusal(address, &error)),
-            (Err(_), why) => Err(DialError::Untrusted(format!("the certificate of {address}: {why}"))),
+            (Err(error), X509VerifyResult::OK) => Err(self.refusal(address, &error)),
+            (Err(_), why) => {
+                Err(DialError::Untrusted(format!("{} does not trust {address}: {why}", name_of(&self.files.ca))))
+            }
         }
     }
-}
 
-/// Under TLS 1.3 the server turns a client's certificate down only after the handshake, with an alert.
-pub(super) async fn verdict(stream: &mut SslStream<TcpStream>, address: SocketAddr) -> Result<(), DialError> {
-    Pin::new(stream).peek(&mut [0]).await.map(drop).map_err(|error| refusal(address, &error))
+    /// Under TLS 1.3 the server turns a client's certificate down only after the handshake, with an alert.
+    pub(super) async fn verdict(
+        &self,
+        stream: &mut SslStream<TcpStream>,
+        address: SocketAddr,
+    ) -> Result<(), DialError> {
+        Pin::new(stream).peek(&mut [0]).await.map(drop).map_err(|error| self.refusal(address, &error))
+    }
+
+    fn refusal(&self, address: SocketAddr, error: &ssl::Error) -> DialError {
+        let mut reasons = error.ssl_error().into_iter().flat_map(ErrorStack::errors).filter_map(|error| error.reason());
+        match reasons.find(|reason| reason.contains("alert")) {
+            Some(alert) => DialError::Untrusted(format!("{address} refuses {}: {alert}", name_of(&self.files.cert))),
+            None => DialError::Other(error.to_string()),
+        }
+    }
 }
 
 pub(super) fn presented_chain(stream: &SslStream<TcpStream>) -> Vec<X509> {
     stream.ssl().peer_cert_chain().into_iter().flatten().map(ToOwned::to_owned).collect()
 }
 
-fn refusal(address: SocketAddr, error: &ssl::Error) -> DialError {
-    let mut reasons = error.ssl_error().into_iter().flat_map(ErrorStack::errors).filter_map(|error| error.reason());
-    match reasons.find(|reason| reason.contains("alert")) {
-        Some(alert) => DialError::Untrusted(format!("{address} refuses this node's certificate: {alert}")),
-        None => DialError::Other(error.to_string()),
-    }
+fn name_of(file: &Path) -> impl Display {
+    file.file_name().unwrap_or_default().display()
 }

@@ -55,6 +55,13 @@ impl Exit {
     }
 }
 
+/// An abort would give Pacemaker no reason, and could leave a core dump with a private key in it.
+pub fn report_panics() {
+    std::panic::set_hook(Box::new(|panic| {
+        std::process::exit(Code::Error.because(format!("a bug in podman-etcd: {panic}")).report() as i32);
+    }));
+}
+
 /// Cuts the middle out, so that the command to run survives. The log has the whole text.
 fn shorten(reason: &str) -> String {
     if reason.len() <= REASON_LIMIT {

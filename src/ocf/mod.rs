@@ -56,6 +56,7 @@ pub fn run(word: &str) -> Code {
         (_, Some((name, action))) => {
             let call = Call::from_environment(name);
             log::open(&call.instance(), &call::variable);
+            exit::report_panics();
             watchdog::arm(name, call.timeout);
             action(&call).report()
         }

@@ -10,6 +10,8 @@ AGENT := $(RELEASE)/podman-etcd
 CRASH_AGENT := $(RELEASE)/podman-etcd-crash-points
 LAB := $(RELEASE)/lab
 BENCH := $(LAB) bench --runs $(RUNS) --results $(RELEASE)/bench.jsonl
+# The node image supplies the real etcd that the ignored tests run.
+WITH_ETCD := image=$$($(CARGO) run --locked -p lab -- image) && ETCD_BIN_DIR=$$image/usr/bin $(CARGO) test --locked --workspace
 
 BUILD_PACKAGES := gcc libc6-dev pkg-config libssl-dev protobuf-compiler libprotobuf-dev
 LAB_PACKAGES := mmdebstrap debian-archive-keyring iproute2 util-linux mount curl xz-utils
@@ -17,7 +19,7 @@ SCRIPTS = $(shell grep -rlIE '^.!/bin/(ba)?sh' $(wildcard .ci ocf packaging test
 
 .DEFAULT_GOAL := build
 .NOTPARALLEL:
-.PHONY: build setup build-packages lab crash-agent demo lint unit test test-all soak bench metadata
+.PHONY: build setup build-packages lab crash-agent demo lint unit check test test-all soak bench metadata
 
 build-packages:
 	@tests/install-packages --or-try $(BUILD_PACKAGES)
@@ -53,18 +55,20 @@ lint: build-packages
 	$(CARGO) clippy --locked --workspace --all-targets --features crash-points -- -D warnings
 	shellcheck $(SCRIPTS)
 
-# The node image supplies the real etcd that the ignored tests run.
-unit: lab
+unit: setup
 	$(CARGO) test --locked --workspace
-	ETCD_BIN_DIR="$$($(LAB) image)/usr/bin" $(CARGO) test --locked --workspace --lib -- --ignored real_etcd
-	ETCD_BIN_DIR="$$($(LAB) image)/usr/bin" $(CARGO) test --locked --workspace --test ocf -- --ignored --test-threads 4 slow_
+	$(WITH_ETCD) --lib -- --ignored real_etcd
+	$(WITH_ETCD) --test ocf -- --ignored --test-threads 4 slow_
 
-test: setup lint check-licences unit check-binary
+# Everything that boots no node, and so is safe on a machine that cannot be spared.
+check: setup lint check-licences unit check-binary
 	$(CARGO) run --locked --release -p model-check -- small
+
+test: check lab
 	$(LAB) run --agent $(AGENT) --core
 
 test-all: setup lint check-licences unit test-packages crash-agent check-binary
-	ETCD_BIN_DIR="$$($(LAB) image)/usr/bin" $(CARGO) test --locked --workspace --lib -- --ignored long_etcd
+	$(WITH_ETCD) --lib -- --ignored long_etcd
 	$(CARGO) run --locked --release -p model-check -- large
 	$(LAB) run --agent $(AGENT) --crash-agent $(CRASH_AGENT) --all
 

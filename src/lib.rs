@@ -1,5 +1,4 @@
 //! A Pacemaker resource agent that keeps a two-node etcd alive under podman.
-#![allow(dead_code)]
 
 mod act;
 mod agent;

@@ -82,6 +82,6 @@ bench: lab
 	$(BENCH) --agent $(AGENT) --election-ms 2500 leader_power_cut
 	$(BENCH) --agent $(AGENT) --database-mib 200 leader_power_cut ca_rotation monitor_cost
 	$(BENCH) --agent $(AGENT) --database-mib 2048 leader_power_cut ca_rotation monitor_cost
-	$(BENCH) --agent shell || test $$? = 1
+	$(BENCH) --agent shell --chart $(RELEASE)/failover.svg || test $$? = 1
 
 -include packaging/packaging.mk

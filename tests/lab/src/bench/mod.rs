@@ -2,6 +2,7 @@
 //!
 //! Each run is appended to a file as a line of JSON, so that an interrupted benchmark goes on where it stopped.
 
+mod chart;
 mod monitor;
 mod report;
 
@@ -50,6 +51,9 @@ pub struct Plan {
     /// Only print the table
     #[arg(long)]
     pub report: bool,
+    /// Also draw a failover's timeline for each agent, into this SVG file
+    #[arg(long)]
+    chart: Option<PathBuf>,
 }
 
 /// What makes runs comparable.
@@ -59,6 +63,23 @@ struct Conditions {
     election_ms: u32,
     monitor_s: Option<u32>,
     scenario: String,
+}
+
+impl Conditions {
+    /// The scenario, and whatever is not as usual.
+    fn title(&self) -> String {
+        let mut title = self.scenario.clone();
+        if self.database_mib > 0 {
+            title += &format!(", {} MiB", self.database_mib);
+        }
+        if let Some(seconds) = self.monitor_s {
+            title += &format!(", monitor {seconds} s");
+        }
+        if self.election_ms != 1000 {
+            title += &format!(", election {} ms", self.election_ms);
+        }
+        title
+    }
 }
 
 #[derive(Deserialize, Serialize)]
@@ -89,7 +110,11 @@ impl Plan {
     }
 
     pub fn print_report(&self) -> Result<bool> {
-        print!("{}", report::table(&load(&self.results())?));
+        let runs = load(&self.results())?;
+        print!("{}", report::table(&runs));
+        if let Some(path) = &self.chart {
+            std::fs::write(path, chart::svg(&runs)?).with_context(|| path.display().to_string())?;
+        }
         Ok(true)
     }
 

@@ -23,20 +23,6 @@ fn cell(values: &[f64]) -> String {
     }
 }
 
-fn title(conditions: &Conditions) -> String {
-    let mut title = conditions.scenario.clone();
-    if conditions.database_mib > 0 {
-        title += &format!(", {} MiB", conditions.database_mib);
-    }
-    if let Some(seconds) = conditions.monitor_s {
-        title += &format!(", monitor {seconds} s");
-    }
-    if conditions.election_ms != 1000 {
-        title += &format!(", election {} ms", conditions.election_ms);
-    }
-    title
-}
-
 /// A row for each figure and agent, with the median, the range and the ratio to the baseline. Then the failed runs.
 pub(super) fn table(runs: &[Run]) -> String {
     let mut samples: BTreeMap<(&Conditions, &str), BTreeMap<&str, Vec<f64>>> = BTreeMap::new();
@@ -57,12 +43,12 @@ pub(super) fn table(runs: &[Run]) -> String {
             let ratio = median(ours.clone()) / median(theirs.clone());
             let ratio = if ratio.is_finite() { format!("{ratio:.3}") } else { "-".into() };
             text +=
-                &format!("| {} | `{figure}` | {} | {} | {ratio} |\n", title(conditions), cell(&ours), cell(&theirs));
+                &format!("| {} | `{figure}` | {} | {} | {ratio} |\n", conditions.title(), cell(&ours), cell(&theirs));
         }
         text += "\n";
     }
     for (run, error) in runs.iter().filter_map(|run| Some((run, run.error.as_ref()?))) {
-        text += &format!("- Failed with {}: {}: {}\n", run.agent, title(&run.conditions), error.replace('\n', " "));
+        text += &format!("- Failed with {}: {}: {}\n", run.agent, run.conditions.title(), error.replace('\n', " "));
     }
     text
 }

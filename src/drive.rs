@@ -31,10 +31,10 @@ impl Round {
 }
 
 /// `None` if a monitor found all well here and had no need to ask further.
-pub fn glance_or_round(agent: &mut Agent) -> Result<Option<Round>, Failure> {
+pub fn glance_or_round(agent: &mut Agent, must_ask: bool) -> Result<Option<Round>, Failure> {
     agent.exclusively(|agent| {
         let here = observe::here(agent);
-        if agent.sweeping || !all_is_well(&here) {
+        if must_ask || agent.sweeping || !all_is_well(&here) {
             let facts = observe::beyond(agent, here, Occasion::Monitor);
             return Some(take_step(agent, facts));
         }

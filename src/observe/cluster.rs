@@ -127,6 +127,8 @@ fn peer_etcd_matters(facts: &Facts) -> bool {
 fn is_being_deleted(agent: &mut Agent, facts: &Facts) -> bool {
     let alone = facts.here.etcd.serving().is_some_and(|status| status.role() == Role::Alone);
     if !alone || agent.params.plain.is_some() || facts.here.is_seeding() {
+        // An answer from before the peer was last a voter says nothing about why it is out now.
+        agent.memo.track(Since::MachineCheck, false);
         return false;
     }
     if agent.memo.is_due(Since::MachineCheck, MACHINE_CHECK_EVERY) {

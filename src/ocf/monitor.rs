@@ -96,7 +96,10 @@ fn was_running(agent: &Agent) -> bool {
 /// Returns the reason to fail with, if there is one.
 fn supervise(agent: &mut Agent) -> Result<Option<String>, Failure> {
     let mut repeats = Repeats::default();
-    while let Some(round) = drive::glance_or_round(agent)? {
+    let mut is_ordered = false;
+    while let Some(round) = drive::glance_or_round(agent, is_ordered)? {
+        // A glance cannot see an order, which the rules drop only after every other step.
+        is_ordered = round.facts.is_ordered();
         let stuck = round.result.is_err() || repeats.is_stuck(&round.decision);
         match round.decision.step {
             Step::Fail | Step::Yield => return Ok(Some(round.trouble())),

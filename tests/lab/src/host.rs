@@ -99,15 +99,22 @@ fn mirror() -> Result<String> {
     Ok(found.unwrap_or("http://deb.debian.org/debian").to_owned())
 }
 
+fn recipe_file() -> PathBuf {
+    home().join("image.recipe")
+}
+
+pub fn has_image() -> bool {
+    image_dir().join("lab-node").exists() && fs::read_to_string(recipe_file()).is_ok_and(|built| built == IMAGE_RECIPE)
+}
+
 fn build_image() -> Result<()> {
-    let recipe = home().join("image.recipe");
-    if image_dir().join("lab-node").exists() && fs::read_to_string(&recipe).is_ok_and(|built| built == IMAGE_RECIPE) {
+    if has_image() {
         return Ok(());
     }
     eprintln!("Building the node image in {}. This takes a few minutes, once.", image_dir().display());
     remove_tree(&image_dir())?;
     sh(IMAGE_RECIPE, &[&image_dir(), &mirror()?]).map_err(|why| anyhow::anyhow!("node image: {}", why.root_cause()))?;
-    Ok(fs::write(recipe, IMAGE_RECIPE)?)
+    Ok(fs::write(recipe_file(), IMAGE_RECIPE)?)
 }
 
 /// The shell agent, fetched on first use. It needs the host's network, so call it before [`Lab::isolate`].

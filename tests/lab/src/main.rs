@@ -217,7 +217,9 @@ fn dispatch(command: Command) -> Result<bool> {
             Ok(machine.command(&script, 3600.0, &[])?.stdin(std::process::Stdio::null()).status()?.success())
         }
         Command::Image => {
-            Lab::open()?;
+            if !host::has_image() {
+                Lab::open()?;
+            }
             println!("{}", host::image_dir().display());
             Ok(true)
         }

@@ -96,10 +96,10 @@ fn was_running(agent: &Agent) -> bool {
 /// Returns the reason to fail with, if there is one.
 fn supervise(agent: &mut Agent) -> Result<Option<String>, Failure> {
     let mut repeats = Repeats::default();
-    let mut is_ordered = false;
-    while let Some(round) = drive::glance_or_round(agent, is_ordered)? {
-        // A glance cannot see an order, which the rules drop only after every other step.
-        is_ordered = round.facts.is_ordered();
+    let mut must_ask = false;
+    while let Some(round) = drive::glance_or_round(agent, must_ask)? {
+        // A glance cannot see what is left to do in the cluster. The attributes come last, but for dropping an order.
+        must_ask = !matches!(round.decision.step, Step::SetAttributes(_)) || round.facts.is_ordered();
         let stuck = round.result.is_err() || repeats.is_stuck(&round.decision);
         match round.decision.step {
             Step::Fail | Step::Yield => return Ok(Some(round.trouble())),

@@ -129,7 +129,10 @@ fn leave(c: &Cluster, crash: &Crash) -> Result<()> {
     c.may_be_fenced(B);
     c.set(Permanent(B, "standby"), "on")?;
     c.await_fencing(B, c.began())?;
+    // Pacemaker exits on a node that is back before corosync has missed it, and the lab's boot is that short.
+    c.cut_power(&[B])?;
     c.await_alone(A)?;
+    c.boot(B)?;
     c.unstandby(B)
 }
 

@@ -154,7 +154,7 @@ fn validation_waits_for_no_file_of_openshift_but_names_a_missing_certificate_of_
 }
 
 #[test]
-#[ignore = "slow: make test runs it"]
+#[ignore = "slow: make check runs it"]
 fn slow_a_start_waits_for_a_missing_file_and_then_names_it() {
     each([file::MANIFEST, file::BUNDLE, file::PEER_KEY, file::SERVING_CERT, "data"], |missing| {
         let host = Host::sole_voter();
@@ -166,7 +166,7 @@ fn slow_a_start_waits_for_a_missing_file_and_then_names_it() {
 }
 
 #[test]
-#[ignore = "slow: make test runs it"]
+#[ignore = "slow: make check runs it"]
 fn slow_a_start_launches_nothing_on_data_that_may_be_stale_or_in_use_or_on_none() {
     each(["peer-unheard", "handover", "no-data"], |rule| {
         let host = if rule == "peer-unheard" { Host::paired() } else { Host::sole_voter() };

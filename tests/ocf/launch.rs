@@ -57,7 +57,7 @@ fn words_from_parameters_reach_podman_as_they_are() {
 }
 
 #[test]
-#[ignore = "slow: make test runs it"]
+#[ignore = "slow: make check runs it"]
 fn slow_a_container_is_reused_until_the_manifest_changes_in_substance() {
     let changes = [(r#""revision": "7""#, r#""revision": "8""#, true), ("etcd:1", "etcd:2", false)];
     each(changes, |(old, new, reused)| {
@@ -100,7 +100,7 @@ fn no_secret_reaches_a_log_an_archive_or_an_argument() {
 }
 
 #[test]
-#[ignore = "slow: make test runs it"]
+#[ignore = "slow: make check runs it"]
 fn slow_a_rescue_that_failed_orders_no_later_start() {
     let mut host = Host::paired();
     let key = host.text(file::PEER_KEY);
@@ -113,7 +113,7 @@ fn slow_a_rescue_that_failed_orders_no_later_start() {
 }
 
 #[test]
-#[ignore = "slow: make test runs it"]
+#[ignore = "slow: make check runs it"]
 fn slow_the_rescue_and_the_attribute_each_order_a_seed() {
     each([true, false], |rescue| {
         let mut host = Host::paired();
@@ -127,7 +127,7 @@ fn slow_the_rescue_and_the_attribute_each_order_a_seed() {
 }
 
 #[test]
-#[ignore = "slow: make test runs it"]
+#[ignore = "slow: make check runs it"]
 fn slow_start_monitor_and_stop_keep_to_openshifts_interface_beside_a_real_etcd() {
     let mut host = Host::sole_voter().with_real_etcd();
     host.set_attribute("transient", "restart_no_leave", "true");
@@ -157,7 +157,7 @@ fn slow_start_monitor_and_stop_keep_to_openshifts_interface_beside_a_real_etcd()
 }
 
 #[test]
-#[ignore = "slow: make test runs it"]
+#[ignore = "slow: make check runs it"]
 fn slow_an_order_left_on_a_running_node_does_not_fire_after_a_stop() {
     each([None, Some(Fault::Fail)], |fault| {
         let mut host = Host::paired().with_controller().running();

@@ -43,7 +43,7 @@ fn a_start_refuses_a_damaged_manifest_or_certificate_by_name() {
 }
 
 #[test]
-#[ignore = "slow: make test runs it"]
+#[ignore = "slow: make check runs it"]
 fn slow_a_start_gets_past_other_damaged_files() {
     // No file can be written over a folder.
     under_each_damage(&OTHERS, &[Damage::Fifo, Damage::Huge, Damage::Garbage], |name, damage| {
@@ -61,7 +61,7 @@ fn slow_a_start_gets_past_other_damaged_files() {
 }
 
 #[test]
-#[ignore = "slow: make test runs it"]
+#[ignore = "slow: make check runs it"]
 fn slow_a_start_keeps_a_damaged_log_and_launches_nothing() {
     each(DAMAGES, |damage| {
         let mut host = Host::sole_voter().with_controller();
@@ -75,7 +75,7 @@ fn slow_a_start_keeps_a_damaged_log_and_launches_nothing() {
 }
 
 #[test]
-#[ignore = "slow: make test runs it"]
+#[ignore = "slow: make check runs it"]
 fn slow_no_damaged_file_fails_a_probe_a_monitor_or_a_stop() {
     under_each_damage(&[&NEEDED[..], &OTHERS, &[file::RUN_FOLDER]].concat(), &DAMAGES, |name, damage| {
         let mut host = Host::sole_voter().with_controller().running();

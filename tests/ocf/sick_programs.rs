@@ -49,7 +49,7 @@ fn complaint(program: &str, fault: Fault) -> String {
 }
 
 #[test]
-#[ignore = "slow: make test runs it"]
+#[ignore = "slow: make check runs it"]
 fn slow_a_start_launches_nothing_without_a_program_that_it_needs() {
     let host = || {
         let mut host = stopped();
@@ -69,7 +69,7 @@ fn slow_a_start_launches_nothing_without_a_program_that_it_needs() {
 }
 
 #[test]
-#[ignore = "slow: make test runs it"]
+#[ignore = "slow: make check runs it"]
 fn slow_a_start_does_without_the_other_programs() {
     let host = || Host::sole_voter().with_real_etcd();
     under_each_fault(&OTHERS, host, |host, program, _| {
@@ -80,7 +80,7 @@ fn slow_a_start_does_without_the_other_programs() {
 }
 
 #[test]
-#[ignore = "slow: make test runs it"]
+#[ignore = "slow: make check runs it"]
 fn slow_a_stop_stops() {
     let host = || {
         let mut host = stopped().running();
@@ -96,7 +96,7 @@ fn slow_a_stop_stops() {
 }
 
 #[test]
-#[ignore = "slow: make test runs it"]
+#[ignore = "slow: make check runs it"]
 fn slow_stopped_is_said_only_when_podman_can_tell() {
     under_each_fault(&all(), stopped, |host, program, fault| {
         for action in ["probe", "monitor"] {
@@ -111,7 +111,7 @@ fn slow_stopped_is_said_only_when_podman_can_tell() {
 }
 
 #[test]
-#[ignore = "slow: make test runs it"]
+#[ignore = "slow: make check runs it"]
 fn slow_validation_bans_nobody_for_a_passing_fault() {
     let host = || {
         let mut host = stopped();
@@ -128,7 +128,7 @@ fn slow_validation_bans_nobody_for_a_passing_fault() {
 }
 
 #[test]
-#[ignore = "slow: make test runs it"]
+#[ignore = "slow: make check runs it"]
 fn slow_an_etcd_that_serves_fails_no_action_and_is_left_running() {
     each(all(), |program| {
         let mut host = Host::sole_voter().with_real_etcd();

@@ -20,7 +20,7 @@ fn survivor() -> Host {
 }
 
 #[test]
-#[ignore = "slow: make test runs it"]
+#[ignore = "slow: make check runs it"]
 fn slow_a_monitor_or_a_notification_seeds_once_the_peer_is_fenced() {
     each(["monitor", "notify"], |action| {
         let mut host = survivor();
@@ -35,7 +35,7 @@ fn slow_a_monitor_or_a_notification_seeds_once_the_peer_is_fenced() {
 }
 
 #[test]
-#[ignore = "slow: make test runs it"]
+#[ignore = "slow: make check runs it"]
 fn slow_a_query_without_an_answer_is_no_proof_of_fencing() {
     let programs = ["cibadmin", "crm_mon", "attrd_updater"].into_iter();
     each(programs.flat_map(|program| Fault::ALL.map(|fault| (program, fault))), |(program, fault)| {
@@ -50,7 +50,7 @@ fn slow_a_query_without_an_answer_is_no_proof_of_fencing() {
 }
 
 #[test]
-#[ignore = "slow: make test runs it"]
+#[ignore = "slow: make check runs it"]
 fn slow_a_damaged_token_is_no_token() {
     each([Damage::Fifo, Damage::Huge, Damage::Folder, Damage::Garbage], |damage| {
         let host = survivor();
@@ -62,7 +62,7 @@ fn slow_a_damaged_token_is_no_token() {
 
 /// A failed monitor brings a stop, which would cost the token and leave the cluster down until an order.
 #[test]
-#[ignore = "slow: make test runs it"]
+#[ignore = "slow: make check runs it"]
 fn slow_a_passing_fault_of_podman_fails_no_monitor_of_the_survivor() {
     each(Fault::ALL, |fault| {
         let mut host = survivor();
@@ -76,7 +76,7 @@ fn slow_a_passing_fault_of_podman_fails_no_monitor_of_the_survivor() {
 }
 
 #[test]
-#[ignore = "slow: make test runs it"]
+#[ignore = "slow: make check runs it"]
 fn slow_monitor_cmd_fails_no_monitor_while_fencing_is_pending() {
     let mut host = survivor();
     host.peer_is(Peer::Unclean);

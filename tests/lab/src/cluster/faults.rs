@@ -133,10 +133,19 @@ impl Cluster {
         self.step(node, "nft delete table inet lab").map(drop)
     }
 
-    /// Gives a node an empty data directory of limited size, until its next boot, and lets it rejoin.
+    /// Gives a node an empty data directory of limited size, and lets it rejoin.
     pub fn use_small_disk(&self, node: Node, mib: u32) -> Result<()> {
+        self.change_disk(node, &format!("mount -t tmpfs -o size={mib}m,mode=700 small /var/lib/etcd"))
+    }
+
+    /// Undoes [`Self::use_small_disk`]. A shutdown would not do: systemd can hang over two mounts in one place.
+    pub fn use_usual_disk(&self, node: Node) -> Result<()> {
+        self.change_disk(node, "umount --lazy /var/lib/etcd")
+    }
+
+    fn change_disk(&self, node: Node, script: &str) -> Result<()> {
         self.standby(node)?;
-        self.step(node, &format!("mount -t tmpfs -o size={mib}m,mode=700 small /var/lib/etcd"))?;
+        self.step(node, script)?;
         self.unstandby(node)?;
         self.heal()
     }

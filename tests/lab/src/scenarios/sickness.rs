@@ -76,8 +76,7 @@ fn disk_fault(c: &Cluster, fault: impl FnOnce() -> Result<()>, repair: &str) -> 
     c.step(B, repair)?;
     c.heal()?;
     c.never_seeded(B, since)?;
-    // The reboot brings the real disk back.
-    moves::graceful_reboot(c, B)
+    c.use_usual_disk(B)
 }
 
 fn disk_full(c: &Cluster) -> Result<()> {

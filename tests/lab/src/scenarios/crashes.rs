@@ -132,6 +132,7 @@ fn leave(c: &Cluster, crash: &Crash) -> Result<()> {
     // Pacemaker exits on a node that is back before corosync has missed it, and the lab's boot is that short.
     c.cut_power(&[B])?;
     c.await_alone(A)?;
+    c.eventually("corosync to miss the node", || c.run(A, "corosync-cmapctl runtime.members.2.status | grep left"))?;
     c.boot(B)?;
     c.unstandby(B)
 }

@@ -1,15 +1,13 @@
 //! Writes etcd's configuration and launches it.
 
-use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use super::container::{self, Blueprint};
-use super::{crash_point, members};
+use super::{awaiting, crash_point, members};
 use crate::agent::Agent;
 use crate::certs::Bundle;
-use crate::deadline::{millis, secs};
-use crate::etcd::client::knock;
+use crate::deadline::secs;
 use crate::etcd::config::{self, EtcdVersion, Launch, Mode};
 use crate::etcd::setup::Setup;
 use crate::failure::Failure;
@@ -17,7 +15,6 @@ use crate::input::document::MAX_BYTES;
 use crate::model::data::Data;
 use crate::model::facts::{self, Facts};
 use crate::model::log::Role;
-use crate::ocf::params::PEER_PORT;
 use crate::podman::{self, drop_in};
 use crate::store::memo::{Since, Stage};
 use crate::{files, log, observe};
@@ -82,7 +79,11 @@ pub fn reload(agent: &mut Agent, facts: &Facts) -> Result<(), Failure> {
 fn in_place(agent: &mut Agent, facts: &Facts, launched: &str) -> Result<(), Failure> {
     let setup = launch(agent, &Plan::new(agent, facts, Mode::Existing))?;
     crash_point(launched);
-    await_answer(agent, &setup, facts.here.role() == Some(Role::Alone) || facts.peer.etcd.is_up());
+    match facts.here.identity().filter(|_| facts.here.role() == Some(Role::Alone)) {
+        Some(identity) => awaiting::sole_voter(agent, &setup, identity),
+        None if facts.peer.etcd.is_up() => awaiting::status(agent, &setup),
+        None => awaiting::peer_port(agent, &setup),
+    }
     Ok(())
 }
 
@@ -151,17 +152,6 @@ fn choose_bundle(agent: &Agent, setup: &Setup, keep: bool) -> Result<Option<Path
     agent.store.make_durable_folder()?;
     files::write_durably(&copy, &bundle.to_pem(), 0o600)?;
     Ok(Some(copy))
-}
-
-/// Waits briefly for the first sign of life, which is cheaper than looking at every fact again and again.
-pub fn await_answer(agent: &Agent, setup: &Setup, can_reach_quorum: bool) {
-    let (Some(process), Ok(credentials)) = (agent.memo.etcd, agent.credentials()) else { return };
-    let deadline = agent.deadline.keeping(secs(2)).within(secs(2) + 2 * setup.election_timeout);
-    let is_up = || match can_reach_quorum {
-        true => observe::etcd::ask(agent, &agent.node, deadline.left().min(secs(1))).status().is_some(),
-        false => knock(&credentials, SocketAddr::new(agent.node.ip, PEER_PORT), deadline.within(millis(500))).is_ok(),
-    };
-    deadline.poll(millis(50), || !process.is_alive() || is_up());
 }
 
 /// Takes `force-new-cluster` out of `config.yaml`, where it would act at every start. Says whether there is a file.

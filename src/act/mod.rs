@@ -1,5 +1,6 @@
 //! Carries steps out. Each is safe to repeat, and safe to be killed in.
 
+mod awaiting;
 pub mod container;
 mod crash;
 pub mod launch;

@@ -3,7 +3,7 @@
 use std::fs;
 
 use super::launch::{self, Plan};
-use super::{container, crash_point, members};
+use super::{awaiting, container, crash_point, members};
 use crate::agent::Agent;
 use crate::deadline::secs;
 use crate::etcd::config::Mode;
@@ -49,6 +49,7 @@ pub fn record(agent: &mut Agent, facts: &Facts, ground: Ground) -> Result<(), Fa
 }
 
 pub fn force(agent: &mut Agent, facts: &Facts) -> Result<(), Failure> {
+    let identity = facts.here.identity().ok_or(Failure::Changed("the log"))?;
     let saved = wal::commit_tail(&agent.params.data_dir).inspect_err(|_| agent.memo.count_crash())?;
     log::info(format_args!("kept {saved} entries beyond the stored commit index"));
     crash_point("seed-patched");
@@ -57,7 +58,7 @@ pub fn force(agent: &mut Agent, facts: &Facts) -> Result<(), Failure> {
     let plan = Plan { bump: bumps.then(|| revision::bump(known_index())), ..Plan::new(agent, facts, Mode::Forced) };
     let setup = launch::launch(agent, &plan)?;
     crash_point("seed-launched");
-    launch::await_answer(agent, &setup, true);
+    awaiting::sole_voter(agent, &setup, identity);
     Ok(())
 }
 

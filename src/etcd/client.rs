@@ -37,7 +37,7 @@ pub struct Connection {
     runtime: Runtime,
 }
 
-fn runtime() -> io::Result<Runtime> {
+pub(super) fn runtime() -> io::Result<Runtime> {
     Builder::new_current_thread().enable_all().build()
 }
 

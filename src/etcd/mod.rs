@@ -1,5 +1,6 @@
 //! etcd: its configuration, its API and its log on disk.
 
+pub mod campaign;
 pub mod client;
 pub mod config;
 pub mod setup;

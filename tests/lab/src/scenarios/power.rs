@@ -29,8 +29,10 @@ pub fn scenarios() -> Vec<Scenario> {
 fn cut_amid_writes(c: &Cluster, victim: Node) -> Result<()> {
     c.ledger().burst(c.leader()?, 2.0);
     pause(1.0);
+    let cut = now();
     c.fail_over(victim)?;
     c.await_log(victim.peer(), c.began(), "going on alone")?;
+    c.until("the call for an election", || Ok(!c.etcd_said(victim.peer(), cut, "received MsgTimeoutNow")?.is_empty()))?;
     c.await_value(Property("standalone_node"), Some(&c.name(victim.peer())))?;
     c.rejoin(victim)
 }

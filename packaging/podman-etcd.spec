@@ -77,7 +77,7 @@ fi
 
 %files
 %license LICENSE LICENSE.dependencies
-%doc docs/*.md
+%doc docs/*
 %{_bindir}/podman-etcd
 %{agents}/tnf
 %{_mandir}/man7/ocf_tnf_podman-etcd.7*

@@ -7,11 +7,13 @@ use crate::certs::{Bundle, Leaf, TlsFiles};
 use crate::deadline::{Deadline, secs};
 use crate::etcd::client::Connection;
 use crate::etcd::setup::Setup;
+use crate::etcd::ticket::Ticket;
 use crate::etcd::tls::Credentials;
 use crate::failure::Failure;
 use crate::host::process::Process;
 use crate::ocf::params::{Node, NodeMap, Params, is_name};
 use crate::openshift::manifest::Manifest;
+use crate::pacemaker::slots::Slots;
 use crate::store::Store;
 use crate::store::memo::Memo;
 use crate::{host, pacemaker};
@@ -28,8 +30,12 @@ pub struct Agent {
     pub store: Store,
     pub memo: Memo,
     pub deadline: Deadline,
-    /// This action brings `revision` up to date.
-    pub sweeping: bool,
+    /// The next change of attributes also brings `revision` up to date.
+    pub revision_is_due: bool,
+    /// As of the last look at the CIB.
+    pub slots: Slots,
+    /// From the last look at this node's etcd.
+    pub ticket: Option<Ticket>,
     /// The peer's fencing, join, probe, start or first monitor is due, but cannot begin before this action ends.
     pub peer_is_held_up: bool,
     pub static_pod_gone: bool,
@@ -50,7 +56,9 @@ impl Agent {
             store,
             params,
             deadline,
-            sweeping: false,
+            revision_is_due: false,
+            slots: Slots::default(),
+            ticket: None,
             peer_is_held_up: false,
             static_pod_gone: false,
         }

@@ -33,8 +33,12 @@ impl Round {
 /// `None` if a monitor found all well here and had no need to ask further.
 pub fn glance_or_round(agent: &mut Agent, must_ask: bool) -> Result<Option<Round>, Failure> {
     agent.exclusively(|agent| {
-        let here = observe::here(agent);
-        if must_ask || agent.sweeping || !all_is_well(&here) {
+        let ticket = if must_ask { None } else { agent.store.ticket() };
+        let here = observe::here_by_ticket(agent, ticket.clone());
+        if must_ask || agent.ticket != ticket {
+            agent.store.save_ticket(agent.ticket.as_ref()).unwrap_or_else(log::debug);
+        }
+        if must_ask || !all_is_well(&here) {
             let facts = observe::beyond(agent, here, Occasion::Monitor);
             return Some(take_step(agent, facts));
         }

@@ -1,5 +1,6 @@
 //! Reading with a size limit, and writing that survives a power cut.
 
+use std::fmt::Display;
 use std::fs::{self, File, Permissions};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
@@ -23,10 +24,11 @@ pub fn read(path: &Path, limit: usize) -> Result<Option<Vec<u8>>, FileError> {
     let read = || {
         // Opening a FIFO would block for ever.
         let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
-        if !file.metadata()?.is_file() {
+        let metadata = file.metadata()?;
+        if !metadata.is_file() {
             return Err(io::Error::other("not a regular file"));
         }
-        let mut content = Vec::new();
+        let mut content = Vec::with_capacity(metadata.len().min(limit as u64) as usize + 1);
         if file.take(limit as u64 + 1).read_to_end(&mut content)? > limit {
             return Err(io::Error::other(format!("larger than the limit of {} KiB", limit / 1024)));
         }
@@ -60,6 +62,10 @@ pub fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         other => other.map(Some),
     }
+}
+
+pub fn name_of(path: &Path) -> impl Display {
+    path.file_name().unwrap_or_default().display()
 }
 
 pub fn folder_of(path: &Path) -> &Path {

@@ -3,17 +3,20 @@
 use std::net::SocketAddr;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
+use std::time::{Duration, Instant};
 
 use crate::agent::Agent;
 use crate::deadline::{Deadline, millis, secs};
 use crate::etcd::campaign::call_election;
 use crate::etcd::client::knock;
 use crate::etcd::setup::Setup;
+use crate::etcd::snapshot;
+use crate::etcd::tls::Credentials;
 use crate::model::log::Identity;
 use crate::ocf::params::PEER_PORT;
 use crate::{log, observe};
 
-fn until(agent: &Agent, setup: &Setup, is_up: impl Fn(Deadline) -> bool) {
+fn until(agent: &Agent, setup: &Setup, mut is_up: impl FnMut(Deadline) -> bool) {
     let Some(process) = agent.memo.etcd else { return };
     let deadline = agent.deadline.keeping(secs(2)).within(secs(2) + 2 * setup.election_timeout);
     deadline.poll(millis(50), || !process.is_alive() || is_up(deadline));
@@ -21,12 +24,36 @@ fn until(agent: &Agent, setup: &Setup, is_up: impl Fn(Deadline) -> bool) {
 
 /// For a member that can reach quorum.
 pub fn status(agent: &Agent, setup: &Setup) {
-    until(agent, setup, |deadline| {
-        observe::etcd::ask(agent, &agent.node, deadline.left().min(secs(1))).status().is_some()
-    });
+    let Ok(credentials) = agent.credentials() else { return };
+    until(agent, setup, |deadline| answers(agent, &credentials, deadline.left().min(secs(1))));
 }
 
-/// For a member that cannot, and so answers no client.
+fn answers(agent: &Agent, credentials: &Credentials, patience: Duration) -> bool {
+    observe::etcd::status_with(agent, credentials, &agent.node, patience, patience).is_ok()
+}
+
+/// For a new learner. Says whether it is stuck behind its own snapshot.
+///
+/// etcd opens its client port once it has applied its first proposal. If the leader's snapshot already holds that
+/// proposal, it never does, and proposes again only after 5 s and two election timeouts.
+pub fn learner(agent: &Agent, setup: &Setup) -> bool {
+    let Ok(credentials) = agent.credentials() else { return false };
+    let (began, mut restored_since, mut is_stuck) = (Instant::now(), None, false);
+    until(agent, setup, |_| {
+        if answers(agent, &credentials, observe::etcd::BRIEF) {
+            return true;
+        }
+        if restored_since.is_none() && snapshot::is_installed(&agent.params.data_dir) {
+            restored_since = Some(Instant::now());
+        }
+        // Opening a database takes no longer than it took to arrive.
+        is_stuck = restored_since.is_some_and(|since| since.elapsed() >= (since - began).max(secs(1) / 2));
+        is_stuck
+    });
+    is_stuck
+}
+
+/// For a member that cannot reach quorum, and so answers no client.
 pub fn peer_port(agent: &Agent, setup: &Setup) {
     let Ok(credentials) = agent.credentials() else { return };
     let address = SocketAddr::new(agent.node.ip, PEER_PORT);
@@ -38,16 +65,14 @@ pub fn sole_voter(agent: &Agent, setup: &Setup, identity: Identity) {
     let Ok(credentials) = agent.credentials() else { return };
     let (ip, deadline, is_over) = (agent.node.ip, agent.deadline, AtomicBool::new(false));
     let hasten = || {
-        deadline.poll(millis(40), || {
-            is_over.load(Relaxed) || {
-                call_election(&credentials, ip, identity, deadline.within(millis(500))).unwrap_or_else(log::debug);
-                false
-            }
-        })
+        while !is_over.load(Relaxed) && !deadline.has_passed() {
+            call_election(&credentials, ip, identity, deadline.within(millis(500))).unwrap_or_else(log::debug);
+            deadline.sleep(millis(40));
+        }
     };
     thread::scope(|scope| {
         let _optional = thread::Builder::new().spawn_scoped(scope, hasten);
-        status(agent, setup);
+        until(agent, setup, |deadline| answers(agent, &credentials, deadline.left().min(secs(1))));
         is_over.store(true, Relaxed);
     });
 }

@@ -46,13 +46,23 @@ impl Plan {
 }
 
 pub fn resume_or_join(agent: &mut Agent, facts: &Facts) -> Result<(), Failure> {
-    let joins = facts.here.data == Data::Empty;
-    if joins {
-        members::check_room_and_link(agent, facts)?;
-        agent.memo.renounced = false;
-        agent.memo.track(Since::QuorumLost, false);
+    if facts.here.data == Data::Empty { join(agent, facts) } else { in_place(agent, facts, "resume-launched") }
+}
+
+fn join(agent: &mut Agent, facts: &Facts) -> Result<(), Failure> {
+    members::check_room_and_link(agent, facts)?;
+    agent.memo.renounced = false;
+    agent.memo.track(Since::QuorumLost, false);
+    let plan = Plan::new(agent, facts, Mode::Existing);
+    let setup = launch(agent, &plan)?;
+    crash_point("join-launched");
+    if awaiting::learner(agent, &setup) {
+        log::info("the learner has its snapshot, but does not answer: restarting it in place");
+        container::kill(agent)?;
+        launch(agent, &Plan { renew: false, corruption_check: false, ..plan })?;
+        awaiting::status(agent, &setup);
     }
-    in_place(agent, facts, if joins { "join-launched" } else { "resume-launched" })
+    Ok(())
 }
 
 pub fn restart(agent: &mut Agent, facts: &Facts) -> Result<(), Failure> {

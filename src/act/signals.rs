@@ -20,9 +20,10 @@ pub fn publish(agent: &mut Agent, report: &Report) -> Result<(), Failure> {
 
 /// Returns once the CIB shows the changes, so that the next look does not act on the old values.
 pub fn set_attributes(agent: &mut Agent, changes: &[Change]) -> Result<(), Failure> {
-    agent.sweeping = false;
+    agent.revision_is_due = false;
     let (resource, node) = (&agent.resource, &agent.node.name);
-    changes.iter().try_for_each(|change| attributes::write(resource, node, change, agent.deadline))?;
+    let rest = agent.slots.fill(resource, changes, agent.deadline)?;
+    rest.into_iter().try_for_each(|change| attributes::write(resource, node, change, agent.deadline))?;
     let lags = |(attribute, _): &&Change| attributes::name_and_scope(*attribute, resource).1 == Scope::Transient;
     let lagging: Vec<_> = changes.iter().filter(lags).collect();
     let are_shown = || {

@@ -1,6 +1,6 @@
 //! A set of trusted certificates.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::Path;
 
@@ -26,6 +26,12 @@ pub struct Bundle {
 impl Bundle {
     pub fn read(path: &Path) -> Result<Self, CertError> {
         pem::read(path, Self::from_blocks)
+    }
+
+    /// A quick yes for two files that spell the same certificates. A no proves nothing.
+    pub fn is_same_in(one: &Path, other: &Path) -> bool {
+        let texts = |path| pem::read(path, |blocks| Ok(blocks.iter().map(Block::text).collect::<BTreeSet<_>>())).ok();
+        texts(one).is_some_and(|one| !one.is_empty() && Some(one) == texts(other))
     }
 
     pub(super) fn from_blocks(blocks: &[Block]) -> Result<Self, Problem> {

@@ -57,7 +57,7 @@ pub enum Problem {
     NoKey,
     #[error("is encrypted, and etcd cannot ask for a passphrase")]
     Encrypted,
-    #[error("is not the key of {}", .0.file_name().unwrap_or_default().display())]
+    #[error("is not the key of {}", crate::files::name_of(.0))]
     WrongKey(PathBuf),
     #[error("expired on {0}")]
     Expired(String),

@@ -31,6 +31,11 @@ impl Block {
         self.label.starts_with("ENCRYPTED") || self.body.starts_with("Proc-Type:")
     }
 
+    /// The same for equal blocks, however their lines are broken.
+    pub fn text(&self) -> String {
+        format!("{} {}", self.label, self.body)
+    }
+
     pub fn decode<T, E>(&self, from_der: impl FnOnce(&[u8]) -> Result<T, E>) -> Result<T, Problem> {
         let der = base64::decode_block(&self.body).ok();
         der.and_then(|der| from_der(&der).ok()).ok_or(Problem::Damaged(self.line))

@@ -4,6 +4,8 @@ pub mod campaign;
 pub mod client;
 pub mod config;
 pub mod setup;
+pub mod snapshot;
+pub mod ticket;
 pub mod tls;
 mod tuning;
 pub mod wal;

@@ -7,6 +7,7 @@ use crate::certs::{self, Bundle, CertError};
 use crate::deadline::secs;
 use crate::etcd::client::knock;
 use crate::etcd::setup::Setup;
+use crate::files::name_of;
 use crate::model::facts::{self, Obstacle};
 use crate::ocf::params::{CLIENT_PORT, Node, PEER_PORT};
 use crate::store::memo::Since;
@@ -60,6 +61,9 @@ pub fn bundle(agent: &mut Agent) -> facts::Bundle {
 
 fn changed(agent: &Agent) -> Result<Option<Bundle>, CertError> {
     let Ok(setup) = agent.container_setup() else { return Ok(None) };
+    if Bundle::is_same_in(&setup.client.ca, &agent.store.loaded_bundle()) {
+        return Ok(None);
+    }
     let on_disk = Bundle::read(&setup.client.ca)?;
     let loaded = loaded_by_adopted(agent).or_else(|| agent.loaded_bundle());
     if loaded.is_none_or(|loaded| loaded == on_disk) {
@@ -73,7 +77,7 @@ fn changed(agent: &Agent) -> Result<Option<Bundle>, CertError> {
 pub fn objection_to_peer(agent: &Agent, peer: &Node) -> Option<String> {
     let (credentials, path) = (agent.credentials().ok()?, agent.client_files().ca);
     let bundle = Bundle::read(&path).ok()?;
-    let (file, name) = (path.file_name().unwrap_or_default().display(), &peer.name);
+    let (file, name) = (name_of(&path), &peer.name);
     [PEER_PORT, CLIENT_PORT].into_iter().find_map(|port| {
         match knock(&credentials, SocketAddr::new(peer.ip, port), agent.deadline.within(secs(2))) {
             Ok(chain) => bundle.trusts(&chain).err().map(|why| format!("{file} would not trust {name}: {why}")),

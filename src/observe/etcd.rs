@@ -6,34 +6,55 @@ use std::time::Duration;
 use crate::agent::Agent;
 use crate::deadline::{Deadline, millis, secs};
 use crate::etcd::client::{Connection, EtcdError, knock};
+use crate::etcd::setup::Setup;
+use crate::etcd::ticket::Ticket;
 use crate::etcd::tls::{Credentials, DialError};
+use crate::log;
 use crate::model::etcd::{Etcd, Member, Status, Who};
 use crate::model::log::{ClusterId, Identity, MemberId};
 use crate::ocf::params::{CLIENT_PORT, Node, PEER_PORT};
 
+/// A handshake that takes longer is likely never to end: so an etcd that waits for quorum shows.
+pub const BRIEF: Duration = millis(250);
+
 /// `patience` is for each call. `Down` means only that the client port refuses connections.
 pub fn ask(agent: &Agent, node: &Node, patience: Duration) -> Etcd {
-    ask_within(agent, node, patience, patience)
+    ask_for_ticket(agent, node, patience, patience).0
 }
 
-/// For an etcd that is likely to be waiting for quorum, which shows only in a handshake that never ends.
+/// For an etcd that is likely to be waiting for quorum.
 pub fn ask_new(agent: &Agent, node: &Node) -> Etcd {
-    ask_within(agent, node, millis(250), secs(1))
+    ask_for_ticket(agent, node, BRIEF, secs(1)).0
 }
 
-fn ask_within(agent: &Agent, node: &Node, handshake: Duration, patience: Duration) -> Etcd {
+pub fn ask_for_ticket(agent: &Agent, node: &Node, handshake: Duration, patience: Duration) -> (Etcd, Option<Ticket>) {
     let credentials = match agent.credentials() {
         Ok(credentials) => credentials,
-        Err(why) => return Etcd::Untrusted(why.to_string()),
+        Err(why) => return (Etcd::Untrusted(why.to_string()), None),
     };
-    let status = Connection::open(&credentials, node.ip, agent.deadline.within(handshake))
-        .and_then(|mut connection| status(agent, &mut connection, patience));
-    match status {
-        Ok(status) => Etcd::Answers(status),
+    let etcd = match status_with(agent, &credentials, node, handshake, patience) {
+        Ok(status) => return (Etcd::Answers(status), credentials.take_ticket()),
         Err(EtcdError::Dial(_, DialError::Refused)) => Etcd::Down,
         Err(EtcdError::Dial(_, DialError::Untrusted(why))) => Etcd::Untrusted(why),
         Err(error) => diagnose(&credentials, node, &error, agent.deadline),
-    }
+    };
+    (etcd, None)
+}
+
+/// Asks this node's etcd over a resumed session. Why that fails is for a full handshake to find out.
+pub fn ask_again(agent: &Agent, ticket: &Ticket) -> Option<Status> {
+    let credentials = Credentials::resuming(Setup::default_client(&agent.params, &agent.node), ticket)?;
+    status_with(agent, &credentials, &agent.node, BRIEF, secs(1)).inspect_err(|why| log::debug(why)).ok()
+}
+
+pub fn status_with(
+    agent: &Agent,
+    credentials: &Credentials,
+    node: &Node,
+    handshake: Duration,
+    patience: Duration,
+) -> Result<Status, EtcdError> {
+    status(agent, &mut Connection::open(credentials, node.ip, agent.deadline.within(handshake))?, patience)
 }
 
 fn diagnose(credentials: &Credentials, node: &Node, error: &EtcdError, deadline: Deadline) -> Etcd {

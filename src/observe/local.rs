@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::certificates;
 use crate::agent::Agent;
 use crate::deadline::secs;
+use crate::etcd::ticket::Ticket;
 use crate::etcd::{config, wal};
 use crate::host::process::Process;
 use crate::input::document::MAX_BYTES;
@@ -25,13 +26,18 @@ const SILENT: Duration = secs(300);
 const BLOCKED: Duration = secs(60);
 
 pub fn here(agent: &mut Agent) -> Here {
+    here_by_ticket(agent, None)
+}
+
+/// With a ticket that etcd honours, this says nothing about this node's own certificate and key.
+pub fn here_by_ticket(agent: &mut Agent, ticket: Option<Ticket>) -> Here {
     // Before the process: with config.yaml seen away first, an etcd that is not running then cannot be starting.
     let config_text = files::read(&agent.store.config, MAX_BYTES);
     let mut process = process(agent);
-    let mut etcd = etcd(agent, &process);
+    let mut etcd = etcd(agent, &process, ticket);
     if etcd == Etcd::Silent && process.known().is_some_and(|process| !process.is_alive()) {
         process = self::process(agent);
-        etcd = self::etcd(agent, &process);
+        etcd = self::etcd(agent, &process, None);
     }
     let launched = agent.memo.stage == Stage::Launched;
     let config = match config_text {
@@ -88,7 +94,7 @@ fn from_files(agent: &Agent, data: Data) -> Here {
         rescue: memo.rescue,
         renounced: memo.renounced,
         own_claim: memo.own_claim,
-        revision: agent.sweeping.then(|| revision::read(&agent.params.data_dir).ok()??.max_raft_index).flatten(),
+        revision: agent.revision_is_due.then(|| revision::read(&agent.params.data_dir).ok()??.max_raft_index).flatten(),
         quorumless_for: Duration::ZERO,
         flag_idle_for: Duration::ZERO,
     }
@@ -118,19 +124,26 @@ pub fn process(agent: &mut Agent) -> Fact<Process> {
     found.into()
 }
 
-fn etcd(agent: &mut Agent, process: &Fact<Process>) -> Etcd {
+fn etcd(agent: &mut Agent, process: &Fact<Process>, ticket: Option<Ticket>) -> Etcd {
+    agent.ticket = None;
     match process {
         Fact::Known(_) => {}
         Fact::Absent => return Etcd::Down,
         Fact::Unknown(why) => return Etcd::Unknown(why.clone()),
     }
+    if let Some(status) = ticket.as_ref().and_then(|ticket| super::etcd::ask_again(agent, ticket)) {
+        (agent.memo.answered, agent.ticket) = (true, ticket);
+        return Etcd::Answers(status);
+    }
     // Short at first, as a notification queues behind this. Longer later, so that a slow host gets an answer.
     let is_slow = agent.memo.age(Since::QuorumLost).is_some_and(|age| age >= secs(4));
-    let answer = match (agent.memo.answered, is_slow) {
-        (false, false) if !agent.memo.adopted => super::etcd::ask_new(agent, &agent.node),
-        (true, true) => super::etcd::ask(agent, &agent.node, secs(4)),
-        _ => super::etcd::ask(agent, &agent.node, secs(1)),
+    let (handshake, patience) = match (agent.memo.answered, is_slow) {
+        (false, false) if !agent.memo.adopted => (super::etcd::BRIEF, secs(1)),
+        (true, true) => (secs(4), secs(4)),
+        _ => (secs(1), secs(1)),
     };
+    let answer;
+    (answer, agent.ticket) = super::etcd::ask_for_ticket(agent, &agent.node, handshake, patience);
     match answer {
         answer @ Etcd::Answers(_) => {
             agent.memo.answered = true;

@@ -7,7 +7,7 @@ mod local;
 
 pub use certificates::{check_leaves, loaded_by_adopted};
 pub use cluster::beyond;
-pub use local::{here, process, stopped};
+pub use local::{here, here_by_ticket, process, stopped};
 
 use crate::agent::Agent;
 use crate::model::facts::{Facts, Occasion};

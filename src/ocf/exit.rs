@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::io::Write;
 
+use super::watchdog;
 use crate::log;
 
 /// Pacemaker cuts a reason here, with no regard for UTF-8.
@@ -58,7 +59,12 @@ impl Exit {
 /// An abort would give Pacemaker no reason, and could leave a core dump with a private key in it.
 pub fn report_panics() {
     std::panic::set_hook(Box::new(|panic| {
-        std::process::exit(Code::Error.because(format!("a bug in podman-etcd: {panic}")).report() as i32);
+        let bug = format!("a bug in podman-etcd: {panic}");
+        if watchdog::is_goal_reached() {
+            log::error(bug);
+            std::process::exit(Code::Success as i32);
+        }
+        std::process::exit(Code::Error.because(bug).report() as i32);
     }));
 }
 
@@ -76,6 +82,25 @@ fn shorten(reason: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    /// The hook ends the process, so the test runs itself again as a child.
+    #[test]
+    fn a_panic_fails_an_action_unless_its_goal_is_reached() {
+        const WHEN: &str = "PANIC_WHEN";
+        if let Ok(when) = std::env::var(WHEN) {
+            report_panics();
+            (when == "after").then(watchdog::goal_reached);
+            panic!("on purpose");
+        }
+        let name = std::thread::current().name().unwrap().to_owned();
+        for (when, code) in [("before", 1), ("after", 0)] {
+            let mut child = std::process::Command::new(std::env::current_exe().unwrap());
+            let output = child.args(["--exact", &name]).env(WHEN, when).output().unwrap();
+            let said = String::from_utf8_lossy(&output.stderr);
+            assert_eq!(output.status.code(), Some(code), "{said}");
+            assert!(said.contains("a bug in podman-etcd"), "{said}");
+        }
+    }
 
     #[test]
     fn a_long_reason_keeps_its_start_and_its_command_and_whole_characters() {

@@ -1,5 +1,6 @@
 //! `monitor`, and the probe.
 
+use std::ops::ControlFlow::{Break, Continue};
 use std::time::Duration;
 
 use super::call::Call;
@@ -8,7 +9,7 @@ use super::stop;
 use crate::act::launch;
 use crate::agent::Agent;
 use crate::deadline::{millis, secs};
-use crate::decide::{Decision, Rule, Step, Until};
+use crate::decide::{Decision, Rule, Step, Until, all_is_well};
 use crate::drive::{self, Round};
 use crate::failure::Failure;
 use crate::host::program::is_installed;
@@ -28,9 +29,10 @@ pub fn monitor(call: &Call) -> Exit {
     if call.is_probe() || !agent.is_in_map() {
         return probe(&mut agent);
     }
-    let supervised = match agent.exclusively(triage) {
-        Ok(Some(verdict)) => return verdict,
-        Ok(None) => supervise(&mut agent).map_err(|error| error.to_string()),
+    let supervised = match agent.exclusively(|agent| triage(agent).map_or_else(|| Continue(begin_sweep(agent)), Break))
+    {
+        Ok(Break(verdict)) => return verdict,
+        Ok(Continue(sweeps)) => supervise(&mut agent, sweeps).map_err(|error| error.to_string()),
         Err(error) => Err(error.to_string()),
     };
     let trouble = match supervised {
@@ -79,14 +81,20 @@ fn triage(agent: &mut Agent) -> Option<Exit> {
             Fact::Unknown(why) => return Some(Code::Error.because(why)),
         }
     }
-    agent.sweeping = agent.memo.is_due(Since::Sweep, SWEEP_EVERY);
-    if agent.sweeping {
-        agent.memo.mark(Since::Sweep);
-        if agent.memo.age(Since::QuorumLost).is_none() {
-            launch::install_drop_in(agent);
-        }
-    }
     None
+}
+
+/// Says whether this monitor is one.
+fn begin_sweep(agent: &mut Agent) -> bool {
+    if !agent.memo.is_due(Since::Sweep, SWEEP_EVERY) {
+        return false;
+    }
+    agent.memo.mark(Since::Sweep);
+    agent.revision_is_due = true;
+    if agent.memo.age(Since::QuorumLost).is_none() {
+        launch::install_drop_in(agent);
+    }
+    true
 }
 
 fn was_running(agent: &Agent) -> bool {
@@ -94,15 +102,16 @@ fn was_running(agent: &Agent) -> bool {
 }
 
 /// Returns the reason to fail with, if there is one.
-fn supervise(agent: &mut Agent) -> Result<Option<String>, Failure> {
+fn supervise(agent: &mut Agent, sweeps: bool) -> Result<Option<String>, Failure> {
     let mut repeats = Repeats::default();
-    let mut must_ask = false;
+    let mut must_ask = sweeps;
     while let Some(round) = drive::glance_or_round(agent, must_ask)? {
         // A glance cannot see what is left to do in the cluster. The attributes come last, but for dropping an order.
         must_ask = !matches!(round.decision.step, Step::SetAttributes(_)) || round.facts.is_ordered();
         let stuck = round.result.is_err() || repeats.is_stuck(&round.decision);
         match round.decision.step {
             Step::Fail | Step::Yield => return Ok(Some(round.trouble())),
+            _ if !must_ask && all_is_well(&round.facts.here) => return Ok(None),
             _ if agent.deadline.left() < secs(3) => return Ok(verdict(agent, &round)),
             // Nothing that Pacemaker could have queued is more urgent than a seed, or than a dead etcd.
             Step::Wait(_) if round.decision.rule == Rule::Seeding => agent.deadline.sleep(millis(100)),

@@ -53,7 +53,7 @@ pub fn start(call: &Call) -> Exit {
 }
 
 fn begin(agent: &mut Agent, rescue: bool) -> Result<(), Failure> {
-    agent.sweeping = true;
+    agent.revision_is_due = true;
     agent.exclusively(|agent| {
         agent.store.drop_token()?;
         files::remove(&agent.store.last_running)?;

@@ -145,7 +145,7 @@ fn tidy_attributes(agent: &mut Agent, launched: bool) -> Result<(), Failure> {
     agent.memo.own_claim = false;
     let cib = cib?;
     avert_ban(agent, &cib)?;
-    agent.sweeping = true;
+    agent.revision_is_due = true;
     let changes = decide::at_stop(&observe::stopped(agent), &attributes_in(&cib, agent));
     signals::set_attributes(agent, &changes)
 }

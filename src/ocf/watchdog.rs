@@ -16,7 +16,7 @@ pub fn arm(action: &'static str, timeout: Duration) {
     let bark = move || {
         thread::sleep(timeout - (timeout / 10).min(secs(1)));
         kill_descendants(process::id() as i32);
-        if GOAL_REACHED.load(Ordering::Relaxed) {
+        if is_goal_reached() {
             process::exit(Code::Success as i32);
         }
         let reason = format!("{action} is stuck, perhaps on a disk; run: podman-etcd doctor");
@@ -31,4 +31,8 @@ pub fn arm(action: &'static str, timeout: Duration) {
 /// What is left of the action is a courtesy, and no reason to fail it.
 pub fn goal_reached() {
     GOAL_REACHED.store(true, Ordering::Relaxed);
+}
+
+pub fn is_goal_reached() -> bool {
+    GOAL_REACHED.load(Ordering::Relaxed)
 }

@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::deadline::{Deadline, millis};
 use crate::etcd::config::EtcdVersion;
+use crate::etcd::ticket::Ticket;
 use crate::files::{self, FileError, failed_to, folder_of};
 use crate::host::boot_id;
 use crate::host::process::Process;
@@ -176,6 +177,17 @@ impl Store {
 
     pub fn save_memo(&self, memo: &Memo) -> Result<(), FileError> {
         files::write(&self.run.join("memo.json"), versioned::encode(memo).as_bytes(), 0o600)
+    }
+
+    pub fn ticket(&self) -> Option<Ticket> {
+        files::read(&self.run.join("ticket.der"), FILE_LIMIT).ok()?.map(Ticket::from_bytes)
+    }
+
+    pub fn save_ticket(&self, ticket: Option<&Ticket>) -> Result<(), FileError> {
+        let path = self.run.join("ticket.der");
+        // First, so that an old one does not outlast a failed write.
+        files::remove(&path)?;
+        ticket.map_or(Ok(()), |ticket| files::write(&path, ticket.as_bytes(), 0o600))
     }
 
     pub fn etcd_version(&self, image: &str) -> Option<EtcdVersion> {

@@ -7,6 +7,7 @@ use super::{Finding, Level, found};
 use crate::agent::Agent;
 use crate::certs::{self, Bundle, CertError, Leaf, TlsFiles};
 use crate::cli::pair::Pair;
+use crate::files::name_of;
 use crate::model::facts;
 
 const CHECK: &str = "certificates";
@@ -44,7 +45,7 @@ fn on_disk(mut files: Vec<TlsFiles>, ip: IpAddr) -> Vec<Finding> {
     };
     let leaves = files.iter().map(|files| match certs::check(&bundle, files).and_then(|()| Leaf::read(files)) {
         Ok(leaf) if names_address(&leaf, ip) => expiry(&files.cert),
-        Ok(_) => found(CHECK, format!("{} does not name {ip}", file_name(&files.cert))).but(
+        Ok(_) => found(CHECK, format!("{} does not name {ip}", name_of(&files.cert))).but(
             Level::Error,
             "this node's address as a subject alternative name",
             install("NEW_FILE", &files.cert),
@@ -69,7 +70,7 @@ fn expiry(path: &Path) -> Finding {
             let days = left.div_euclid(DAY);
             let when = if left < 0 { "holds an expired certificate".into() } else { format!("expires in {days} days") };
             let wanted = format!("at least {WARNING_DAYS} days left");
-            found(CHECK, format!("{} {when}", file_name(path))).unless(
+            found(CHECK, format!("{} {when}", name_of(path))).unless(
                 days >= WARNING_DAYS,
                 Level::Warning,
                 wanted,
@@ -86,10 +87,6 @@ fn broken(error: &CertError) -> Finding {
 
 fn install(source: &str, path: &Path) -> String {
     format!("install -m 600 {source} {}", path.display())
-}
-
-fn file_name(path: &Path) -> String {
-    path.file_name().unwrap_or_default().to_string_lossy().into()
 }
 
 #[cfg(test)]

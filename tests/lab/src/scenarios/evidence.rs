@@ -124,7 +124,7 @@ fn never_banned(c: &Cluster) -> Result<()> {
     c.may_fail(&BOTH);
     // Two short of the threshold of 60, so that the third refusal would be one too many.
     for node in BOTH {
-        c.step(node, "attrd_updater --name 'fail-count-etcd#start_0' --update 58 --wait=cluster")?;
+        c.step(node, "attrd_updater --name 'fail-count-etcd#start_0' --update 58 --wait=local")?;
     }
     let since = now();
     let refusals = |node| {

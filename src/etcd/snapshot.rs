@@ -1,0 +1,33 @@
+//! How far a new member has got with the leader's snapshot, as its files show.
+
+use std::fs;
+use std::path::Path;
+
+/// etcd receives the database as `*.snap.db`, then writes `*.snap`, and last renames the database into place.
+pub fn is_installed(data_dir: &Path) -> bool {
+    let Ok(entries) = fs::read_dir(data_dir.join("member/snap")) else { return false };
+    let Ok(names) = entries.map(|entry| Ok(entry?.file_name())).collect::<std::io::Result<Vec<_>>>() else {
+        return false;
+    };
+    let has = |ending: &str| names.iter().any(|name| name.as_encoded_bytes().ends_with(ending.as_bytes()));
+    has(".snap") && !has(".snap.db")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_snapshot_counts_only_once_its_database_is_in_place() {
+        let data = tempfile::tempdir().unwrap();
+        let folder = data.path().join("member/snap");
+        assert!(!is_installed(data.path()));
+        fs::create_dir_all(&folder).unwrap();
+        for name in ["db", "0b.snap.db", "01-0b.snap"] {
+            fs::write(folder.join(name), "").unwrap();
+            assert!(!is_installed(data.path()), "after {name}");
+        }
+        fs::rename(folder.join("0b.snap.db"), folder.join("db")).unwrap();
+        assert!(is_installed(data.path()));
+    }
+}

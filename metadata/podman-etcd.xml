@@ -149,8 +149,8 @@
   <actions>
     <action name="start" timeout="600s"/>
     <action name="stop" timeout="90s"/>
-    <action name="monitor" timeout="25s" interval="5s" depth="0"/>
-    <action name="monitor" timeout="25s" interval="4s" depth="0" role="Promoted"/>
+    <action name="monitor" timeout="25s" interval="2s" depth="0"/>
+    <action name="monitor" timeout="25s" interval="3s" depth="0" role="Promoted"/>
     <action name="promote" timeout="120s"/>
     <action name="demote" timeout="30s"/>
     <action name="notify" timeout="60s"/>

@@ -19,7 +19,7 @@
       <op id="etcd-start" name="start" interval="0" timeout="600s"/>
       <op id="etcd-stop" name="stop" interval="0" timeout="90s"/>
       <op id="etcd-notify" name="notify" interval="0" timeout="60s"/>
-      <op id="etcd-monitor" name="monitor" interval="5s" timeout="25s"/>
+      <op id="etcd-monitor" name="monitor" interval="2s" timeout="25s"/>
     </operations>
   </primitive>
 </clone>

@@ -21,8 +21,8 @@
       <op id="etcd-start" name="start" interval="0" timeout="600s"/>
       <op id="etcd-stop" name="stop" interval="0" timeout="90s"/>
       <op id="etcd-notify" name="notify" interval="0" timeout="60s"/>
-      <op id="etcd-monitor" name="monitor" interval="5s" timeout="25s"/>
-      <op id="etcd-monitor-promoted" name="monitor" interval="4s" timeout="25s" role="Promoted"/>
+      <op id="etcd-monitor" name="monitor" interval="2s" timeout="25s"/>
+      <op id="etcd-monitor-promoted" name="monitor" interval="3s" timeout="25s" role="Promoted"/>
       <op id="etcd-promote" name="promote" interval="0" timeout="120s"/>
       <op id="etcd-demote" name="demote" interval="0" timeout="30s"/>
     </operations>

@@ -1,20 +1,16 @@
 //! Waits briefly for a launched etcd's first sign of life, which is cheaper than looking at every fact again and again.
 
 use std::net::SocketAddr;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::thread;
 use std::time::{Duration, Instant};
 
 use crate::agent::Agent;
 use crate::deadline::{Deadline, millis, secs};
-use crate::etcd::campaign::call_election;
 use crate::etcd::client::knock;
 use crate::etcd::setup::Setup;
 use crate::etcd::snapshot;
 use crate::etcd::tls::Credentials;
-use crate::model::log::Identity;
+use crate::observe;
 use crate::ocf::params::PEER_PORT;
-use crate::{log, observe};
 
 fn until(agent: &Agent, setup: &Setup, mut is_up: impl FnMut(Deadline) -> bool) {
     let Some(process) = agent.memo.etcd else { return };
@@ -58,21 +54,4 @@ pub fn peer_port(agent: &Agent, setup: &Setup) {
     let Ok(credentials) = agent.credentials() else { return };
     let address = SocketAddr::new(agent.node.ip, PEER_PORT);
     until(agent, setup, |deadline| knock(&credentials, address, deadline.within(millis(500))).is_ok());
-}
-
-/// Meanwhile calls an election, and repeats that, as the member heeds it only once it has replayed its log.
-pub fn sole_voter(agent: &Agent, setup: &Setup, identity: Identity) {
-    let Ok(credentials) = agent.credentials() else { return };
-    let (ip, deadline, is_over) = (agent.node.ip, agent.deadline, AtomicBool::new(false));
-    let hasten = || {
-        while !is_over.load(Relaxed) && !deadline.has_passed() {
-            call_election(&credentials, ip, identity, deadline.within(millis(500))).unwrap_or_else(log::debug);
-            deadline.sleep(millis(40));
-        }
-    };
-    thread::scope(|scope| {
-        let _optional = thread::Builder::new().spawn_scoped(scope, hasten);
-        until(agent, setup, |deadline| answers(agent, &credentials, deadline.left().min(secs(1))));
-        is_over.store(true, Relaxed);
-    });
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::container::{self, Blueprint};
-use super::{awaiting, crash_point, members};
+use super::{awaiting, crash_point, election, members};
 use crate::agent::Agent;
 use crate::certs::Bundle;
 use crate::deadline::secs;
@@ -89,10 +89,11 @@ pub fn reload(agent: &mut Agent, facts: &Facts) -> Result<(), Failure> {
 fn in_place(agent: &mut Agent, facts: &Facts, launched: &str) -> Result<(), Failure> {
     let setup = launch(agent, &Plan::new(agent, facts, Mode::Existing))?;
     crash_point(launched);
-    match facts.here.identity().filter(|_| facts.here.role() == Some(Role::Alone)) {
-        Some(identity) => awaiting::sole_voter(agent, &setup, identity),
-        None if facts.peer.etcd.is_up() => awaiting::status(agent, &setup),
-        None => awaiting::peer_port(agent, &setup),
+    match (facts.here.identity().zip(facts.here.role()), facts.peer.etcd.status()) {
+        (Some((mine, Role::Alone)), _) => election::of_sole_voter(agent, &setup, mine),
+        (Some((mine, Role::Paired)), Some(peer)) => election::in_pair(agent, &setup, mine, peer.identity),
+        _ if facts.peer.etcd.is_up() => awaiting::status(agent, &setup),
+        _ => awaiting::peer_port(agent, &setup),
     }
     Ok(())
 }

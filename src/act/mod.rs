@@ -3,6 +3,7 @@
 mod awaiting;
 pub mod container;
 mod crash;
+mod election;
 pub mod launch;
 pub mod members;
 mod seed;

@@ -3,7 +3,7 @@
 use std::fs;
 
 use super::launch::{self, Plan};
-use super::{awaiting, container, crash_point, members};
+use super::{container, crash_point, election, members};
 use crate::agent::Agent;
 use crate::deadline::secs;
 use crate::etcd::config::Mode;
@@ -58,7 +58,7 @@ pub fn force(agent: &mut Agent, facts: &Facts) -> Result<(), Failure> {
     let plan = Plan { bump: bumps.then(|| revision::bump(known_index())), ..Plan::new(agent, facts, Mode::Forced) };
     let setup = launch::launch(agent, &plan)?;
     crash_point("seed-launched");
-    awaiting::sole_voter(agent, &setup, identity);
+    election::of_sole_voter(agent, &setup, identity);
     Ok(())
 }
 

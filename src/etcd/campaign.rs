@@ -1,4 +1,4 @@
-//! Tells the only voter to elect itself now. After a start it would first wait out one to two election timeouts.
+//! Tells a voter to campaign now. After a start it would first wait out one to two election timeouts.
 //!
 //! This is the message with which a leader hands over, sent to the peer port. Raft holds an election that begins so to
 //! the same rules as any other, and ignores the message on a leader or while a change of members is unapplied.

@@ -28,9 +28,9 @@ const fn action(name: &'static str, timeout: u32) -> Action {
 pub const ACTIONS: &[Action] = &[
     action("start", 600),
     action("stop", 90),
-    Action { interval: Some(5), ..action("monitor", 25) },
+    Action { interval: Some(2), ..action("monitor", 25) },
     // Pacemaker tells two monitors apart by their intervals.
-    Action { interval: Some(4), role: Some("Promoted"), ..action("monitor", 25) },
+    Action { interval: Some(3), role: Some("Promoted"), ..action("monitor", 25) },
     action("promote", 120),
     action("demote", 30),
     action("notify", 60),

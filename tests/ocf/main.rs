@@ -10,3 +10,4 @@ mod logging;
 mod sick_files;
 mod sick_programs;
 mod survivor;
+mod tickets;

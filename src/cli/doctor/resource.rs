@@ -10,6 +10,8 @@ use crate::pacemaker::xml::Element;
 
 /// Pacemaker's, for an operation that names none.
 const DEFAULT_TIMEOUT_MS: u64 = 20_000;
+/// A dead etcd waits for the next monitor. Up to this, that is no fault.
+const LONGEST_INTERVAL_MS: u64 = 5000;
 /// The agent resets its fail count at half the threshold, which takes a few failures' room.
 const LEAST_THRESHOLD: u64 = 10;
 
@@ -97,16 +99,17 @@ fn operation(cib: &Cib, id: &str, action: &Action) -> Finding {
         let every = every.map(|every| format!(" interval={}s", every as f64 / 1000.0)).unwrap_or_default();
         format!("{name}{role}{every} timeout={}s", limit as f64 / 1000.0)
     };
-    let (longest, least) = (interval.map(|seconds| u64::from(seconds) * 1000), u64::from(timeout) * 1000);
-    let wanted = describe(longest, least);
+    let (advertised, least) = (interval.map(|seconds| u64::from(seconds) * 1000), u64::from(timeout) * 1000);
+    let wanted = describe(advertised, least);
     let fix = format!("pcs resource update {id} op {wanted}");
     if op.is_none() && interval.is_some() {
         return found("operations", format!("no {name}{role}")).but(Level::Error, wanted, fix);
     }
     let default = cib.0.value("configuration/op_defaults/meta_attributes", "timeout").and_then(milliseconds);
     let limit = op.and_then(|op| setting(op, "timeout")).or(default).unwrap_or(DEFAULT_TIMEOUT_MS);
-    let every = longest.and(op).and_then(|op| setting(op, "interval"));
-    found("operations", describe(every, limit)).unless(limit >= least && every <= longest, Level::Warning, wanted, fix)
+    let every = advertised.and(op).and_then(|op| setting(op, "interval"));
+    let is_good = limit >= least && every.is_none_or(|every| every <= LONGEST_INTERVAL_MS);
+    found("operations", describe(every, limit)).unless(is_good, Level::Warning, wanted, fix)
 }
 
 /// A duration as Pacemaker reads it, where a bare number is seconds.
@@ -147,13 +150,18 @@ mod tests {
     }
 
     #[test]
+    fn a_monitor_every_five_seconds_is_no_fault() {
+        assert_eq!(asked(&PLAIN.replace(r#"interval="2s""#, r#"interval="5s""#)), [""; 0]);
+    }
+
+    #[test]
     fn each_fault_has_its_fix() {
         for (from, to, fix) in [
             (r#""notify" value="true""#, r#""notify" value="no""#, "meta etcd-clone notify=true"),
             (r#"value="60""#, r#"value="1""#, "meta etcd-clone migration-threshold=60"),
             (r#"max" value="2""#, r#"max" value="1""#, "meta etcd-clone promoted-max=2"),
-            (r#"interval="5s""#, r#"interval="30""#, "update etcd op monitor interval=5s timeout=25s"),
-            (r#"interval="4s""#, r#"interval="0""#, "update etcd op monitor role=Promoted interval=4s timeout=25s"),
+            (r#"interval="2s""#, r#"interval="30""#, "update etcd op monitor interval=2s timeout=25s"),
+            (r#"interval="3s""#, r#"interval="0""#, "update etcd op monitor role=Promoted interval=3s timeout=25s"),
             (r#" timeout="60s""#, "", "update etcd op notify timeout=60s"),
             ("node2:", "node3:", "update etcd node_ip_map=VALUE"),
             ("/etc/podman-etcd/ca.crt", "ca.crt", "update etcd ca_file=VALUE"),

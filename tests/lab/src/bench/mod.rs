@@ -126,7 +126,7 @@ impl Plan {
         let patience = settings.patience + f64::from(self.database_mib) / 4.0;
         let mut runner = Runner::new(Settings { real_delays: true, patience, ..settings });
         runner.database_mib = self.database_mib;
-        let interval = monitor_s.unwrap_or(if agent == report::BASELINE { 30 } else { 5 });
+        let interval = monitor_s.unwrap_or(if agent == report::BASELINE { 30 } else { 2 });
         let chosen = |case: &&Case| self.scenarios.is_empty() || self.scenarios.iter().any(|name| name == case.0);
         for round in 0..self.runs {
             for (name, body) in CASES.iter().filter(chosen) {

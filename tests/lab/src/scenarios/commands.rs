@@ -242,13 +242,13 @@ fn doctor_fixes_work(c: &Cluster) -> Result<()> {
         r#"crm_attribute --name start-failure-is-fatal --delete; crm_attribute --name stonith-enabled --update false
         crm_resource -r etcd-clone --meta -p migration-threshold -v 1; crm_resource -r fence-A -d pcmk_delay_base
         cibadmin --delete --xpath '//primitive[@id="etcd"]//op[@name="notify"]'
-        cibadmin --modify --xml-text '<op id="etcd-monitor-interval-5s" interval="30s"/>'"#,
+        cibadmin --modify --xml-text '<op id="etcd-monitor-interval-2s" interval="30s"/>'"#,
     )?;
     let findings = expect(c, A, "doctor", 2, "fix: ")?.text;
     let fixes: Vec<_> = findings.lines().filter_map(|line| line.trim().strip_prefix("fix: ")).collect();
     ensure!(fixes.len() == 6, "six faults were made: {findings}");
     c.step(A, &fixes.join("\n"))?;
-    succeeds(c, A, "doctor", "monitor interval=5s")
+    succeeds(c, A, "doctor", "monitor interval=2s")
 }
 
 fn metrics_pass_promtool(c: &Cluster) -> Result<()> {

@@ -10,6 +10,8 @@ AGENT := $(RELEASE)/podman-etcd
 CRASH_AGENT := $(RELEASE)/podman-etcd-crash-points
 LAB := $(RELEASE)/lab
 BENCH := $(LAB) bench --runs $(RUNS) --results $(RELEASE)/bench.jsonl
+AT_SCALE := etcd_by_hand leader_power_cut ca_rotation monitor_cost
+COMPARED := monitor_cost leader_power_cut partition etcd_killed standby_leader graceful_reboot disable_enable restart_no_leave
 # The node image supplies the real etcd that the ignored tests run.
 WITH_ETCD := image=$$($(CARGO) run --locked -p lab -- image) && ETCD_BIN_DIR=$$image/usr/bin $(CARGO) test --locked --workspace
 
@@ -80,8 +82,8 @@ bench: lab
 	$(BENCH) --agent $(AGENT)
 	$(BENCH) --agent $(AGENT) --monitor 30 leader_power_cut
 	$(BENCH) --agent $(AGENT) --election-ms 2500 leader_power_cut
-	$(BENCH) --agent $(AGENT) --database-mib 200 leader_power_cut ca_rotation monitor_cost
-	$(BENCH) --agent $(AGENT) --database-mib 2048 leader_power_cut ca_rotation monitor_cost
-	$(BENCH) --agent shell --chart $(RELEASE)/failover.svg || test $$? = 1
+	$(BENCH) --agent $(AGENT) --database-mib 200 $(AT_SCALE)
+	$(BENCH) --agent $(AGENT) --database-mib 2048 $(AT_SCALE)
+	$(BENCH) --agent shell --patience 180 --chart $(RELEASE)/failover.svg $(COMPARED) || test $$? = 1
 
 -include packaging/packaging.mk

@@ -117,8 +117,12 @@ fn build_image() -> Result<()> {
     Ok(fs::write(recipe_file(), IMAGE_RECIPE)?)
 }
 
-/// The shell agent, fetched on first use. It needs the host's network, so call it before [`Lab::isolate`].
+/// The file in `$LAB_SHELL_AGENT`, or else Debian's copy, fetched on first use. That needs the host's network, so call
+/// this before [`Lab::isolate`].
 pub fn shell_agent() -> Result<PathBuf> {
+    if let Some(path) = std::env::var_os("LAB_SHELL_AGENT").map(PathBuf::from) {
+        return path.canonicalize().with_context(|| format!("LAB_SHELL_AGENT: {}", path.display()));
+    }
     let path = home().join("shell-agent");
     if !path.exists() {
         fs::create_dir_all(home())?;

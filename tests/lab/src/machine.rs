@@ -168,12 +168,25 @@ impl Machine {
         capture(command.arg(format!("--since=@{since:.6}")).args(filters))
     }
 
+    /// The node's processes, by the IDs that the host knows them by.
+    pub fn pids(&self) -> Vec<u32> {
+        let (mut pids, mut groups) = (Vec::new(), vec![self.cgroup.clone()]);
+        while let Some(group) = groups.pop() {
+            let listed = fs::read_to_string(group.join("cgroup.procs")).unwrap_or_default();
+            pids.extend(listed.lines().filter_map(|pid| pid.parse::<u32>().ok()));
+            let entries = fs::read_dir(group).into_iter().flatten().flatten();
+            groups.extend(entries.filter(|entry| entry.file_type().is_ok_and(|it| it.is_dir())).map(|it| it.path()));
+        }
+        pids
+    }
+
     /// The state and command line of each process on the node.
     pub fn processes(&self) -> String {
-        let list = r#"for pid in $(find "$1" -name cgroup.procs -exec cat {} +); do
+        let list = r#"for pid in $1; do
             echo "$(cut -d' ' -f2,3 /proc/$pid/stat) $(cat /proc/$pid/wchan) $(head -c 80 /proc/$pid/cmdline | tr '\0' ' ');"
             done"#;
-        sh(list, &[&self.cgroup]).unwrap_or_else(|why| why.to_string())
+        let pids: Vec<_> = self.pids().iter().map(u32::to_string).collect();
+        sh(list, &[&pids.join(" ")]).unwrap_or_else(|why| why.to_string())
     }
 
     pub fn console(&self) -> String {

@@ -5,6 +5,7 @@
 mod chart;
 mod monitor;
 mod report;
+mod scale;
 
 use crate::cluster::{A, B, BOTH, Cluster, Delivery, Settings};
 use crate::runner::{Runner, Verdict};
@@ -18,9 +19,10 @@ use std::path::{Path, PathBuf};
 
 type Case = (&'static str, fn(&Cluster) -> Result<()>);
 
-const CASES: [Case; 10] = [
+const CASES: [Case; 11] = [
     ("monitor_cost", monitor::cost),
-    ("leader_power_cut", |c| moves::power_cut(c, c.leader()?)),
+    ("etcd_by_hand", scale::etcd_by_hand),
+    ("leader_power_cut", |c| scale::watching_memory(c, || moves::power_cut(c, c.leader()?))),
     ("follower_power_cut", |c| moves::power_cut(c, c.leader()?.peer())),
     ("partition", |c| moves::partition(c, B)),
     ("etcd_killed", |c| moves::kill_etcd(c, B)),

@@ -9,9 +9,11 @@ RELEASE := $(or $(CARGO_TARGET_DIR),target)/release
 AGENT := $(RELEASE)/podman-etcd
 CRASH_AGENT := $(RELEASE)/podman-etcd-crash-points
 LAB := $(RELEASE)/lab
-BENCH := $(LAB) bench --runs $(RUNS) --results $(RELEASE)/bench.jsonl
-AT_SCALE := etcd_by_hand leader_power_cut ca_rotation monitor_cost
-COMPARED := monitor_cost leader_power_cut partition etcd_killed standby_leader graceful_reboot disable_enable restart_no_leave
+BENCH := $(LAB) bench --results $(RELEASE)/bench.jsonl
+AT_SCALE := etcd_by_hand leader_power_cut ca_rotation
+COMPARED := monitor_cost leader_power_cut partition standby_leader graceful_reboot disable_enable restart_no_leave
+# This outage turns on the monitor's phase, so it gets two more runs.
+KILLS := --runs $(shell expr $(RUNS) + 2) --patience 60 etcd_killed
 # The node image supplies the real etcd that the ignored tests run.
 WITH_ETCD := image=$$($(CARGO) run --locked -p lab -- image) && ETCD_BIN_DIR=$$image/usr/bin $(CARGO) test --locked --workspace
 
@@ -79,11 +81,13 @@ soak: lab
 
 # Runs that are already in the results are not repeated. The shell agent's failed runs are listed below the table.
 bench: lab
-	$(BENCH) --agent $(AGENT)
-	$(BENCH) --agent $(AGENT) --monitor 30 leader_power_cut
-	$(BENCH) --agent $(AGENT) --election-ms 2500 leader_power_cut
-	$(BENCH) --agent $(AGENT) --database-mib 200 $(AT_SCALE)
-	$(BENCH) --agent $(AGENT) --database-mib 2048 $(AT_SCALE)
-	$(BENCH) --agent shell --patience 180 --chart $(RELEASE)/failover.svg $(COMPARED) || test $$? = 1
+	$(BENCH) --agent $(AGENT) --runs $(RUNS) $(sort $(COMPARED) $(AT_SCALE))
+	$(BENCH) --agent $(AGENT) $(KILLS)
+	$(BENCH) --agent $(AGENT) --runs $(RUNS) --monitor 30 leader_power_cut
+	$(BENCH) --agent $(AGENT) --runs $(RUNS) --election-ms 2500 leader_power_cut
+	$(BENCH) --agent $(AGENT) --runs $(RUNS) --database-mib 200 $(AT_SCALE)
+	$(BENCH) --agent $(AGENT) --runs $(RUNS) --database-mib 2048 $(AT_SCALE)
+	$(BENCH) --agent shell $(KILLS) || test $$? = 1
+	$(BENCH) --agent shell --runs $(RUNS) --patience 200 --chart $(RELEASE)/failover.svg $(COMPARED) || test $$? = 1
 
 -include packaging/packaging.mk

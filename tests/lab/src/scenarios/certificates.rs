@@ -111,7 +111,8 @@ fn ca_with_peer_off(c: &Cluster) -> Result<()> {
     let since = now();
     c.rejoin(A)?;
     moves::await_trust(c, A, &client)?;
-    c.launched(A, since, 1)
+    ensure!(!c.logged(A, since, "[reload]")?, "the new bundle was not loaded at the join");
+    c.launched(A, since, 1 + usize::from(c.logged(A, since, "the learner has its snapshot")?))
 }
 
 fn ca_with_learner(c: &Cluster) -> Result<()> {

@@ -5,10 +5,10 @@ use std::time::{Duration, Instant};
 
 use crate::agent::Agent;
 use crate::deadline::{Deadline, millis, secs};
-use crate::etcd::client::knock;
+use crate::etcd::client::{EtcdError, knock};
 use crate::etcd::setup::Setup;
 use crate::etcd::snapshot;
-use crate::etcd::tls::Credentials;
+use crate::etcd::tls::{Credentials, DialError};
 use crate::observe;
 use crate::ocf::params::PEER_PORT;
 
@@ -34,17 +34,19 @@ fn answers(agent: &Agent, credentials: &Credentials, patience: Duration) -> bool
 /// proposal, it never does, and proposes again only after 5 s and two election timeouts.
 pub fn learner(agent: &Agent, setup: &Setup) -> bool {
     let Ok(credentials) = agent.credentials() else { return false };
-    let (began, mut restored_since, mut is_stuck) = (Instant::now(), None, false);
-    until(agent, setup, |_| {
-        if answers(agent, &credentials, observe::etcd::BRIEF) {
-            return true;
+    let (began, mut is_stuck) = (Instant::now(), false);
+    until(agent, setup, |deadline| {
+        if !snapshot::is_installed(&agent.params.data_dir) {
+            return answers(agent, &credentials, observe::etcd::BRIEF);
         }
-        if restored_since.is_none() && snapshot::is_installed(&agent.params.data_dir) {
-            restored_since = Some(Instant::now());
+        // Opening a database takes no longer than it took to arrive. The voter waits a second for an answer, and may
+        // have promoted a learner that gives one.
+        let patience = began.elapsed().max(secs(1));
+        if patience < deadline.left() {
+            let answer = observe::etcd::status_with(agent, &credentials, &agent.node, patience, patience);
+            is_stuck = matches!(answer, Err(EtcdError::Dial(_, DialError::TimedOut)));
         }
-        // Opening a database takes no longer than it took to arrive.
-        is_stuck = restored_since.is_some_and(|since| since.elapsed() >= (since - began).max(secs(1) / 2));
-        is_stuck
+        true
     });
     is_stuck
 }

@@ -29,7 +29,7 @@ pub fn here(agent: &mut Agent) -> Here {
     here_by_ticket(agent, None)
 }
 
-/// With a ticket that etcd honours, this says nothing about this node's own certificate and key.
+/// With a ticket that a serving etcd honours, this says nothing about this node's own certificate and key.
 pub fn here_by_ticket(agent: &mut Agent, ticket: Option<Ticket>) -> Here {
     // Before the process: with config.yaml seen away first, an etcd that is not running then cannot be starting.
     let config_text = files::read(&agent.store.config, MAX_BYTES);
@@ -131,7 +131,9 @@ fn etcd(agent: &mut Agent, process: &Fact<Process>, ticket: Option<Ticket>) -> E
         Fact::Absent => return Etcd::Down,
         Fact::Unknown(why) => return Etcd::Unknown(why.clone()),
     }
-    if let Some(status) = ticket.as_ref().and_then(|ticket| super::etcd::ask_again(agent, ticket)) {
+    let resumed = ticket.as_ref().and_then(|ticket| super::etcd::ask_again(agent, ticket));
+    // Without quorum a seed may follow, and the new etcd will want the certificates.
+    if let Some(status) = resumed.filter(|status| status.serving || certificates::culprit(agent).is_none()) {
         (agent.memo.answered, agent.ticket) = (true, ticket);
         return Etcd::Answers(status);
     }

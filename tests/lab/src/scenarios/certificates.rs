@@ -1,6 +1,7 @@
 //! Changes to the CA bundle and the leaves.
 
 use super::prelude::*;
+use crate::cluster::LEAVES;
 use crate::pki::Pair;
 use Delivery::{FolderSwap, SymlinkSwap};
 use openssl::ssl::SslConnector;
@@ -24,6 +25,7 @@ pub fn scenarios() -> Vec<Scenario> {
         scenario!(whole_rotation_beside_watcher, "The same, beside OpenShift's watcher"),
         scenario!(whole_rotation_with_node_away, "A node that missed a rotation names the file, and keeps its data"),
         scenario!(expired_leaves, "A node with expired leaves names the file, and keeps its data"),
+        scenario!(key_lost_before_failover, "A survivor whose key has gone since its last sweep waits for the key"),
     ]
 }
 
@@ -232,4 +234,22 @@ fn expired_leaves(c: &Cluster) -> Result<()> {
     waits_for_certificates(c, A, || c.unstandby(A))?;
     c.reissue_leaves(A, 365)?;
     BOTH.into_iter().try_for_each(|node| c.deliver_certificates(node, FolderSwap))
+}
+
+fn key_lost_before_failover(c: &Cluster) -> Result<()> {
+    // Right after a sweep, so that the next one does not find the key gone before the fencing.
+    let ticket = || c.run(B, "cksum /run/resource-agents/podman-etcd-etcd/ticket.der");
+    let old = c.eventually("a ticket", ticket)?;
+    c.until("a sweep", || Ok(ticket()? != old))?;
+    pause(0.5);
+    let since = now();
+    c.step(B, &format!("rm {LEAVES}/etcd-peer-$NODE.key"))?;
+    c.cut_power(&[A])?;
+    c.await_fencing(A, since)?;
+    c.stays_down(10.0)?;
+    c.never_seeded(B, since)?;
+    c.await_log(B, since, ".key")?;
+    c.deliver_certificates(B, FolderSwap)?;
+    c.await_alone(B)?;
+    c.rejoin(A)
 }

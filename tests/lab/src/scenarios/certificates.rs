@@ -237,16 +237,16 @@ fn expired_leaves(c: &Cluster) -> Result<()> {
 }
 
 fn key_lost_before_failover(c: &Cluster) -> Result<()> {
-    // Right after a sweep, so that the next one does not find the key gone before the fencing.
-    let ticket = || c.run(B, "cksum /run/resource-agents/podman-etcd-etcd/ticket.der");
-    let old = c.eventually("a ticket", ticket)?;
-    c.until("a sweep", || Ok(ticket()? != old))?;
-    pause(0.5);
-    let since = now();
+    let (ticket, since) = ("/run/resource-agents/podman-etcd-etcd/ticket.der", now());
+    // The next one is then of the etcd that runs now.
+    c.run(B, &format!("rm -f {ticket}"))?;
+    c.eventually("a ticket", || c.run(B, &format!("cp {ticket} /run/ticket")))?;
     c.step(B, &format!("rm {LEAVES}/etcd-peer-$NODE.key"))?;
     c.cut_power(&[A])?;
     c.await_fencing(A, since)?;
-    c.stays_down(10.0)?;
+    // As at a longer interval, where no monitor has run since the key went.
+    c.throughout(5.0, || c.run(B, &format!("cp /run/ticket {ticket}")).map(drop))?;
+    c.stays_down(5.0)?;
     c.never_seeded(B, since)?;
     c.await_log(B, since, ".key")?;
     c.deliver_certificates(B, FolderSwap)?;

@@ -13,7 +13,6 @@ use crate::failure::Failure;
 use crate::host::process::Process;
 use crate::ocf::params::{Node, NodeMap, Params, is_name};
 use crate::openshift::manifest::Manifest;
-use crate::pacemaker::slots::Slots;
 use crate::store::Store;
 use crate::store::memo::Memo;
 use crate::{host, pacemaker};
@@ -32,9 +31,8 @@ pub struct Agent {
     pub deadline: Deadline,
     /// The next change of attributes also brings `revision` up to date.
     pub revision_is_due: bool,
-    /// As of the last look at the CIB.
-    pub slots: Slots,
-    /// From the last look at this node's etcd.
+    /// These two are from the last look at this node's etcd.
+    pub etcd_was_down: bool,
     pub ticket: Option<Ticket>,
     /// The peer's fencing, join, probe, start or first monitor is due, but cannot begin before this action ends.
     pub peer_is_held_up: bool,
@@ -57,7 +55,7 @@ impl Agent {
             params,
             deadline,
             revision_is_due: false,
-            slots: Slots::default(),
+            etcd_was_down: false,
             ticket: None,
             peer_is_held_up: false,
             static_pod_gone: false,

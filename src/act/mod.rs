@@ -24,7 +24,7 @@ pub fn perform(agent: &mut Agent, facts: &Facts, decision: &Decision) -> Result<
 
         Step::Publish(report) => signals::publish(agent, report),
         Step::ForgetPeerReport => Ok(report::forget(&agent.resource, &facts.peer.name, agent.deadline)?),
-        Step::SetAttributes(changes) => signals::set_attributes(agent, changes),
+        Step::SetAttributes(changes) => signals::update_attributes(agent, facts.attributes.known(), changes),
         Step::Claim => signals::claim(agent),
         Step::DropOrder => signals::drop_order(agent),
         Step::DropRenunciation => {

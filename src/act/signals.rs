@@ -3,7 +3,8 @@
 use crate::agent::Agent;
 use crate::deadline::{millis, secs};
 use crate::failure::Failure;
-use crate::model::attributes::{Attribute, Change};
+use crate::log;
+use crate::model::attributes::{Attribute, Attributes, Change};
 use crate::model::report::Report;
 use crate::pacemaker::attributes::{self, Scope};
 use crate::pacemaker::cib::Cib;
@@ -18,12 +19,28 @@ pub fn publish(agent: &mut Agent, report: &Report) -> Result<(), Failure> {
     Ok(())
 }
 
+/// Makes the two changes of nearly every sweep in one call.
+pub fn update_attributes(agent: &mut Agent, current: Option<&Attributes>, changes: &[Change]) -> Result<(), Failure> {
+    let exists = |attribute| current.is_some_and(|current| current.here(attribute).is_some());
+    if let [(one @ Attribute::RevisionMark, Some(mark)), (other @ Attribute::Revision, Some(revision))] = changes
+        && mark == revision
+        && exists(*one)
+        && exists(*other)
+    {
+        match attributes::overwrite(&agent.resource, &agent.node.name, &[*one, *other], revision, agent.deadline) {
+            Ok(()) => return set_attributes(agent, &[]),
+            Err(error) if error.is_refusal() => log::debug(error),
+            Err(error) => return Err(error.into()),
+        }
+    }
+    set_attributes(agent, changes)
+}
+
 /// Returns once the CIB shows the changes, so that the next look does not act on the old values.
 pub fn set_attributes(agent: &mut Agent, changes: &[Change]) -> Result<(), Failure> {
     agent.revision_is_due = false;
     let (resource, node) = (&agent.resource, &agent.node.name);
-    let rest = agent.slots.fill(resource, changes, agent.deadline)?;
-    rest.into_iter().try_for_each(|change| attributes::write(resource, node, change, agent.deadline))?;
+    changes.iter().try_for_each(|change| attributes::write(resource, node, change, agent.deadline))?;
     let lags = |(attribute, _): &&Change| attributes::name_and_scope(*attribute, resource).1 == Scope::Transient;
     let lagging: Vec<_> = changes.iter().filter(lags).collect();
     let are_shown = || {

@@ -17,7 +17,6 @@ use crate::openshift::machine;
 use crate::pacemaker::cib::Cib;
 use crate::pacemaker::plan::Plan;
 use crate::pacemaker::report::Reports;
-use crate::pacemaker::slots::Slots;
 use crate::pacemaker::status::Status;
 use crate::store::memo::Since;
 
@@ -78,7 +77,6 @@ fn ask_pacemaker(agent: &mut Agent, facts: &mut Facts, routine: bool) {
     }
     let peer = &facts.peer.name;
     facts.attributes = cib.as_ref().map(|cib| Some(cib.attributes(resource, me, peer))).into();
-    agent.slots = cib.as_ref().map(|cib| Slots::of(cib, me)).unwrap_or_default();
     facts.peer.report = reports.as_ref().map_or_else(unknown, |reports| reports.of(peer));
     if let Ok(reports) = &reports {
         agent.memo.published = reports.of(me).known().cloned();

@@ -54,7 +54,8 @@ pub fn status_with(
     handshake: Duration,
     patience: Duration,
 ) -> Result<Status, EtcdError> {
-    status(agent, &mut Connection::open(credentials, node.ip, agent.deadline.within(handshake))?, patience)
+    let mut connection = Connection::open(credentials, node.ip, agent.deadline.within(handshake))?;
+    status(agent, *node == agent.node, &mut connection, patience)
 }
 
 fn diagnose(credentials: &Credentials, node: &Node, error: &EtcdError, deadline: Deadline) -> Etcd {
@@ -67,14 +68,20 @@ fn diagnose(credentials: &Credentials, node: &Node, error: &EtcdError, deadline:
     }
 }
 
-fn status(agent: &Agent, connection: &mut Connection, patience: Duration) -> Result<Status, EtcdError> {
+fn status(agent: &Agent, is_mine: bool, connection: &mut Connection, patience: Duration) -> Result<Status, EtcdError> {
     let soon = || agent.deadline.within(patience);
     let reply = connection.status(soon())?;
     let header = reply.header().ok_or(EtcdError::Refused("a status request", "no header".into()))?;
     let identity = Identity { cluster: ClusterId(header.cluster_id()), member: MemberId(header.member_id()) };
     let (learner, leader) = (reply.is_learner(), (reply.leader() != 0).then(|| MemberId(reply.leader())));
-    let serving = !learner && leader.is_some() && connection.read_linearizably(soon()).is_ok();
-    let members = if learner { Vec::new() } else { connection.members(soon())? };
+    let members = |connection: &mut Connection| -> Result<Vec<Member>, EtcdError> {
+        let listed = if learner { Vec::new() } else { connection.members(soon())? };
+        Ok(listed.iter().map(|listed| member(agent, listed)).collect())
+    };
+    // A leader takes a second or two to notice that it lacks this node's vote, and would keep the read waiting.
+    let lacks_my_vote = agent.etcd_was_down && !is_mine && leader.is_some() && needs_my_vote(&members(connection)?);
+    let serving = !learner && leader.is_some() && !lacks_my_vote && connection.read_linearizably(soon()).is_ok();
+    let members = members(connection)?;
     Ok(Status {
         identity,
         learner,
@@ -85,8 +92,13 @@ fn status(agent: &Agent, connection: &mut Connection, patience: Duration) -> Res
         version: reply.version().into(),
         alarms: reply.errors().to_vec(),
         serving,
-        members: members.iter().map(|listed| member(agent, listed)).collect(),
+        members,
     })
+}
+
+fn needs_my_vote(members: &[Member]) -> bool {
+    let voters = || members.iter().filter(|member| !member.learner);
+    voters().count() == 2 && voters().any(|voter| voter.who == Who::Me)
 }
 
 /// A member that has not started has no name, so the address decides.

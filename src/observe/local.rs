@@ -125,7 +125,7 @@ pub fn process(agent: &mut Agent) -> Fact<Process> {
 }
 
 fn etcd(agent: &mut Agent, process: &Fact<Process>, ticket: Option<Ticket>) -> Etcd {
-    agent.ticket = None;
+    (agent.etcd_was_down, agent.ticket) = (process.is_absent(), None);
     match process {
         Fact::Known(_) => {}
         Fact::Absent => return Etcd::Down,

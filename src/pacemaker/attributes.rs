@@ -56,6 +56,21 @@ pub fn write(resource: &str, node: &str, (attribute, value): &Change, deadline: 
     ask("crm_attribute", &[place, &["--name", &name, &action]].concat(), deadline).map(drop)
 }
 
+/// Gives permanent attributes that exist the same value. Pacemaker refuses this before 2.1.5.
+///
+/// `cibadmin --modify` could do the same, but makes the controllers hold an election, in which they drop notifications.
+pub fn overwrite(
+    resource: &str,
+    node: &str,
+    attributes: &[Attribute],
+    value: &str,
+    deadline: Deadline,
+) -> Result<(), ProgramError> {
+    let names: Vec<_> = attributes.iter().map(|attribute| name_and_scope(*attribute, resource).0).collect();
+    let (pattern, action) = (format!("^({})$", names.join("|")), format!("--update={value}"));
+    ask("crm_attribute", &["--type", "nodes", "--node", node, "--pattern", &pattern, &action], deadline).map(drop)
+}
+
 /// Sets one of the attributes that `Cib::fail_counts` names back to zero.
 pub fn reset_fail_count(node: &str, name: &str, deadline: Deadline) -> Result<(), ProgramError> {
     ask("attrd_updater", &["--node", node, "--name", name, "--update", "0"], deadline).map(drop)

@@ -4,7 +4,6 @@ pub mod attributes;
 pub mod cib;
 pub mod plan;
 pub mod report;
-pub mod slots;
 pub mod status;
 pub mod xml;
 

@@ -7,6 +7,7 @@ pub fn scenarios() -> Vec<Scenario> {
         scenario!(misleading_hints, "revision.json and attributes that favour the stale node have no effect"),
         scenario!(clock_jumps, "A stale node whose clock and files are months ahead does not win"),
         scenario!(attributes_put_right, "Missing and wrong attributes are put right under a running pair"),
+        scenario!(sweeps_are_quiet, "A sweep updates `revision` and its mark, and causes no election in Pacemaker"),
         scenario!(different_clusters, "Data from two clusters is refused, shown and left alone"),
         scenario!(diverged, "Two members that both went on alone are refused, shown and left alone"),
         scenario!(never_banned, "Refused starts are paced and end in no ban, and an order needs no cleanup"),
@@ -66,6 +67,20 @@ fn attributes_put_right(c: &Cluster) -> Result<()> {
     c.heal()?;
     c.same_members(&members)?;
     BOTH.into_iter().try_for_each(|node| c.launched(node, c.began(), 0))
+}
+
+fn sweeps_are_quiet(c: &Cluster) -> Result<()> {
+    let revision = |node| c.get(Permanent(node, "revision"));
+    for (node, old) in [(A, revision(A)?), (B, revision(B)?)] {
+        c.until("a sweep", || Ok(revision(node)? != old))?;
+        c.until("the mark to follow", || Ok(c.get(Permanent(node, "podman_etcd_mark"))? == revision(node)?))?;
+    }
+    for node in BOTH {
+        let log = c.machine(node).journal(c.began(), &["--identifier=pacemaker-controld"])?;
+        // The controller drops notifications during one.
+        ensure!(!log.contains("S_ELECTION"), "the controller on {} held an election", c.name(node));
+    }
+    Ok(())
 }
 
 /// Leaves the resource disabled, and B with the data of a cluster of its own.

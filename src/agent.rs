@@ -31,8 +31,7 @@ pub struct Agent {
     pub deadline: Deadline,
     /// The next change of attributes also brings `revision` up to date.
     pub revision_is_due: bool,
-    /// These two are from the last look at this node's etcd.
-    pub etcd_was_down: bool,
+    /// From the last look at this node's etcd.
     pub ticket: Option<Ticket>,
     /// The peer's fencing, join, probe, start or first monitor is due, but cannot begin before this action ends.
     pub peer_is_held_up: bool,
@@ -55,7 +54,6 @@ impl Agent {
             params,
             deadline,
             revision_is_due: false,
-            etcd_was_down: false,
             ticket: None,
             peer_is_held_up: false,
             static_pod_gone: false,

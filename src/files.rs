@@ -37,6 +37,18 @@ pub fn read(path: &Path, limit: usize) -> Result<Option<Vec<u8>>, FileError> {
     unless_missing(read()).map_err(failed_to("read", path))
 }
 
+/// Empty only if the folder is, or certainly does not exist.
+pub fn paths_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    match unless_missing(fs::read_dir(folder))? {
+        Some(entries) => entries.map(|entry| Ok(entry?.path())).collect(),
+        // It may be on a disk that is not mounted.
+        None if folder.ancestors().any(|path| path.is_symlink() && !path.exists()) => {
+            Err(io::Error::other("the path goes through a broken symbolic link"))
+        }
+        None => Ok(Vec::new()),
+    }
+}
+
 /// Replaces a file in one step, then syncs it and its folder.
 pub fn write_durably(path: &Path, content: &[u8], mode: u32) -> Result<(), FileError> {
     replace(path, content, mode, File::sync_all)?;

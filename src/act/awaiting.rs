@@ -10,6 +10,7 @@ use crate::etcd::setup::Setup;
 use crate::etcd::snapshot;
 use crate::etcd::tls::{Credentials, DialError};
 use crate::observe;
+use crate::observe::etcd::Patience;
 use crate::ocf::params::PEER_PORT;
 
 fn until(agent: &Agent, setup: &Setup, mut is_up: impl FnMut(Deadline) -> bool) {
@@ -20,12 +21,17 @@ fn until(agent: &Agent, setup: &Setup, mut is_up: impl FnMut(Deadline) -> bool) 
 
 /// For a member that can reach quorum.
 pub fn status(agent: &Agent, setup: &Setup) {
-    let Ok(credentials) = agent.credentials() else { return };
-    until(agent, setup, |deadline| answers(agent, &credentials, deadline.left().min(secs(1))));
+    if let Ok(credentials) = agent.credentials() {
+        status_with(agent, setup, &credentials);
+    }
+}
+
+pub fn status_with(agent: &Agent, setup: &Setup, credentials: &Credentials) {
+    until(agent, setup, |deadline| answers(agent, credentials, deadline.left().min(secs(1))));
 }
 
 fn answers(agent: &Agent, credentials: &Credentials, patience: Duration) -> bool {
-    observe::etcd::status_with(agent, credentials, &agent.node, patience, patience).is_ok()
+    observe::etcd::status_with(agent, credentials, &agent.node, Patience::of(patience)).is_ok()
 }
 
 /// For a new learner. Says whether it is stuck behind its own snapshot.
@@ -43,7 +49,7 @@ pub fn learner(agent: &Agent, setup: &Setup) -> bool {
         // have promoted a learner that gives one.
         let patience = began.elapsed().max(secs(1));
         if patience < deadline.left() {
-            let answer = observe::etcd::status_with(agent, &credentials, &agent.node, patience, patience);
+            let answer = observe::etcd::status_with(agent, &credentials, &agent.node, Patience::of(patience));
             is_stuck = matches!(answer, Err(EtcdError::Dial(_, DialError::TimedOut)));
         }
         true

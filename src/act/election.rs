@@ -70,7 +70,7 @@ fn while_awaiting(agent: &Agent, setup: &Setup, hasten: impl FnOnce(&Caller) + S
     let caller = Caller { credentials, deadline: agent.deadline, is_over: AtomicBool::new(false) };
     thread::scope(|scope| {
         let _optional = thread::Builder::new().spawn_scoped(scope, || hasten(&caller));
-        awaiting::status(agent, setup);
+        awaiting::status_with(agent, setup, &caller.credentials);
         caller.is_over.store(true, Relaxed);
     });
 }

@@ -19,15 +19,17 @@ pub fn publish(agent: &mut Agent, report: &Report) -> Result<(), Failure> {
     Ok(())
 }
 
-/// Makes the two changes of nearly every sweep in one call.
+/// Permanent attributes that all get one value, as in nearly every sweep, take one call.
 pub fn update_attributes(agent: &mut Agent, current: Option<&Attributes>, changes: &[Change]) -> Result<(), Failure> {
-    let exists = |attribute| current.is_some_and(|current| current.here(attribute).is_some());
-    if let [(one @ Attribute::RevisionMark, Some(mark)), (other @ Attribute::Revision, Some(revision))] = changes
-        && mark == revision
-        && exists(*one)
-        && exists(*other)
+    let can_be_overwritten = |attribute| {
+        attributes::name_and_scope(attribute, &agent.resource).1 == Scope::Permanent
+            && current.is_some_and(|current| current.here(attribute).is_some())
+    };
+    if let [(_, Some(value)), _, ..] = changes
+        && changes.iter().all(|(attribute, wanted)| wanted.as_ref() == Some(value) && can_be_overwritten(*attribute))
     {
-        match attributes::overwrite(&agent.resource, &agent.node.name, &[*one, *other], revision, agent.deadline) {
+        let names: Vec<_> = changes.iter().map(|(attribute, _)| *attribute).collect();
+        match attributes::overwrite(&agent.resource, &agent.node.name, &names, value, agent.deadline) {
             Ok(()) => return set_attributes(agent, &[]),
             Err(error) if error.is_refusal() => log::debug(error),
             Err(error) => return Err(error.into()),

@@ -1,20 +1,20 @@
 //! How far a new member has got with the leader's snapshot, as its files show.
 
-use std::fs;
 use std::path::Path;
+
+use crate::files::paths_in;
 
 /// etcd receives the database as `*.snap.db`, then writes `*.snap`, and last renames the database into place.
 pub fn is_installed(data_dir: &Path) -> bool {
-    let Ok(entries) = fs::read_dir(data_dir.join("member/snap")) else { return false };
-    let Ok(names) = entries.map(|entry| Ok(entry?.file_name())).collect::<std::io::Result<Vec<_>>>() else {
-        return false;
-    };
-    let has = |ending: &str| names.iter().any(|name| name.as_encoded_bytes().ends_with(ending.as_bytes()));
+    let paths = paths_in(&data_dir.join("member/snap")).unwrap_or_default();
+    let has = |ending: &str| paths.iter().any(|path| path.as_os_str().as_encoded_bytes().ends_with(ending.as_bytes()));
     has(".snap") && !has(".snap.db")
 }
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use super::*;
 
     #[test]

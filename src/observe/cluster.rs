@@ -4,6 +4,7 @@ use std::thread;
 use std::time::Duration;
 
 use super::certificates;
+use super::etcd::{Patience, ask_for_ticket};
 use crate::agent::Agent;
 use crate::deadline::secs;
 use crate::decide::all_is_well;
@@ -40,11 +41,13 @@ pub fn beyond(agent: &mut Agent, here: Here, occasion: Occasion) -> Facts {
     if let Some(peer) = agent.peer.clone() {
         if !routine && peer_etcd_matters(&facts) {
             let waited = agent.memo.age(Since::Pending).unwrap_or(facts.here.quorumless_for);
-            facts.peer.etcd = match waited.as_secs() {
-                0..4 if !agent.memo.answered => super::etcd::ask_new(agent, &peer),
-                0..10 => super::etcd::ask(agent, &peer, secs(1)),
-                _ => super::etcd::ask(agent, &peer, secs(2)),
+            let patience = match waited.as_secs() {
+                0..4 if !agent.memo.answered => Patience::NEW,
+                0..10 => Patience::of(secs(1)),
+                _ => Patience::of(secs(2)),
             };
+            let without_my_vote = facts.here.etcd == Etcd::Down;
+            facts.peer.etcd = ask_for_ticket(agent, &peer, Patience { without_my_vote, ..patience }).0;
         }
         if matches!(facts.here.bundle, Bundle::Changed { .. })
             && facts.peer.etcd.status().is_some()

@@ -17,22 +17,35 @@ use crate::ocf::params::{CLIENT_PORT, Node, PEER_PORT};
 /// A handshake that takes longer is likely never to end: so an etcd that waits for quorum shows.
 pub const BRIEF: Duration = millis(250);
 
-/// `patience` is for each call. `Down` means only that the client port refuses connections.
-pub fn ask(agent: &Agent, node: &Node, patience: Duration) -> Etcd {
-    ask_for_ticket(agent, node, patience, patience).0
+/// How long to wait for a member.
+#[derive(Clone, Copy)]
+pub struct Patience {
+    pub handshake: Duration,
+    pub each_call: Duration,
+    /// This node's etcd is down, so a member that needs its vote is not worth a read.
+    pub without_my_vote: bool,
 }
 
-/// For an etcd that is likely to be waiting for quorum.
-pub fn ask_new(agent: &Agent, node: &Node) -> Etcd {
-    ask_for_ticket(agent, node, BRIEF, secs(1)).0
+impl Patience {
+    /// For an etcd that is likely to be waiting for quorum.
+    pub const NEW: Patience = Patience { handshake: BRIEF, ..Patience::of(secs(1)) };
+
+    pub const fn of(limit: Duration) -> Patience {
+        Patience { handshake: limit, each_call: limit, without_my_vote: false }
+    }
 }
 
-pub fn ask_for_ticket(agent: &Agent, node: &Node, handshake: Duration, patience: Duration) -> (Etcd, Option<Ticket>) {
+/// `limit` is for each call. `Down` means only that the client port refuses connections.
+pub fn ask(agent: &Agent, node: &Node, limit: Duration) -> Etcd {
+    ask_for_ticket(agent, node, Patience::of(limit)).0
+}
+
+pub fn ask_for_ticket(agent: &Agent, node: &Node, patience: Patience) -> (Etcd, Option<Ticket>) {
     let credentials = match agent.credentials() {
         Ok(credentials) => credentials,
         Err(why) => return (Etcd::Untrusted(why.to_string()), None),
     };
-    let etcd = match status_with(agent, &credentials, node, handshake, patience) {
+    let etcd = match status_with(agent, &credentials, node, patience) {
         Ok(status) => return (Etcd::Answers(status), credentials.take_ticket()),
         Err(EtcdError::Dial(_, DialError::Refused)) => Etcd::Down,
         Err(EtcdError::Dial(_, DialError::Untrusted(why))) => Etcd::Untrusted(why),
@@ -44,18 +57,17 @@ pub fn ask_for_ticket(agent: &Agent, node: &Node, handshake: Duration, patience:
 /// Asks this node's etcd over a resumed session. Why that fails is for a full handshake to find out.
 pub fn ask_again(agent: &Agent, ticket: &Ticket) -> Option<Status> {
     let credentials = Credentials::resuming(Setup::default_client(&agent.params, &agent.node), ticket)?;
-    status_with(agent, &credentials, &agent.node, BRIEF, secs(1)).inspect_err(|why| log::debug(why)).ok()
+    status_with(agent, &credentials, &agent.node, Patience::NEW).inspect_err(|why| log::debug(why)).ok()
 }
 
 pub fn status_with(
     agent: &Agent,
     credentials: &Credentials,
     node: &Node,
-    handshake: Duration,
-    patience: Duration,
+    patience: Patience,
 ) -> Result<Status, EtcdError> {
-    let mut connection = Connection::open(credentials, node.ip, agent.deadline.within(handshake))?;
-    status(agent, *node == agent.node, &mut connection, patience)
+    let mut connection = Connection::open(credentials, node.ip, agent.deadline.within(patience.handshake))?;
+    status(agent, &mut connection, patience)
 }
 
 fn diagnose(credentials: &Credentials, node: &Node, error: &EtcdError, deadline: Deadline) -> Etcd {
@@ -68,8 +80,8 @@ fn diagnose(credentials: &Credentials, node: &Node, error: &EtcdError, deadline:
     }
 }
 
-fn status(agent: &Agent, is_mine: bool, connection: &mut Connection, patience: Duration) -> Result<Status, EtcdError> {
-    let soon = || agent.deadline.within(patience);
+fn status(agent: &Agent, connection: &mut Connection, patience: Patience) -> Result<Status, EtcdError> {
+    let soon = || agent.deadline.within(patience.each_call);
     let reply = connection.status(soon())?;
     let header = reply.header().ok_or(EtcdError::Refused("a status request", "no header".into()))?;
     let identity = Identity { cluster: ClusterId(header.cluster_id()), member: MemberId(header.member_id()) };
@@ -79,9 +91,11 @@ fn status(agent: &Agent, is_mine: bool, connection: &mut Connection, patience: D
         Ok(listed.iter().map(|listed| member(agent, listed)).collect())
     };
     // A leader takes a second or two to notice that it lacks this node's vote, and would keep the read waiting.
-    let lacks_my_vote = agent.etcd_was_down && !is_mine && leader.is_some() && needs_my_vote(&members(connection)?);
-    let serving = !learner && leader.is_some() && !lacks_my_vote && connection.read_linearizably(soon()).is_ok();
-    let members = members(connection)?;
+    let early = if patience.without_my_vote && leader.is_some() { Some(members(connection)?) } else { None };
+    let (serving, members) = match early.filter(|listed| needs_my_vote(listed)) {
+        Some(listed) => (false, listed),
+        None => (!learner && leader.is_some() && connection.read_linearizably(soon()).is_ok(), members(connection)?),
+    };
     Ok(Status {
         identity,
         learner,

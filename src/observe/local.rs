@@ -2,11 +2,13 @@
 
 use std::time::Duration;
 
-use super::certificates;
+use super::etcd::Patience;
+use super::{certificates, pulse};
 use crate::agent::Agent;
 use crate::deadline::secs;
 use crate::etcd::ticket::Ticket;
 use crate::etcd::{config, wal};
+use crate::files::FileError;
 use crate::host::process::Process;
 use crate::input::document::MAX_BYTES;
 use crate::model::data::Data;
@@ -39,6 +41,17 @@ pub fn here_by_ticket(agent: &mut Agent, ticket: Option<Ticket>) -> Here {
         process = self::process(agent);
         etcd = self::etcd(agent, &process, None);
     }
+    agent.memo.heard = pulse::worth_keeping(&etcd);
+    around(agent, etcd, process.known().is_some(), config_text)
+}
+
+/// These facts hold an earlier answer of etcd. They can show that all is well, but no step may rest on them.
+pub fn here_by_pulse(agent: &mut Agent) -> Option<Here> {
+    let etcd = Etcd::Answers(pulse::standing_answer(agent)?);
+    Some(around(agent, etcd, true, files::read(&agent.store.config, MAX_BYTES)))
+}
+
+fn around(agent: &mut Agent, etcd: Etcd, runs: bool, config_text: Result<Option<Vec<u8>>, FileError>) -> Here {
     let launched = agent.memo.stage == Stage::Launched;
     let config = match config_text {
         Ok(None) => Config::Held,
@@ -51,7 +64,7 @@ pub fn here_by_ticket(agent: &mut Agent, ticket: Option<Ticket>) -> Here {
     let data = match etcd.status() {
         Some(status) if status.serving || status.learner => Data::Unknown("not read while etcd answers".into()),
         _ if matches!(obstacle, Some(Obstacle::Handover(_))) => Data::InUse,
-        _ => data(agent, process.known().is_some()),
+        _ => data(agent, runs),
     };
     let bundle = if launched { certificates::bundle(agent) } else { Bundle::Loaded };
     let hung = is_hung(agent, &etcd);
@@ -125,7 +138,7 @@ pub fn process(agent: &mut Agent) -> Fact<Process> {
 }
 
 fn etcd(agent: &mut Agent, process: &Fact<Process>, ticket: Option<Ticket>) -> Etcd {
-    (agent.etcd_was_down, agent.ticket) = (process.is_absent(), None);
+    agent.ticket = None;
     match process {
         Fact::Known(_) => {}
         Fact::Absent => return Etcd::Down,
@@ -139,13 +152,13 @@ fn etcd(agent: &mut Agent, process: &Fact<Process>, ticket: Option<Ticket>) -> E
     }
     // Short at first, as a notification queues behind this. Longer later, so that a slow host gets an answer.
     let is_slow = agent.memo.age(Since::QuorumLost).is_some_and(|age| age >= secs(4));
-    let (handshake, patience) = match (agent.memo.answered, is_slow) {
-        (false, false) if !agent.memo.adopted => (super::etcd::BRIEF, secs(1)),
-        (true, true) => (secs(4), secs(4)),
-        _ => (secs(1), secs(1)),
+    let patience = match (agent.memo.answered, is_slow) {
+        (false, false) if !agent.memo.adopted => Patience::NEW,
+        (true, true) => Patience::of(secs(4)),
+        _ => Patience::of(secs(1)),
     };
     let answer;
-    (answer, agent.ticket) = super::etcd::ask_for_ticket(agent, &agent.node, handshake, patience);
+    (answer, agent.ticket) = super::etcd::ask_for_ticket(agent, &agent.node, patience);
     match answer {
         answer @ Etcd::Answers(_) => {
             agent.memo.answered = true;

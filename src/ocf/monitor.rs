@@ -1,6 +1,5 @@
 //! `monitor`, and the probe.
 
-use std::ops::ControlFlow::{Break, Continue};
 use std::time::Duration;
 
 use super::call::Call;
@@ -29,10 +28,16 @@ pub fn monitor(call: &Call) -> Exit {
     if call.is_probe() || !agent.is_in_map() {
         return probe(&mut agent);
     }
-    let supervised = match agent.exclusively(|agent| triage(agent).map_or_else(|| Continue(begin_sweep(agent)), Break))
-    {
-        Ok(Break(verdict)) => return verdict,
-        Ok(Continue(sweeps)) => supervise(&mut agent, sweeps).map_err(|error| error.to_string()),
+    let prepare = |agent: &mut Agent| {
+        let verdict = triage(agent);
+        if verdict.is_none() && agent.memo.is_due(Since::Sweep, SWEEP_EVERY) {
+            begin_sweep(agent);
+        }
+        verdict
+    };
+    let supervised = match agent.exclusively(prepare) {
+        Ok(Some(verdict)) => return verdict,
+        Ok(None) => supervise(&mut agent).map_err(|error| error.to_string()),
         Err(error) => Err(error.to_string()),
     };
     let trouble = match supervised {
@@ -84,17 +89,12 @@ fn triage(agent: &mut Agent) -> Option<Exit> {
     None
 }
 
-/// Says whether this monitor is one.
-fn begin_sweep(agent: &mut Agent) -> bool {
-    if !agent.memo.is_due(Since::Sweep, SWEEP_EVERY) {
-        return false;
-    }
+fn begin_sweep(agent: &mut Agent) {
     agent.memo.mark(Since::Sweep);
     agent.revision_is_due = true;
     if agent.memo.age(Since::QuorumLost).is_none() {
         launch::install_drop_in(agent);
     }
-    true
 }
 
 fn was_running(agent: &Agent) -> bool {
@@ -102,9 +102,9 @@ fn was_running(agent: &Agent) -> bool {
 }
 
 /// Returns the reason to fail with, if there is one.
-fn supervise(agent: &mut Agent, sweeps: bool) -> Result<Option<String>, Failure> {
+fn supervise(agent: &mut Agent) -> Result<Option<String>, Failure> {
     let mut repeats = Repeats::default();
-    let mut must_ask = sweeps;
+    let mut must_ask = agent.revision_is_due;
     while let Some(round) = drive::glance_or_round(agent, must_ask)? {
         // A glance cannot see what is left to do in the cluster. The attributes come last, but for dropping an order.
         must_ask = !matches!(round.decision.step, Step::SetAttributes(_)) || round.facts.is_ordered();

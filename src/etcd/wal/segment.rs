@@ -1,12 +1,12 @@
 //! The files that make up a log.
 
-use std::fs::{self, File, OpenOptions};
+use std::fs::{File, OpenOptions};
 use std::io;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use super::error::{Damage, WalError};
-use crate::files::{failed_to, unless_missing};
+use crate::files::{failed_to, paths_in};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Segment {
@@ -56,17 +56,6 @@ pub fn likely_start(data_dir: &Path, segments: &[Segment]) -> Option<usize> {
     let snapshots = paths_in(&data_dir.join("member/snap")).ok()?;
     let (_term, index) = snapshots.iter().filter_map(|path| numbers_in(path, "snap")).max()?;
     segments.iter().rposition(|segment| segment.first_index <= index)
-}
-
-fn paths_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
-    match unless_missing(fs::read_dir(folder))? {
-        Some(entries) => entries.map(|entry| Ok(entry?.path())).collect(),
-        // The log may be on a disk that is not mounted.
-        None if folder.ancestors().any(|path| path.is_symlink() && !path.exists()) => {
-            Err(io::Error::other("the path goes through a broken symbolic link"))
-        }
-        None => Ok(Vec::new()),
-    }
 }
 
 /// The two numbers in `<hex>-<hex>.<extension>`.

@@ -2,17 +2,16 @@
 
 use super::report::median;
 use crate::cluster::{A, Cluster};
+use crate::scenarios::moves::AS_MONITOR;
 use crate::shell::pause;
 use anyhow::{Context, Result};
 
-const PREAMBLE: &str = r#"export OCF_ROOT=/usr/lib/ocf OCF_RESOURCE_INSTANCE=etcd HA_LOGFACILITY=daemon \
-      OCF_RESKEY_node_ip_map="$MAP" OCF_RESKEY_oom=0 OCF_RESKEY_CRM_meta_on_node=$NODE \
-      OCF_RESKEY_CRM_meta_interval=30000 OCF_RESKEY_CRM_meta_timeout=25000
-    TIMEFORMAT='%3R %3U %3S'
-    timed() { { time "$@" &>/dev/null; } 2>&1; }"#;
+const TIMED: &str = r#"TIMEFORMAT='%3R %3U %3S'; timed() { { time "$@" &>/dev/null; } 2>&1; }"#;
+/// Drops etcd's last answer from the memo, so that the next monitor must ask.
+const FORGET: &str = r#"sed -i 's/"heard":/"unheard":/' /run/resource-agents/podman-etcd-etcd/memo.json"#;
 
 fn numbers(c: &Cluster, script: &str) -> Result<Vec<f64>> {
-    let output = c.run(A, &format!("{PREAMBLE}\n{script}"))?;
+    let output = c.run(A, &format!("{AS_MONITOR}\n{TIMED}\n{script}"))?;
     output.split_whitespace().map(|word| word.parse().with_context(|| output.clone())).collect()
 }
 
@@ -37,5 +36,11 @@ pub fn cost(c: &Cluster) -> Result<()> {
         "strace -f -z -e trace=execve -o /tmp/trace $AGENT monitor &>/dev/null; grep -c ' execve(' /tmp/trace";
     c.figure("programs_started", median(numbers(c, programs)?) - 1.0);
     record_times(c, "", &numbers(c, "for _ in {1..20}; do timed $AGENT monitor; done")?);
+    // The shell agent has no memo, and always asks.
+    if c.run(A, FORGET).is_ok() {
+        let asking = format!("for _ in {{1..20}}; do {FORGET}; timed $AGENT monitor; done");
+        record_times(c, "asking_", &numbers(c, &asking)?);
+        c.figure("asking_peak_mib", peak_mib(numbers(c, &format!("{FORGET}; {peak}"))?));
+    }
     c.maintenance(false)
 }

@@ -5,6 +5,7 @@ use super::prelude::*;
 pub fn scenarios() -> Vec<Scenario> {
     vec![
         scenario!(shrink_and_grow, "The map goes to one node, which waits for nobody, and back to two"),
+        scenario!(removed_by_hand, "A voter that is removed behind the agent's back rejoins, and its peer serves on"),
         scenario!(machine_deleted, "A peer whose Machine is being deleted is not added again"),
         scenario!(api_hangs, "A Kubernetes API that hangs does not hold up a rejoin"),
         scenario!(node_replaced_in_kind, "The operator replaces a node, with the same name and address"),
@@ -26,6 +27,17 @@ fn shrink_and_grow(c: &Cluster) -> Result<()> {
     c.await_alone(A)?;
     set_map("$MAP")?;
     c.unstandby(B)
+}
+
+fn removed_by_hand(c: &Cluster) -> Result<()> {
+    c.make_leader(A)?;
+    let (id, since) = (c.member_id(B)?, now());
+    c.may_fail(&[B]);
+    c.eventually("the removal", || c.step(A, &format!("ctl member remove {id:x}")))?;
+    c.heal()?;
+    ensure!(c.member_id(B)? != id, "the removed member is still there");
+    c.launched(A, since, 0)?;
+    c.never_seeded(B, since)
 }
 
 fn machine_deleted(c: &Cluster) -> Result<()> {

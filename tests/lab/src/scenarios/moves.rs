@@ -3,6 +3,11 @@
 use super::prelude::*;
 use openssl::ssl::SslConnector;
 
+/// Begins a script in which `$AGENT monitor` runs as it does under Pacemaker.
+pub const AS_MONITOR: &str = r#"export OCF_ROOT=/usr/lib/ocf OCF_RESOURCE_INSTANCE=etcd HA_LOGFACILITY=daemon \
+      OCF_RESKEY_node_ip_map="$MAP" OCF_RESKEY_oom=0 OCF_RESKEY_CRM_meta_on_node=$NODE \
+      OCF_RESKEY_CRM_meta_interval=30000 OCF_RESKEY_CRM_meta_timeout=25000"#;
+
 pub fn power_cut(c: &Cluster, victim: Node) -> Result<()> {
     c.fail_over(victim)?;
     c.rejoin(victim)

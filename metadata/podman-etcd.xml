@@ -56,7 +56,7 @@
       <content type="string"/>
     </parameter>
     <parameter name="monitor_cmd" required="0">
-      <longdesc lang="en">A command that monitor runs in the container, in addition to its own checks. It must exit 0.</longdesc>
+      <longdesc lang="en">A command that monitor runs in the container, in addition to its own checks. It must exit 0 while etcd serves.</longdesc>
       <shortdesc lang="en">Extra liveness command</shortdesc>
       <content type="string"/>
     </parameter>

@@ -12,7 +12,7 @@ use crate::store::memo::Heard;
 /// etcd writes what it has applied every 100 ms, and it applies only what a quorum has committed.
 const BEAT: Duration = millis(250);
 /// The file shows no alarm, change of members or stuck client port, and a compaction writes to it without quorum.
-const ASK_EVERY: Duration = secs(10);
+const ASK_EVERY: Duration = secs(5);
 
 /// Anything but two voters that serve is about to change, and must be watched closely.
 pub fn worth_keeping(etcd: &Etcd) -> Option<Heard> {

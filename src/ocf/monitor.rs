@@ -150,7 +150,13 @@ fn check_command(agent: &Agent) -> Option<String> {
             Err(error) => log::warn(format_args!("monitor_cmd: {error}")),
         }
     }
-    refusal.map(|error| format!("monitor_cmd: {error}"))
+    let reason = format!("monitor_cmd: {}", refusal?);
+    // Quorum may have gone since the last look, and a failed monitor would cost a survivor its token.
+    if observe::etcd::ask(agent, &agent.node, secs(1)).serving().is_none() {
+        log::warn(reason);
+        return None;
+    }
+    Some(reason)
 }
 
 /// Changes no data, member or container.

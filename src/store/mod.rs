@@ -238,6 +238,17 @@ mod tests {
     }
 
     #[test]
+    fn opens_a_version_1_memo_with_or_without_an_answer() {
+        let answer = r#","heard":{"at":{"secs":9,"nanos":0},"status":{"identity":{"cluster":1,"member":2},"learner":false,"leader":2,"index":7,"applied":7,"size":0,"version":"3.5.16","alarms":[],"serving":true,"members":[{"id":2,"who":"me","learner":false,"started":true}]}}"#;
+        for heard in ["", answer] {
+            let text = format!(r#"{{"version":1,"stage":"launched","promoted":true{heard}}}"#);
+            let memo: Memo = versioned::decode(text.as_bytes()).unwrap();
+            assert!(memo.promoted);
+            assert_eq!(memo.heard.is_some(), heard == answer);
+        }
+    }
+
+    #[test]
     fn a_damaged_or_newer_record_is_an_error_that_names_the_file() {
         let folder = tempfile::tempdir().unwrap();
         let store = store(folder.path());

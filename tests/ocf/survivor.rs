@@ -82,3 +82,13 @@ fn slow_monitor_cmd_fails_no_monitor_while_fencing_is_pending() {
     host.peer_is(Peer::Unclean);
     host.param("monitor_cmd", "false").run("monitor").exits(SUCCESS);
 }
+
+#[test]
+#[ignore = "slow: make check runs it"]
+fn slow_monitor_cmd_fails_no_monitor_if_etcd_has_just_stopped_serving() {
+    let mut host = Host::sole_voter().with_real_etcd();
+    host.run("start").exits(SUCCESS);
+    host.write("fake/stall", "kill -STOP $(cat etcd.pid); exit 1");
+    host.param("monitor_cmd", "sh stall").run("monitor").exits(SUCCESS).logs("monitor_cmd");
+    host.inside(&["sh", "-c", &format!("kill -CONT {}", host.text("fake/etcd.pid"))]);
+}

@@ -82,7 +82,7 @@ pub const PARAMETERS: &[Parameter] = &[
         "monitor_cmd",
         Kind::Words,
         "Extra liveness command",
-        "A command that monitor runs in the container, in addition to its own checks. It must exit 0.",
+        "A command that monitor runs in the container, in addition to its own checks. It must exit 0 while etcd serves.",
     ),
     Parameter::new(
         "force_kill",

@@ -45,8 +45,8 @@ fn pulse_stops(c: &Cluster) -> Result<()> {
     c.make_leader(A)?;
     c.maintenance(true)?;
     is_spared()?;
-    pause(10.0);
-    ensure!(asks()?, "an answer stood for more than ten seconds");
+    pause(5.0);
+    ensure!(asks()?, "an answer stood for more than five seconds");
     is_spared()?;
     c.signal_etcd(B, "STOP")?;
     pause(1.0);

@@ -7,7 +7,7 @@ use super::{container, crash_point, election, members};
 use crate::agent::Agent;
 use crate::deadline::secs;
 use crate::etcd::config::Mode;
-use crate::etcd::wal;
+use crate::etcd::{snapshot, wal};
 use crate::failure::Failure;
 use crate::files::{self, failed_to};
 use crate::log;
@@ -106,7 +106,7 @@ pub fn rebuild(agent: &mut Agent, facts: &Facts) -> Result<(), Failure> {
 fn restore(agent: &Agent) -> Result<(), Failure> {
     let (name, url) = (&agent.node.name, agent.node.peer_url());
     let arguments = [
-        agent.params.data_dir.join("member/snap/db").display().to_string(),
+        snapshot::database(&agent.params.data_dir).display().to_string(),
         format!("--data-dir={}", agent.store.rebuilt().display()),
         format!("--name={name}"),
         format!("--initial-cluster={name}={url}"),

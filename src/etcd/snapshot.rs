@@ -1,8 +1,12 @@
-//! How far a new member has got with the leader's snapshot, as its files show.
+//! etcd's database file, and how far a new member has got with the leader's snapshot of it.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::files::paths_in;
+
+pub fn database(data_dir: &Path) -> PathBuf {
+    data_dir.join("member/snap/db")
+}
 
 /// etcd receives the database as `*.snap.db`, then writes `*.snap`, and last renames the database into place.
 pub fn is_installed(data_dir: &Path) -> bool {

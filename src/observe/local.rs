@@ -7,7 +7,7 @@ use super::{certificates, pulse};
 use crate::agent::Agent;
 use crate::deadline::secs;
 use crate::etcd::ticket::Ticket;
-use crate::etcd::{config, wal};
+use crate::etcd::{config, snapshot, wal};
 use crate::files::FileError;
 use crate::host::process::Process;
 use crate::input::document::MAX_BYTES;
@@ -193,7 +193,7 @@ fn data(agent: &Agent, ours: bool) -> Data {
     }
     match locked.and_then(|_| wal::read(folder)) {
         Ok(Some(log)) => Data::Log(log),
-        Ok(None) if folder.join("member/snap/db").exists() => Data::Damaged("a database without a log".into()),
+        Ok(None) if snapshot::database(folder).exists() => Data::Damaged("a database without a log".into()),
         Ok(None) => Data::Empty,
         Err(error) if error.is_damage() => Data::Damaged(error.to_string()),
         Err(error) => Data::Unknown(error.to_string()),

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use crate::agent::Agent;
 use crate::deadline::{millis, secs};
+use crate::etcd::snapshot;
 use crate::host::uptime;
 use crate::model::etcd::{Etcd, Status, Who};
 use crate::store::memo::Heard;
@@ -33,7 +34,7 @@ pub fn standing_answer(agent: &Agent) -> Option<Status> {
 
 /// A time in the future, as after a jump of the clock, is no beat.
 fn beats(data_dir: &Path) -> bool {
-    let written = data_dir.join("member/snap/db").metadata().and_then(|file| file.modified());
+    let written = snapshot::database(data_dir).metadata().and_then(|file| file.modified());
     written.is_ok_and(|at| at.elapsed().is_ok_and(|age| age < BEAT))
 }
 

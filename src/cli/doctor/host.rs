@@ -8,6 +8,7 @@ use crate::cli::output::size;
 use crate::cli::pair::{Pair, joined};
 use crate::deadline::secs;
 use crate::etcd::client::knock;
+use crate::etcd::snapshot;
 use crate::etcd::tls::DialError;
 use crate::model::attributes::Attribute;
 use crate::model::data::Data;
@@ -60,7 +61,7 @@ pub fn data(agent: &Agent, pair: &Pair) -> Vec<Finding> {
             format!("mkdir -m 700 {shown}"),
         )];
     };
-    let stored = folder.join("member/snap/db").metadata().map_or(0, |file| file.len());
+    let stored = snapshot::database(folder).metadata().map_or(0, |file| file.len());
     let database = pair.sides().filter_map(|side| side.etcd.status()).map(|status| status.size).fold(stored, u64::max);
     let mut findings = vec![room(&shown.to_string(), free, database)];
     if nix::unistd::access(folder, nix::unistd::AccessFlags::W_OK).is_err() {

@@ -46,7 +46,7 @@
       <content type="string"/>
     </parameter>
     <parameter name="run_cmd_opts" required="0">
-      <longdesc lang="en">Words to put after --config-file.</longdesc>
+      <longdesc lang="en">Words to put after --config-file. etcd itself then ignores its flags: use settings_file.</longdesc>
       <shortdesc lang="en">Arguments for the command</shortdesc>
       <content type="string"/>
     </parameter>
@@ -134,6 +134,11 @@
       <longdesc lang="en">etcd&apos;s heartbeat interval in milliseconds. If unset, the manifest&apos;s, or else 100.</longdesc>
       <shortdesc lang="en">Heartbeat interval in ms</shortdesc>
       <content type="integer"/>
+    </parameter>
+    <parameter name="settings_file" required="0">
+      <longdesc lang="en">A YAML file of etcd settings, such as quota-backend-bytes, at the same path on both nodes. Each start applies it. A key that the agent sets, or that the image&apos;s etcd does not know, is refused.</longdesc>
+      <shortdesc lang="en">etcd&apos;s own settings</shortdesc>
+      <content type="string"/>
     </parameter>
     <parameter name="nic" required="0">
       <longdesc lang="en">No effect. Existing configurations may set it.</longdesc>

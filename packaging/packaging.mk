@@ -37,7 +37,7 @@ install: $(AGENT)
 
 uninstall:
 	test ! -x "$(BIN)/podman-etcd" || "$(BIN)/podman-etcd" uninstall --heartbeat-only --root "$(DESTDIR)/"
-	rm -f "$(PROVIDER)/podman-etcd" "$(BIN)/podman-etcd" "$(UNITS)"/podman-etcd-backup.*
+	rm -f "$(PROVIDER)/podman-etcd" "$(BIN)/podman-etcd" "$(UNITS)"/podman-etcd-*
 	rm -f "$(SHARE)"/man/man7/ocf_tnf_podman-etcd.7 "$(SHARE)"/man/man8/podman-etcd*.8
 	rm -f "$(SHARE)"/bash-completion/completions/podman-etcd "$(SHARE)"/zsh/site-functions/_podman-etcd
 	rm -f "$(SHARE)"/fish/vendor_completions.d/podman-etcd.fish

@@ -81,7 +81,7 @@ fi
 %doc docs/*
 %{_bindir}/podman-etcd
 %{agents}/tnf
-%{_usr}/lib/systemd/system/podman-etcd-backup.*
+%{_usr}/lib/systemd/system/podman-etcd-*
 %{_mandir}/man7/ocf_tnf_podman-etcd.7*
 %{_mandir}/man8/podman-etcd*.8*
 %{_datadir}/bash-completion

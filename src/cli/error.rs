@@ -38,6 +38,12 @@ impl From<Refusal> for Error {
     }
 }
 
+impl From<openssl::error::ErrorStack> for Error {
+    fn from(error: openssl::error::ErrorStack) -> Error {
+        Error::Agent(error.into())
+    }
+}
+
 impl Error {
     pub fn code(&self) -> u8 {
         match self {

@@ -1,38 +1,54 @@
 //! `history`: what the agent and its operators did on this node.
 
 use std::fmt;
+use std::path::PathBuf;
 
 use jiff::Timestamp;
-use serde::Serialize;
+use rules::commands::refuse;
+use rules::state::advice::Advice;
+use serde::{Deserialize, Serialize};
 
+use super::courier::Reach;
 use super::error::{Error, Outcome};
 use super::options::{Layout, Target};
 use super::output::{local_time, show, table};
 use super::site::{PATIENCE, Site};
 use crate::deadline::Deadline;
+use crate::files;
+use crate::input::document::{self, MAX_BYTES};
+use crate::sys::ssh;
 use crate::sys::store::{Store, history};
 
 const EXAMPLES: &str = "\
-Each node keeps its own history.
+Each node keeps its own history. The two are put in one order by the nodes' clocks.
 
 Examples:
   podman-etcd history
+  podman-etcd history --both
   podman-etcd history --last 200 --format json";
 
-/// List this node's takeovers, joins, restarts and orders
+/// List the takeovers, joins, restarts and orders
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct History {
     /// How many of the newest events to show
     #[arg(long, short = 'n', value_name = "COUNT", default_value_t = 30)]
     last: usize,
+    /// Add the other node's events, over ssh
+    #[arg(long)]
+    both: bool,
+    /// Add the events that `history --format json` gave on the other node
+    #[arg(long, value_name = "FILE", conflicts_with = "both")]
+    with: Option<PathBuf>,
+    #[command(flatten)]
+    reach: Reach,
     #[command(flatten)]
     layout: Layout,
     #[command(flatten)]
     target: Target,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Events {
     version: u32,
     /// Oldest first.
@@ -40,7 +56,7 @@ pub struct Events {
 }
 
 /// Apart from the stored form, so that either can change without the other.
-#[derive(Serialize)]
+#[derive(PartialEq, Serialize, Deserialize)]
 struct Event {
     at: Timestamp,
     node: String,
@@ -53,13 +69,48 @@ struct Event {
 impl History {
     pub fn run(self) -> Outcome {
         let deadline = Deadline::after(PATIENCE);
-        let store = Site::find(&self.target, deadline)?.agent(deadline).store;
-        show(self.layout.format, &Events::read(&store, self.last)?);
+        let site = Site::find(&self.target, deadline)?;
+        let mut events = Events::read(&site.agent(deadline).store, self.last)?;
+        if let Some((source, text)) = self.other_history(&site)? {
+            let read = document::json(&text).map_err(|why| why.to_string());
+            let others = read.and_then(|json| serde_json::from_value(json).map_err(|why| why.to_string()));
+            events.merge(
+                others.or_else(|why| refuse::<_, Error>(format!("{source} holds no history: {why}"), None))?,
+                self.last,
+            );
+        }
+        show(self.layout.format, &events);
         Ok(0)
+    }
+
+    /// Where it is from, and its text.
+    fn other_history(&self, site: &Site) -> Result<Option<(String, Vec<u8>)>, Error> {
+        if let Some(path) = &self.with {
+            let Some(text) = files::read(path, MAX_BYTES)? else {
+                return refuse(format!("{} does not exist", path.display()), None);
+            };
+            return Ok(Some((path.display().to_string(), text)));
+        }
+        let Some(peer) = site.params.node_ip_map.peer_of(&site.node).filter(|_| self.both) else { return Ok(None) };
+        let destination = self.reach.find(&peer.name)?.route.or_else(|why| {
+            let hint =
+                format!("Save the output of `podman-etcd history --format json` on {} to a file here.", peer.name);
+            refuse::<_, Error>(why, Advice::run("podman-etcd history --with FILE").after(hint))
+        })?;
+        let arguments = ["history", "--format=json", "--last", &self.last.to_string(), "--resource", &site.resource.id];
+        let text = ssh::run(&destination, &arguments, &[], Deadline::after(4 * PATIENCE))?;
+        Ok(Some((format!("the answer of {}", peer.name), text.into())))
     }
 }
 
 impl Events {
+    fn merge(&mut self, others: Events, last: usize) {
+        self.events.extend(others.events);
+        self.events.sort_by_key(|event| event.at);
+        self.events.dedup();
+        self.events.drain(..self.events.len().saturating_sub(last));
+    }
+
     pub fn read(store: &Store, last: usize) -> Result<Events, Error> {
         let stored = history::read(store)?;
         let older = stored.len().saturating_sub(last);
@@ -88,6 +139,20 @@ impl fmt::Display for Events {
 mod tests {
     use super::*;
     use crate::config::params::Params;
+
+    #[test]
+    fn two_histories_come_in_one_order() {
+        let of = |node: &str, seconds: [i64; 2]| {
+            let event = |second| {
+                let (at, node) = (Timestamp::from_second(second).unwrap(), node.into());
+                Event { at, node, rule: String::new(), reason: String::new(), took_ms: 0, operator_reason: None }
+            };
+            Events { version: 1, events: seconds.map(event).into() }
+        };
+        let mut both = of("a", [1, 3]);
+        both.merge(of("b", [2, 4]), 3);
+        assert_eq!(both.events.iter().map(|event| event.node.as_str()).collect::<String>(), "bab");
+    }
 
     #[test]
     fn shows_the_newest_events_with_the_operators_words() {

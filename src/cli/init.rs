@@ -59,11 +59,7 @@ impl Init {
         files::sync_folder(files::folder_of(folder))?;
 
         let began = Instant::now();
-        let data = order::in_turn(&site, bootstrap)?;
-        if data.role() != Some(Role::Alone) {
-            let why = format!("etcd did not come up, and this node is {data}");
-            return order::unfinished(why, &format!("podman logs {}", site.params.name));
-        }
+        let data = make_cluster(&site)?;
         let agent = site.agent(Deadline::after(PATIENCE));
         order::record(&agent, "init", "made a new, empty cluster".into(), began.elapsed(), &self.consent);
         say(format_args!("{} is now {data}.", site.node));
@@ -71,6 +67,15 @@ impl Init {
         say(next_line(&pair.here.place.hindrance.map_or_else(started, |hindrance| hindrance.cure)));
         Ok(0)
     }
+}
+
+pub fn make_cluster(site: &Site) -> Result<Data, Error> {
+    let data = order::in_turn(site, bootstrap)?;
+    if data.role() != Some(Role::Alone) {
+        let why = format!("etcd did not come up, and this node is {data}");
+        return order::unfinished(why, &format!("podman logs {}", site.params.name));
+    }
+    Ok(data)
 }
 
 /// Leaves data that any start takes up as the only voter, and no etcd that Pacemaker does not know of.

@@ -1,4 +1,4 @@
-//! `install` and `uninstall`: the agent's entries in Pacemaker's folder, and the backup timer. The packages' scripts use them too.
+//! `install` and `uninstall`: the agent's entries in Pacemaker's folder, and the timers. The packages' scripts use them too.
 //!
 //! Pacemaker may run the agent at any moment, so an entry only ever changes by a rename.
 
@@ -18,11 +18,18 @@ macro_rules! unit {
         ($name, include_str!(concat!("../../packaging/systemd/", $name)))
     };
 }
-const UNITS: [(&str, &str); 2] = [unit!("podman-etcd-backup.service"), unit!("podman-etcd-backup.timer")];
+const UNITS: [(&str, &str); 6] = [
+    unit!("podman-etcd-backup.service"),
+    unit!("podman-etcd-backup.timer"),
+    unit!("podman-etcd-defrag.service"),
+    unit!("podman-etcd-defrag.timer"),
+    unit!("podman-etcd-metrics.service"),
+    unit!("podman-etcd-metrics.timer"),
+];
 const UNIT_FOLDER: &str = "usr/lib/systemd/system";
-const ENABLED_TIMER: &str = "etc/systemd/system/timers.target.wants/podman-etcd-backup.timer";
+const ENABLED_TIMERS: &str = "etc/systemd/system/timers.target.wants";
 
-/// Install this program as the agent ocf:tnf:podman-etcd, with its backup timer
+/// Install this program as the agent ocf:tnf:podman-etcd, with its timers
 #[derive(clap::Args)]
 pub struct Install {
     /// Also answer as ocf:heartbeat:podman-etcd, and set aside the agent that has that name
@@ -97,8 +104,9 @@ impl Tree {
     }
 
     fn remove_units(&self) -> Result<(), FileError> {
-        let units = UNITS.map(|(name, _)| self.root.join(UNIT_FOLDER).join(name));
-        [self.root.join(ENABLED_TIMER)].iter().chain(&units).try_for_each(|path| files::remove(path).map(drop))
+        let paths =
+            [ENABLED_TIMERS, UNIT_FOLDER].map(|folder| UNITS.map(|(name, _)| self.root.join(folder).join(name)));
+        paths.as_flattened().iter().try_for_each(|path| files::remove(path).map(drop))
     }
 
     fn entries(&self) -> Result<Entries, FileError> {

@@ -2,6 +2,10 @@
 
 mod audit;
 mod backup;
+mod can_stop;
+mod certs;
+mod courier;
+mod defrag;
 mod doctor;
 mod error;
 mod explain;
@@ -10,18 +14,23 @@ mod history;
 mod init;
 mod inspect;
 mod install;
+mod job;
 mod look;
 mod options;
 mod order;
 mod output;
+mod peer;
 mod progress;
 mod rejoin;
+mod replace;
 mod report;
 mod restart;
 mod restore;
 mod seed;
+mod setup;
 mod site;
 mod status;
+mod upgrade;
 mod warnings;
 
 use std::io::Write;
@@ -53,6 +62,12 @@ enum Command {
     History(history::History),
     Doctor(doctor::Doctor),
     Inspect(inspect::Inspect),
+    CanStop(can_stop::CanStop),
+    Setup(setup::Setup),
+    Certs(certs::Certs),
+    Defrag(defrag::Defrag),
+    Upgrade(upgrade::Upgrade),
+    Replace(replace::Replace),
     Seed(seed::Seed),
     Rejoin(rejoin::Rejoin),
     Restart(restart::Restart),
@@ -64,6 +79,8 @@ enum Command {
     Uninstall(install::Uninstall),
     #[command(hide = true)]
     Generate(generate::Generate),
+    #[command(hide = true, subcommand)]
+    Peer(peer::Peer),
 }
 
 impl Command {
@@ -74,6 +91,13 @@ impl Command {
             Command::History(history) => history.run(),
             Command::Doctor(doctor) => doctor.run(),
             Command::Inspect(inspect) => inspect.run(),
+            Command::CanStop(can_stop) => can_stop.run(),
+            Command::Setup(setup) => setup.run(),
+            Command::Certs(certs) => certs.run(),
+            Command::Defrag(defrag) => defrag.run(),
+            Command::Upgrade(upgrade) => upgrade.run(),
+            Command::Replace(replace) => replace.run(),
+            Command::Peer(peer) => peer.run(),
             Command::Seed(seed) => seed.run(),
             Command::Rejoin(rejoin) => rejoin.run(),
             Command::Restart(restart) => restart.run(),

@@ -8,6 +8,7 @@ use clap::builder::TypedValueParser;
 use super::error::Error;
 use super::output::{Format, say};
 use crate::config::backup::Remote;
+use crate::sys::certs::authority::LEAF_DAYS;
 use rules::commands::refuse;
 
 #[derive(clap::Args)]
@@ -22,6 +23,13 @@ pub struct Layout {
     /// The form of the output
     #[arg(long, value_enum, default_value = "text")]
     pub format: Format,
+}
+
+#[derive(clap::Args)]
+pub struct Lifetime {
+    /// How long the new certificates last
+    #[arg(long, default_value_t = LEAF_DAYS, value_parser = clap::value_parser!(u32).range(1..=3650))]
+    pub days: u32,
 }
 
 /// clap's own error would repeat the value, which may hold a secret.

@@ -1,22 +1,25 @@
 //! What the commands that change things share. They leave an order, and the agent's next action carries it out.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::error::Error;
 use super::look::Look;
 use super::options::Consent;
 use super::output::{list, say};
+use super::progress::Progress;
 use super::site::{PATIENCE, Site};
 use crate::deadline::{Deadline, secs};
 use crate::engine::agent::Agent;
 use crate::engine::failure::Failure;
 use crate::sys::store::history::{self, Event};
 use rules::commands::Plan;
-use rules::screen::Pair;
+use rules::screen::{Health, Pair, Verdict};
 use rules::state::advice::Advice;
 
 /// Longer than any one step of a running action.
 const TURN: Duration = secs(90);
+/// Longer than a sweep takes to bring the peer's notes up to date.
+const ADVICE_STANDS: Duration = secs(45);
 
 pub fn look(site: &Site) -> Pair {
     Look::at(site, Deadline::after(PATIENCE)).pair
@@ -59,6 +62,26 @@ pub fn record(agent: &Agent, rule: &str, reason: String, took: Duration, consent
     let took_ms = took.as_millis().try_into().unwrap_or(u64::MAX);
     let event = Event { at, node, rule: rule.into(), reason, took_ms, note: consent.note() };
     history::append(&agent.store, &event).unwrap_or_else(crate::log::warn);
+}
+
+/// Waits for `REDUNDANT`. A `Next` line that stands ends the wait.
+pub fn await_redundancy(site: &Site, progress: &mut Progress) -> Result<(), Error> {
+    let mut advised = (None, Instant::now());
+    let outcome = progress.wait(|progress| {
+        let pair = look(&site.afresh().ok()?);
+        let Verdict { health, summary, next } = Verdict::of(&pair);
+        progress.show(if pair.has_two_voters() { 95 } else { 0 }, &summary);
+        if next != advised.0 {
+            advised = (next.clone(), Instant::now());
+        }
+        let is_single = pair.peer.is_none() && pair.here.etcd.serving().is_some();
+        let stands = next.is_some() && advised.1.elapsed() >= ADVICE_STANDS;
+        (health == Health::Redundant || is_single).then_some(Ok(())).or(stands.then_some(Err((summary, next))))
+    });
+    match outcome {
+        Ok(ended) => ended.map_err(|(why, next)| Error::Unfinished(why, next)),
+        Err(why) => unfinished(format!("{why} before the pair was redundant"), "podman-etcd status"),
+    }
 }
 
 /// The rule that the agent last said it waits on.

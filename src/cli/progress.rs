@@ -64,6 +64,35 @@ impl Progress {
         self.stage = stage;
     }
 
+    /// Prints lines that stay above the bar.
+    pub fn interject(&mut self, text: &str) {
+        if std::io::stdout().is_terminal() {
+            redraw("");
+        }
+        say(text);
+    }
+
+    /// Gives the next wait the whole timeout.
+    pub fn renew(&mut self, patience: &Patience) {
+        self.deadline = Deadline::after(secs(patience.timeout.into()));
+    }
+
+    /// Keeps the bar's clock going during one long call. Ctrl-C ends the command at once, with nothing to clear up.
+    pub fn beside<T: Send>(&mut self, work: impl FnOnce(Deadline) -> T + Send) -> T {
+        let deadline = self.deadline;
+        std::thread::scope(|scope| {
+            let worker = scope.spawn(move || {
+                let _ = SigSet::from_iter(HELD).thread_unblock();
+                work(deadline)
+            });
+            while !worker.is_finished() {
+                self.show(self.percent, &self.stage.clone());
+                std::thread::sleep(LOOK_EVERY / 6);
+            }
+            super::look::joined(worker)
+        })
+    }
+
     /// Why the wait is over, if it is.
     pub fn ended(&mut self) -> Option<&'static str> {
         self.interrupted |= matches!(self.signals.read_signal(), Ok(Some(_)));

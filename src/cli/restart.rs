@@ -3,10 +3,11 @@
 use std::time::Instant;
 
 use super::error::{Error, Outcome};
+use super::job::Job;
 use super::options::{Consent, Target};
-use super::order;
 use super::progress::{Patience, Progress};
 use super::site::{PATIENCE, Site};
+use super::{defrag, order};
 use crate::deadline::{Deadline, secs};
 use crate::engine::review::{self, Depth};
 use crate::sys::host::program;
@@ -19,7 +20,7 @@ use rules::screen::Pair;
 use rules::state::attributes::Attribute;
 
 const EXAMPLES: &str = "\
-Each start applies the current manifest. Writes pause while either member is down.
+Each start applies the current manifest and settings_file. Writes pause while either member is down.
 
 Examples:
   podman-etcd restart --dry-run
@@ -41,6 +42,7 @@ impl Restart {
     pub fn run(self) -> Outcome {
         let site = Site::find_for_change(&self.target)?;
         let Some(before) = order::agree(&site, &self.consent, "Restart etcd?", check)? else { return Ok(0) };
+        let _job = Job::begin(&site, "restart")?;
         let mut progress = Progress::begin(&self.patience)?;
         try_launches(&site, &before, &mut progress)?;
         for (node, percent) in turns(&before).into_iter().zip([5, 50]) {
@@ -60,7 +62,8 @@ impl Restart {
                 );
             }
         }
-        Ok(progress.finish("Restarted, with the same members."))
+        progress.finish("Restarted, with the same members.");
+        defrag::clear_no_space(&site, &order::look(&site), false).map(|()| 0)
     }
 }
 

@@ -25,6 +25,9 @@ pub fn all(agent: &Agent, pair: &Pair) -> Vec<String> {
         quota(agent, pair).map(|Concern { why, .. }| format!("{why}: `podman-etcd doctor` has the cure")),
         expiry.map(|it| format!("a certificate in {} expires on {}", name_of(&it.path), it.at.strftime("%Y-%m-%d"))),
         differ(|side| side.notes.as_ref()?.bundle.as_ref()).then(|| "the nodes have different CA bundles".into()),
+        differ(|side| side.notes.as_ref()?.settings.as_ref())
+            .then(|| "the nodes' files of etcd settings differ".into()),
+        agent.params.ignored_by_etcd().map(|ignored| format!("{ignored}: use the parameter settings_file")),
         builds_differ
             .then(|| format!("the nodes run different builds of etcd: {}", versions().collect::<Vec<_>>().join(", "))),
     ];
@@ -41,7 +44,7 @@ pub fn quota(agent: &Agent, pair: &Pair) -> Option<Concern> {
         (pair.sides().filter_map(|side| side.etcd.serving()).max_by_key(|it| it.size)?, quota_bytes(agent)?);
     let percent = status.size.saturating_mul(100) / quota;
     let why = format!("the database takes {percent}% of its quota of {}", size(quota));
-    (percent >= NEARLY_FULL).then(|| compaction(&pair.facts.here, status).cures(why))
+    (percent >= NEARLY_FULL).then(|| compaction().cures(why))
 }
 
 pub fn trust_expiry(agent: &Agent) -> Option<Expiry> {

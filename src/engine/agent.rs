@@ -11,6 +11,7 @@ use crate::deadline::{Deadline, secs};
 use crate::engine::failure::Failure;
 use crate::sys::certs::{Bundle, Leaf, TlsFiles};
 use crate::sys::etcd::client::Connection;
+use crate::sys::etcd::settings::Settings;
 use crate::sys::etcd::setup::Setup;
 use crate::sys::etcd::tls::Credentials;
 use crate::sys::host::process::Process;
@@ -85,14 +86,20 @@ impl Agent {
     /// The setup for a new container, and the manifest behind it if there is one.
     pub fn current_setup(&self) -> Result<(Setup, Option<Manifest>), Failure> {
         let manifest = if self.params.plain.is_some() { None } else { Manifest::read(&self.params.pod_manifest)? };
-        Ok((Setup::new(&self.params, &self.node, manifest.as_ref())?, manifest))
+        let mut setup = Setup::new(&self.params, &self.node, manifest.as_ref())?;
+        setup.settings = self.params.settings_file.as_deref().map(Settings::read).transpose()?.unwrap_or_default();
+        Ok((setup, manifest))
     }
 
-    /// The setup that the container was made with: a changed manifest applies only from the next start.
+    /// The setup that the container was made with: a changed manifest or file of settings applies only from the next start.
     pub fn container_setup(&self) -> Result<Setup, Failure> {
         let copy = Manifest::read(&self.store.working_copy).ok().flatten();
         match Setup::new(&self.params, &self.node, copy.as_ref()) {
-            Ok(setup) => Ok(setup),
+            Ok(mut setup) => {
+                let applied = |path: &PathBuf| self.store.settings().or_else(|| Settings::read(path).ok());
+                setup.settings = self.params.settings_file.as_ref().and_then(applied).unwrap_or_default();
+                Ok(setup)
+            }
             Err(_) => Ok(self.current_setup()?.0),
         }
     }

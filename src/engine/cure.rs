@@ -2,18 +2,21 @@
 
 use std::path::Path;
 
-use openssl::nid::Nid;
 use rules::state::advice::{Advice, Concern, word};
 
 use super::agent::Agent;
 use super::failure::Failure;
 use crate::sys::certs::{self, CertError, Leaf};
+use crate::sys::etcd::config::ConfigError;
 
 pub fn of(agent: &Agent, failure: &Failure) -> Concern {
     let cure = match failure {
         Failure::NoImage(image, _) => pull(agent, image),
         Failure::BadImage(..) | Failure::OldImage { .. } | Failure::NoEtcdutl(_) => other_image(agent),
         Failure::Manifest(_) | Failure::Setup(_) => edit_settings(agent),
+        Failure::Settings(error) | Failure::Config(ConfigError::Settings(error)) => {
+            Advice::run(format!("vi {}", word(error.path.display())))
+        }
         Failure::Certificate(error) => return certificate(error),
         Failure::PeerPort(_) => Advice::open_ports(),
         Failure::DiskFull { folder, .. } => Advice::run(format!("du -sh {}/*", word(folder.display())))
@@ -64,12 +67,8 @@ fn edit_settings(agent: &Agent) -> Advice {
 
 /// With authentication on, a client certificate's common name is its user.
 pub fn grant_root(agent: &Agent) -> Advice {
-    let name = || {
-        let leaf = Leaf::read(&agent.client_files()).ok()?;
-        let entry = leaf.chain.first()?.subject_name().entries_by_nid(Nid::COMMONNAME).next()?;
-        Some(word(String::from_utf8_lossy(entry.data().as_slice())))
-    };
-    let name = name().unwrap_or_else(|| "COMMON_NAME".into());
+    let name = Leaf::read(&agent.client_files()).ok().and_then(|leaf| certs::common_name(leaf.own()));
+    let name = name.map_or_else(|| "COMMON_NAME".into(), word);
     let user = format!("podman exec -it {} etcdctl --user root user", word(&agent.params.name));
     Advice::run(format!("{user} add {name} --no-password || true; {user} grant-role {name} root"))
         .after("This asks for the password of etcd's user root.")

@@ -14,7 +14,8 @@ use rules::decide::{Decision, Rule, Step, Until, all_is_well, decide};
 use rules::effects;
 use rules::memory::Since;
 use rules::state::advice::Concern;
-use rules::state::etcd::Etcd;
+use rules::state::alarm::Kind;
+use rules::state::etcd::{Etcd, NO_ROLE};
 use rules::state::facts::{Bundle, Facts, Here, Occasion};
 
 const REPEAT_WAIT: Duration = secs(30);
@@ -99,6 +100,9 @@ fn with_own_cure(agent: &Agent, facts: &Facts, decision: Decision) -> Decision {
     let is_own_trouble = decision.rule == Rule::Certificates && matches!(facts.here.etcd, Etcd::Untrusted(_));
     match is_own_trouble.then(|| observe::culprit(agent)).flatten() {
         Some(error) => decision.advising(cure::certificate(&error).cure),
+        None if decision.rule == Rule::Certificates && decision.reason.contains(NO_ROLE) => {
+            decision.advising(cure::grant_root(agent))
+        }
         None => decision,
     }
 }
@@ -193,10 +197,11 @@ pub fn remember(agent: &mut Agent, rule: Rule, reason: &str, took: Duration) {
 
 /// What needs an operator's eye, though no rule acts on it.
 fn warn(agent: &mut Agent, here: &Here) {
-    let alarms = here.etcd.serving().map(|status| status.alarms.join(", ")).filter(|alarms| !alarms.is_empty());
+    let alarms = [(Kind::Corrupt, Rule::Corrupt, "CORRUPT"), (Kind::NoSpace, Rule::NoSpace, "NOSPACE")];
+    let alarm = alarms.into_iter().find(|(kind, ..)| here.etcd.status().is_some_and(|status| status.has_alarm(*kind)));
     let warning = match &here.bundle {
         Bundle::Unusable(why) => Some(format!("[certificates] not reloading: {why}; run: podman-etcd doctor")),
-        _ => alarms.map(|alarms| format!("etcd reports {alarms}; run: podman-etcd status")),
+        _ => alarm.map(|(_, rule, name)| format!("[{rule}] etcd has raised its {name} alarm; run: podman-etcd status")),
     };
     let memo = &mut agent.memo;
     let is_due = memo.warned != warning || memo.is_due(Since::Warned, REPEAT_WARNING);

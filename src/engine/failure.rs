@@ -10,6 +10,7 @@ use crate::sys::certs::CertError;
 use crate::sys::etcd::client::EtcdError;
 use crate::sys::etcd::config::{ConfigError, EtcdVersion};
 use crate::sys::etcd::database::Flaw;
+use crate::sys::etcd::settings::SettingsError;
 use crate::sys::etcd::setup::SetupError;
 use crate::sys::etcd::tls::DialError;
 use crate::sys::etcd::wal::WalError;
@@ -30,6 +31,8 @@ pub enum Failure {
     Setup(#[from] SetupError),
     #[error(transparent)]
     Config(#[from] ConfigError),
+    #[error(transparent)]
+    Settings(#[from] SettingsError),
     #[error(transparent)]
     Certificate(#[from] CertError),
     #[error("OpenSSL failed: {0}")]

@@ -7,4 +7,5 @@ pub mod cure;
 pub mod drive;
 pub mod failure;
 pub mod observe;
+pub mod parcel;
 pub mod review;

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use rules::state::advice::{Advice, Concern, word};
 use rules::state::attributes::Attribute;
+use rules::state::etcd::NO_ROLE;
 use rules::state::facts::Facts;
 
 use super::act::{container, data, signals, trial};
@@ -13,6 +14,7 @@ use super::{cure, observe};
 use crate::deadline::secs;
 use crate::log;
 use crate::sys::certs::Bundle;
+use crate::sys::etcd::settings::Settings;
 use crate::sys::host::uptime;
 use crate::sys::openshift::revision;
 use crate::sys::podman::{self, image::Image};
@@ -67,6 +69,7 @@ pub fn run(agent: &mut Agent, request: Option<String>) {
     }
     agent.memo.revision_damage = damage;
     let (bundle, build) = (bundle(agent), agent.memo.notes.build.clone().or_else(|| build(agent)));
+    agent.memo.notes.settings = settings(agent);
     let memo = &mut agent.memo;
     (memo.notes.weakness, memo.notes.bundle, memo.notes.build) = (weakness, bundle, build);
     (memo.notes.tried, memo.reviewed_at) = (request.or(memo.notes.tried.take()), Some(uptime()));
@@ -87,9 +90,7 @@ pub fn weakness(agent: &mut Agent, depth: Depth) -> Option<Concern> {
     }
     let soon = agent.deadline.within(secs(1));
     if agent.memo.etcd().is_some() && agent.connect(&agent.node).is_ok_and(|mut etcd| etcd.is_denied_changes(soon)) {
-        return Some(
-            cure::grant_root(agent).cures("etcd's authentication is on, and this node's user lacks the root role"),
-        );
+        return Some(cure::grant_root(agent).cures(NO_ROLE));
     }
     agent.memo.state.peer_being_deleted.then(|| {
         let list = format!("oc get machines -A --kubeconfig={}", word(agent.params.kubeconfig.display()));
@@ -99,6 +100,11 @@ pub fn weakness(agent: &mut Agent, depth: Depth) -> Option<Concern> {
 
 pub fn bundle(agent: &Agent) -> Option<String> {
     Some(Bundle::read(&agent.client_files().ca).ok()?.fingerprint())
+}
+
+pub fn settings(agent: &Agent) -> Option<String> {
+    let settings = Settings::read(agent.params.settings_file.as_ref()?).ok()?;
+    Some(container::digest(&[serde_json::to_string(&settings.values).ok()?]))
 }
 
 pub fn build(agent: &Agent) -> Option<String> {

@@ -33,6 +33,9 @@ pub fn start(call: &Call) -> Exit {
         return refusal;
     }
     stop::log_lists(call);
+    if let Some(ignored) = agent.params.ignored_by_etcd() {
+        log::warn(format_args!("{ignored}; use the parameter settings_file"));
+    }
     let whole = agent.deadline;
     agent.deadline = whole.keeping((call.timeout / 20).min(secs(2)));
     let followed = checked.and_then(|_| begin(&mut agent, call.is_rescue())).and_then(|()| follow_rules(&mut agent));

@@ -7,4 +7,5 @@ pub mod openshift;
 pub mod pacemaker;
 pub mod podman;
 pub mod rclone;
+pub mod ssh;
 pub mod store;

@@ -37,6 +37,14 @@ pub fn cluster(site: &Site, status: Option<&Status>, deadline: Deadline) -> Vec<
     findings
 }
 
+/// What must hold before there is a resource.
+pub fn foundation(cib: &Cib, status: &Status, pair: &[&str], deadline: Deadline) -> Vec<Finding> {
+    let corosync = Corosync::read();
+    let mut findings = fencing::audit(cib, status, corosync.as_ref(), pair);
+    findings.push(quorum::votes(corosync.as_ref(), pair, quorum::runs_without_two_node(deadline)));
+    findings
+}
+
 fn configuration(site: &Site, cib: &Cib, status: Option<&Status>, deadline: Deadline) -> Vec<Finding> {
     let (corosync, pair) = (Corosync::read(), &site.pair());
     let corosync = corosync.as_ref();

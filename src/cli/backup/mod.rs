@@ -117,6 +117,18 @@ impl Backup {
     }
 }
 
+/// For a command that is about to do something risky. Returns what was taken, in words.
+pub fn take_one(site: &Site, progress: &mut Progress) -> Result<String, Error> {
+    let agent = site.agent(progress.deadline);
+    let (settings, etcd) = (backup::settings(&agent)?, observe::etcd::ask(&agent, &agent.node, secs(3)));
+    match turn(&agent.node.name, &etcd)? {
+        Turn::Take(status) => {
+            Ok(take_and_prune(&agent, &settings, status, progress).map_err(|it| cured(&agent, it))?.1)
+        }
+        Turn::Skip(refusal) => Err(refusal.into()),
+    }
+}
+
 fn plan(agent: &Agent, settings: &Settings, status: &Status) -> Result<Plan, Error> {
     let (own, folder) = (backup::own(agent, settings)?, &settings.folder);
     let disk = folder.ancestors().find(|path| path.exists()).unwrap_or(folder);

@@ -48,7 +48,7 @@ fn distrusts(files: &[TlsFiles]) -> bool {
 fn on_disk(files: &[TlsFiles], ip: IpAddr) -> Vec<Finding> {
     let examine = |files: &TlsFiles| {
         certs::check(&Bundle::read(&files.ca)?, files)?;
-        if !names_address(&Leaf::read(files)?, ip) {
+        if !Leaf::read(files)?.names(ip) {
             return Ok(found(CHECK, format!("{} does not name {ip}", name_of(&files.cert))).but(
                 Level::Error,
                 "this node's address as a subject alternative name",
@@ -62,15 +62,6 @@ fn on_disk(files: &[TlsFiles], ip: IpAddr) -> Vec<Finding> {
     findings
 }
 
-fn names_address(leaf: &Leaf, ip: IpAddr) -> bool {
-    let octets = match ip {
-        IpAddr::V4(ip) => ip.octets().to_vec(),
-        IpAddr::V6(ip) => ip.octets().to_vec(),
-    };
-    let names = leaf.chain.first().and_then(|own| own.subject_alt_names());
-    names.is_some_and(|names| names.iter().any(|name| name.ipaddress() == Some(&octets)))
-}
-
 fn expiry(files: &TlsFiles) -> Result<Finding, CertError> {
     let certs::Expiry { at, path } = certs::expiry(files)?;
     let days = (at.as_second() - Timestamp::now().as_second()).div_euclid(DAY);
@@ -79,7 +70,7 @@ fn expiry(files: &TlsFiles) -> Result<Finding, CertError> {
         days >= WARNING_DAYS,
         Level::Warning,
         format!("at least {WARNING_DAYS} days left, in the whole chain"),
-        certs::replace(&path),
+        certs::renew(&path, path != files.cert),
     ))
 }
 

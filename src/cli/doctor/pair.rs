@@ -2,7 +2,7 @@
 
 use rules::decide::removal;
 use rules::screen::{Forecast, Pair, alarm};
-use rules::state::advice::Concern;
+use rules::state::advice::{Concern, word};
 use rules::state::attributes::Attribute;
 use rules::state::etcd::Who;
 
@@ -40,6 +40,10 @@ pub fn etcd(agent: &Agent, pair: &Pair) -> Vec<Finding> {
     let all = [
         alarm(pair).map(|it| finding("alarms", Level::Error, "no alarm", it)),
         warnings::quota(agent, pair).map(|it| finding("quota", Level::Warning, "room in the quota", it)),
+        agent.params.ignored_by_etcd().map(|ignored| {
+            let fix = format!("pcs resource update {} settings_file=FILE", word(&agent.resource));
+            found("settings", ignored).but(Level::Warning, "those settings in a file, and out of the parameters", fix)
+        }),
         stranger.map(|it| finding("members", Level::Error, "two members", it)),
     ];
     all.into_iter().flatten().collect()

@@ -13,6 +13,7 @@ use super::options::Target;
 use crate::config::params::Params;
 use crate::deadline::{Deadline, millis, secs};
 use crate::engine::agent::{Agent, DEFAULT_RUN_ROOT};
+use crate::engine::parcel::Parcel;
 use crate::files;
 use crate::sys::host::program::ProgramError;
 use crate::sys::pacemaker::cib::Cib;
@@ -52,9 +53,7 @@ pub struct Resource {
 
 impl Site {
     pub fn find(target: &Target, deadline: Deadline) -> Result<Site, Error> {
-        if !nix::unistd::geteuid().is_root() {
-            return Err(Error::NotRoot);
-        }
+        must_be_root()?;
         let (source, cib) = match Cib::query(deadline.within(millis(1500))) {
             Ok(cib) => (Source::Cib, Some(cib)),
             Err(_) => (Source::SavedCib, saved_cib()),
@@ -95,6 +94,27 @@ impl Site {
         Ok(site)
     }
 
+    /// The same resource, after its settings have changed.
+    pub fn afresh(&self) -> Result<Site, Error> {
+        Site::find_for_change(&Target { resource: Some(self.resource.id.clone()) })
+    }
+
+    /// The ID and value of a parameter that a command can change for both nodes.
+    pub fn plain_parameter(&self, name: &str) -> Result<(&str, &str), Error> {
+        let Some(cib) = self.cib.as_ref().filter(|_| self.source == Source::Cib) else {
+            return refuse("Pacemaker does not answer", Advice::run("pcs cluster start"));
+        };
+        let why = || format!("{name} is set by a rule, a template or in several places, and must have one plain value");
+        cib.plain_parameter(&self.resource.id, name).map_or_else(|| refuse(why(), None), Ok)
+    }
+
+    /// With nothing in it yet.
+    pub fn parcel_for(&self, node: &str) -> Parcel {
+        let mut values = self.resource.values.clone();
+        values.extend(self.cib.iter().flat_map(|cib| cib.parameters(&self.resource.id, Some(node))));
+        Parcel::new(node, &self.resource.id, &values)
+    }
+
     /// The names in `node_ip_map`. The cluster may have other nodes.
     pub fn pair(&self) -> Vec<&str> {
         self.params.node_ip_map.nodes().iter().map(|node| node.name.as_str()).collect()
@@ -112,6 +132,10 @@ impl Site {
         agent.memo = agent.store.memo();
         agent
     }
+}
+
+pub fn must_be_root() -> Result<(), Error> {
+    nix::unistd::geteuid().is_root().then_some(()).ok_or(Error::NotRoot)
 }
 
 fn saved_cib() -> Option<Cib> {

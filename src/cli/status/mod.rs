@@ -6,6 +6,7 @@ mod text;
 mod view;
 
 use std::io::{IsTerminal, Write};
+use std::path::PathBuf;
 
 pub use backup::LastBackup;
 pub use view::View;
@@ -16,6 +17,7 @@ use super::options::Target;
 use super::output::{json, say};
 use super::site::{PATIENCE, Site};
 use crate::deadline::{Deadline, secs};
+use crate::files::{self, failed_to, folder_of};
 
 const EXAMPLES: &str = "\
 Exits 0 if redundant, 1 if degraded, 2 if down and 3 if unknown.
@@ -24,7 +26,7 @@ Examples:
   podman-etcd status
   podman-etcd status --watch
   podman-etcd status --format json | jq -r .next.command
-  podman-etcd status --format prometheus";
+  systemctl enable --now podman-etcd-metrics.timer";
 
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 
@@ -38,6 +40,9 @@ pub struct Status {
     /// Look again every two seconds, until interrupted. JSON is then one line for each look
     #[arg(long, short)]
     watch: bool,
+    /// Replace this file in one step, in place of printing, and exit 0 whatever the verdict
+    #[arg(long, value_name = "FILE", conflicts_with = "watch")]
+    output: Option<PathBuf>,
     #[command(flatten)]
     target: Target,
 }
@@ -62,6 +67,11 @@ impl Status {
                 Format::Json => json(&view),
                 Format::Prometheus => metrics::render(&view),
             };
+            if let Some(path) = &self.output {
+                let (folder, text) = (folder_of(path), anstream::adapter::strip_str(text.trim_end()));
+                std::fs::create_dir_all(folder).map_err(failed_to("create", folder))?;
+                return Ok(files::write(path, format!("{text}\n").as_bytes(), 0o644).map(|()| 0)?);
+            }
             if self.watch && self.format == Format::Text {
                 let mut screen = std::io::stdout();
                 let _ = screen.write_all(if screen.is_terminal() { CLEAR_SCREEN } else { "\n" }.as_bytes());

@@ -57,6 +57,7 @@ pub struct Params {
     pub election_timeout: Option<u64>,
     /// In milliseconds.
     pub heartbeat_interval: Option<u64>,
+    pub settings_file: Option<PathBuf>,
 }
 
 impl Params {
@@ -69,6 +70,19 @@ impl Params {
     /// For the actions that must work whatever is configured: each bad value gives way to its default.
     pub fn lenient(get: &dyn Fn(&str) -> Option<String>) -> Self {
         Values::read(get).0.params()
+    }
+
+    /// With a configuration file, etcd reads neither flags nor variables. Names them without their values.
+    pub fn ignored_by_etcd(&self) -> Option<String> {
+        let name = |word: &str| word.split('=').next().unwrap_or_default().to_owned();
+        let flags = self.run_cmd_opts.iter().filter(|word| word.starts_with("--")).map(|word| name(word));
+        let variables = self.run_opts.iter().filter_map(|word| {
+            let variable = ["--env=", "-e=", "-e"].iter().find_map(|flag| word.strip_prefix(flag)).unwrap_or(word);
+            Some(name(variable)).filter(|name| name.starts_with("ETCD_") && name != "ETCD_UNSUPPORTED_ARCH")
+        });
+        let flags = flags.map(|flag| format!("{flag} in run_cmd_opts"));
+        let all: Vec<_> = flags.chain(variables.map(|variable| format!("{variable} in run_opts"))).collect();
+        (!all.is_empty()).then(|| format!("etcd ignores {}", all.join(", ")))
     }
 }
 
@@ -137,6 +151,7 @@ impl Values {
             plain: self.tls_files(),
             election_timeout: self.get("election_timeout"),
             heartbeat_interval: self.get("heartbeat_interval"),
+            settings_file: self.get("settings_file"),
         }
     }
 

@@ -71,7 +71,12 @@ pub const PARAMETERS: &[Parameter] = &[
         "Command in the container",
         "Words to put between the image and --config-file, such as the path of etcd in an image with no entrypoint.",
     ),
-    Parameter::new("run_cmd_opts", Kind::Words, "Arguments for the command", "Words to put after --config-file."),
+    Parameter::new(
+        "run_cmd_opts",
+        Kind::Words,
+        "Arguments for the command",
+        "Words to put after --config-file. etcd itself then ignores its flags: use settings_file.",
+    ),
     Parameter::new(
         "mount_points",
         Kind::Paths,
@@ -175,6 +180,13 @@ pub const PARAMETERS: &[Parameter] = &[
         Kind::Integer { min: 1, max: MAX_ELECTION_MS / 5 },
         "Heartbeat interval in ms",
         "etcd's heartbeat interval in milliseconds. If unset, the manifest's, or else 100.",
+    ),
+    Parameter::new(
+        "settings_file",
+        Kind::Path,
+        "etcd's own settings",
+        "A YAML file of etcd settings, such as quota-backend-bytes, at the same path on both nodes. Each start applies \
+         it. A key that the agent sets, or that the image's etcd does not know, is refused.",
     ),
     Parameter::new("nic", Kind::Unused("string"), "No effect", "No effect. Existing configurations may set it.")
         .default("br-ex"),

@@ -231,3 +231,17 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn flags_and_variables_that_etcd_ignores_are_named_without_their_values() {
+    let ignored = |options: &str, arguments: &str| {
+        let given = [("run_opts", options), ("run_cmd_opts", arguments)];
+        Params::lenient(&|name| given.iter().find(|(key, _)| *key == name).map(|(_, value)| value.to_string()))
+            .ignored_by_etcd()
+    };
+    assert_eq!(ignored("-e ETCDCTL_API=3 --env=ETCD_UNSUPPORTED_ARCH=arm --cpus=2", ""), None);
+    assert_eq!(
+        ignored("-e ETCD_A=secret --env=ETCD_B=1", "--quota-backend-bytes 5").unwrap(),
+        "etcd ignores --quota-backend-bytes in run_cmd_opts, ETCD_A in run_opts, ETCD_B in run_opts"
+    );
+}

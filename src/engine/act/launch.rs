@@ -46,6 +46,9 @@ pub fn configure(agent: &mut Agent, launch: &Launch) -> Result<Blueprint, Failur
     let ca_override = choose_bundle(agent, &blueprint.setup, launch.keep_bundle)?;
     agent.memo.bundle_overridden = ca_override.is_some();
     write_config(agent, &render(agent, &blueprint.setup, launch, version, ca_override)?)?;
+    if agent.params.settings_file.is_some() && agent.store.settings().as_ref() != Some(&blueprint.setup.settings) {
+        agent.store.save_settings(&blueprint.setup.settings).unwrap_or_else(log::warn);
+    }
     agent.replays = launch.mode == Mode::Replay;
     Ok(blueprint)
 }

@@ -1,10 +1,11 @@
-//! The calls that change who is a member.
+//! The calls that change who is a member, or what the members say of each other.
 
 use std::net::SocketAddr;
 use std::time::Duration;
 
 use etcd_client::Member;
 use rules::effects::Via;
+use rules::state::alarm::Kind;
 use rules::state::etcd::Who;
 use rules::state::log::MemberId;
 
@@ -74,6 +75,10 @@ fn change(
         return Ok(());
     }
     Err(error.into())
+}
+
+pub fn disarm(agent: &Agent) -> Result<(), Failure> {
+    Ok(agent.connect(&agent.node)?.disarm(Kind::Corrupt, agent.deadline.within(CHANGE))?)
 }
 
 pub fn hand_over(agent: &Agent, to: MemberId) -> Result<(), Failure> {

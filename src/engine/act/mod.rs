@@ -116,6 +116,7 @@ fn apply(agent: &mut Agent, effect: &Effect, drawn: &mut Option<Blueprint>) -> R
         Effect::Promote(via, member) => members::promote(agent, *via, *member)?,
         Effect::Remove(via, member) => members::remove(agent, *via, *member)?,
         Effect::Leave(member) => members::leave(agent, *member)?,
+        Effect::Disarm => members::disarm(agent)?,
         Effect::Readdress(member, who) => members::readdress(agent, *member, *who)?,
     }
     Ok(())

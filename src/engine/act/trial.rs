@@ -15,7 +15,7 @@ pub fn before_join(agent: &mut Agent) -> Result<(), Failure> {
     of_image(agent, &agent.current_setup()?.0, true)
 }
 
-/// Fails unless etcd runs from the image, and is new enough for this agent and for the peer's cluster.
+/// Fails unless etcd runs from the image, is new enough for this agent and for the peer's cluster, and knows the settings.
 pub fn of_image(agent: &mut Agent, setup: &Setup, may_pull: bool) -> Result<(), Failure> {
     let Some(held) = version_in(agent, setup, may_pull)? else { return Ok(()) };
     let ask = |ip| cluster_version(&agent.credentials().ok()?, ip, agent.deadline.within(secs(1)));
@@ -25,7 +25,7 @@ pub fn of_image(agent: &mut Agent, setup: &Setup, may_pull: bool) -> Result<(), 
             Err(Failure::OldImage { image: setup.image.clone(), held, cluster })
         }
         _ if !held.is_at_least(3, 5) => Err(ConfigError::TooOld(held).into()),
-        _ => Ok(()),
+        _ => Ok(setup.settings.check(held)?),
     }
 }
 

@@ -9,7 +9,8 @@ use crate::engine::agent::Agent;
 use crate::sys::etcd::client::{Connection, EtcdError, knock};
 use crate::sys::etcd::tls::{Credentials, DialError};
 use rules::observe::Patience;
-use rules::state::etcd::{Etcd, Member, Status, Who};
+use rules::state::alarm::{Alarm, Kind};
+use rules::state::etcd::{Etcd, Member, NO_ROLE, Status, Who};
 use rules::state::log::{ClusterId, Identity, MemberId};
 
 /// `limit` is for each call. `Down` means only that the client port refuses connections.
@@ -26,6 +27,8 @@ pub fn ask_with(agent: &Agent, node: &Node, patience: Patience) -> Etcd {
         Ok(status) => Etcd::Answers(status),
         Err(EtcdError::Dial(_, DialError::Refused)) => Etcd::Down,
         Err(EtcdError::Dial(_, DialError::Untrusted(why))) => Etcd::Untrusted(why),
+        // From 3.6 even a status takes a user. An etcd that says no is neither down nor hung.
+        Err(error) if error.is_denial() => Etcd::Untrusted(NO_ROLE.into()),
         Err(error) => diagnose(&credentials, node, &error, agent.deadline),
     }
 }
@@ -63,9 +66,12 @@ fn status(agent: &Agent, node: &Node, connection: &mut Connection, patience: Pat
     };
     // A leader takes a second or two to notice that it lacks this node's vote, and would keep the read waiting.
     let early = if patience.without_my_vote && leader.is_some() { Some(list(connection)?) } else { None };
+    // From 3.6 a member still reads under this alarm, and nobody must copy its data or give way to it.
+    let is_corrupt = reply.errors().iter().filter_map(|it| Alarm::parse(it)).any(|it| it.kind == Kind::Corrupt);
+    let may_serve = !learner && leader.is_some() && !is_corrupt;
     let (serving, members) = match early.filter(|listed| needs_my_vote(listed)) {
         Some(listed) => (false, listed),
-        None => (!learner && leader.is_some() && connection.read_linearizably(soon()).is_ok(), list(connection)?),
+        None => (may_serve && connection.read_linearizably(soon()).is_ok(), list(connection)?),
     };
     Ok(Status {
         identity,
@@ -75,6 +81,7 @@ fn status(agent: &Agent, node: &Node, connection: &mut Connection, patience: Pat
         applied: reply.raft_applied_index(),
         revision: header.revision().unsigned_abs(),
         size: reply.db_size().unsigned_abs(),
+        size_in_use: reply.raft_used_db_size().unsigned_abs(),
         version: reply.version().into(),
         alarms: reply.errors().to_vec(),
         serving,

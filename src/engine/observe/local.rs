@@ -34,7 +34,8 @@ pub fn here(agent: &mut Agent) -> Here {
     let obstacle = if launched { None } else { obstacle(agent) };
     let new_bundle = if launched { certificates::new_bundle(agent) } else { Ok(None) };
     let process = process.map(|process| process.cpu_ticks().unwrap_or_default());
-    let live = Live { process, answer, config, obstacle, new_bundle };
+    let copied_at = (launched && answer.status().is_none()).then(|| snapshot::copied_at(&agent.params.data_dir));
+    let live = Live { process, copied_at: copied_at.flatten(), answer, config, obstacle, new_bundle };
     let data = observe::unread_data(&live).unwrap_or_else(|| data(agent, live.process.known().is_some()));
     agent.memo.controller = agent.memo.controller.filter(|it| it.is_alive()).or_else(Process::controller);
     observe::here(instance(agent), files(agent, data), live, &mut agent.memo.state, uptime())
@@ -160,6 +161,11 @@ pub fn setup(agent: &Agent) -> Result<Setup, Obstacle> {
     if params.plain.is_none() && !params.pod_manifest.exists() {
         return Err(Obstacle::Host(cure::missing(&params.pod_manifest)));
     }
-    let (setup, _) = agent.current_setup().map_err(|error| Obstacle::Broken(cure::of(agent, &error)))?;
+    let broken = |error| Obstacle::Broken(cure::of(agent, &error));
+    let (setup, _) = agent.current_setup().map_err(broken)?;
+    // A tag that has been given to another version since is the launch's to find out.
+    if let Some(version) = params.settings_file.as_ref().and_then(|_| agent.store.etcd_version(&setup.image)) {
+        setup.settings.check(version).map_err(|error| broken(error.into()))?;
+    }
     certificates::obstacle(&setup).map_or(Ok(setup), Err)
 }

@@ -40,13 +40,17 @@ impl Bundle {
         if let Some(other) = blocks.iter().find(|block| !block.is_certificate()) {
             return Err(Problem::NotACertificate(other.line));
         }
+        let hidden_from_etcd = blocks.iter().any(|block| block.hidden_by.is_some());
+        Ok(Self { hidden_from_etcd, ..Self::of(pem::certificates(blocks)?)? })
+    }
+
+    pub fn of(certificates: impl IntoIterator<Item = X509>) -> Result<Self, openssl::error::ErrorStack> {
         let mut by_pem = BTreeMap::new();
-        for certificate in pem::certificates(blocks)? {
+        for certificate in certificates {
             by_pem.insert(certificate.to_pem()?, certificate);
         }
-        let hidden_from_etcd = blocks.iter().any(|block| block.hidden_by.is_some());
         Ok(Self {
-            hidden_from_etcd,
+            hidden_from_etcd: false,
             pem: by_pem.keys().flatten().copied().collect(),
             certificates: by_pem.into_values().collect(),
         })

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{CertError, Problem};
+use super::{CertError, Problem, authority};
 
 /// Works in place where the file has all that is needed. Otherwise `NEW_FILE` is for the operator to fill in.
 pub fn cure(error: &CertError) -> String {
@@ -16,7 +16,18 @@ pub fn cure(error: &CertError) -> String {
             edit(&format!(r"-zE 's/(.*)((-----BEGIN CERTIFICATE-----.*){{{from_end}}})/\2\n\1/'"))
         }
         Problem::Encrypted => format!("openssl pkey -in {file} -out {file}.new && mv {file}.new {file}"),
+        Problem::Expired(_) => renew(&error.path, false),
+        Problem::CaExpired(_) => renew(&error.path, true),
         _ => replace(&error.path),
+    }
+}
+
+/// For a file whose certificate expires, which may be the CA's.
+pub fn renew(path: &Path, is_ca: bool) -> String {
+    match (Path::new(authority::CURRENT).exists(), is_ca) {
+        (true, false) => "podman-etcd certs renew".into(),
+        (true, true) => "podman-etcd certs rotate-ca".into(),
+        (false, _) => replace(path),
     }
 }
 

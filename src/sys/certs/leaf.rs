@@ -1,7 +1,9 @@
 //! A node's certificate and its key.
 
 use std::fmt;
+use std::net::IpAddr;
 
+use openssl::error::ErrorStack;
 use openssl::pkey::{PKey, Private};
 use openssl::x509::X509;
 
@@ -11,7 +13,7 @@ use crate::input::BadFile;
 
 #[derive(Clone)]
 pub struct Leaf {
-    /// The node's own certificate, then any that follow it in the file.
+    /// The node's own certificate, then any that follow it in the file. Never empty.
     pub chain: Vec<X509>,
     pub key: PKey<Private>,
 }
@@ -25,6 +27,27 @@ impl Leaf {
             Some(place) => Err(BadFile::new(&files.cert, Problem::OutOfOrder { from_end: chain.len() - place })),
             None => Err(BadFile::new(&files.key, Problem::WrongKey(files.cert.clone()))),
         }
+    }
+
+    pub fn own(&self) -> &X509 {
+        &self.chain[0]
+    }
+
+    pub fn names(&self, ip: IpAddr) -> bool {
+        let octets = match ip {
+            IpAddr::V4(ip) => ip.octets().to_vec(),
+            IpAddr::V6(ip) => ip.octets().to_vec(),
+        };
+        self.own().subject_alt_names().is_some_and(|names| names.iter().any(|name| name.ipaddress() == Some(&octets)))
+    }
+
+    pub fn chain_pem(&self) -> Result<Vec<u8>, ErrorStack> {
+        Ok(self.chain.iter().map(|link| link.to_pem()).collect::<Result<Vec<_>, _>>()?.concat())
+    }
+
+    /// The chain and the key together, so that one rename replaces both.
+    pub fn to_pem(&self) -> Result<Vec<u8>, ErrorStack> {
+        Ok([self.chain_pem()?, self.key.private_key_to_pem_pkcs8()?].concat())
     }
 }
 

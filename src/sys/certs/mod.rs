@@ -1,5 +1,6 @@
 //! Certificates and keys on disk: what they hold, and whether they fit together.
 
+pub mod authority;
 mod bundle;
 mod changed;
 mod cure;
@@ -17,11 +18,12 @@ use std::path::{Path, PathBuf};
 
 pub use bundle::Bundle;
 pub use changed::changed_at;
-pub use cure::{cure, replace};
+pub use cure::{cure, renew, replace};
 pub use expiry::{Expiry, end, expiry};
 pub use leaf::Leaf;
 use openssl::asn1::{Asn1Time, Asn1TimeRef};
 use openssl::error::ErrorStack;
+use openssl::nid::Nid;
 use openssl::x509::X509;
 use pem::Block;
 
@@ -96,6 +98,11 @@ pub fn expires_in(path: &Path) -> Result<i64, CertError> {
         let certificates = pem::certificates(blocks)?;
         certificates.iter().try_fold(i64::MAX, |least, next| Ok(least.min(seconds_until(next.not_after())?)))
     })
+}
+
+pub fn common_name(certificate: &X509) -> Option<String> {
+    let entry = certificate.subject_name().entries_by_nid(Nid::COMMONNAME).next()?;
+    Some(String::from_utf8_lossy(entry.data().as_slice()).into())
 }
 
 fn check_dates(certificate: &X509) -> Result<(), Problem> {

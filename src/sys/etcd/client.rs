@@ -4,6 +4,7 @@ use std::io;
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use etcd_client::{AlarmAction, AlarmOptions, AlarmType, CompactionOptions};
 use etcd_client::{Channel, Client, GetOptions, MemberAddOptions, StatusResponse};
 use hyper_util::rt::TokioIo;
 use openssl::x509::X509;
@@ -13,6 +14,7 @@ use tonic::transport::Endpoint;
 
 use super::tls::{self, Credentials, DialError};
 use crate::deadline::{Deadline, millis};
+use rules::state::alarm::{Alarm, Kind};
 use rules::state::log::MemberId;
 
 const DENIALS: [&str; 3] = ["permission denied", "user name is empty", "user name not found"];
@@ -155,6 +157,32 @@ impl Connection {
     /// Asks to promote a member that cannot exist. etcd checks the right first, and writes nothing.
     pub fn is_denied_changes(&mut self, deadline: Deadline) -> bool {
         self.promote(MemberId(0), deadline).is_err_and(|error| error.is_denial())
+    }
+
+    /// Drops the history before `revision`, and returns once this member has freed its pages.
+    pub fn compact(&mut self, revision: u64, deadline: Deadline) -> Result<(), EtcdError> {
+        let options = Some(CompactionOptions::new().with_physical());
+        let reply = self.call("a compaction", deadline, async |client| client.compact(revision as i64, options).await);
+        forgiving(reply, &["has been compacted"])
+    }
+
+    /// Of this member alone. It goes on if the caller gives up.
+    pub fn defragment(&mut self, deadline: Deadline) -> Result<(), EtcdError> {
+        self.call("a defragmentation", deadline, async |client| client.defragment().await).map(drop)
+    }
+
+    /// Clears every alarm of one kind, on all members.
+    pub fn disarm(&mut self, kind: Kind, deadline: Deadline) -> Result<(), EtcdError> {
+        let alarm_type = if kind == Kind::NoSpace { AlarmType::Nospace } else { AlarmType::Corrupt };
+        let status = self.status(deadline)?;
+        for alarm in status.errors().iter().filter_map(|text| Alarm::parse(text)).filter(|it| it.kind == kind) {
+            let mut options = AlarmOptions::new();
+            options.with_member(alarm.member.map_or(0, |member| member.0));
+            self.call("to clear an alarm", deadline, async |client| {
+                client.alarm(AlarmAction::Deactivate, alarm_type, Some(options)).await
+            })?;
+        }
+        Ok(())
     }
 
     /// Only the leader takes this call.

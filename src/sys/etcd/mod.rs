@@ -4,6 +4,7 @@ pub mod client;
 pub mod config;
 pub mod database;
 pub mod peer_port;
+pub mod settings;
 pub mod setup;
 pub mod snapshot;
 pub mod tls;

@@ -1,8 +1,9 @@
 //! etcd's database file, and how far a new member has got with the leader's snapshot of it.
 
 use std::path::{Path, PathBuf};
+use std::time::UNIX_EPOCH;
 
-use crate::files::paths_in;
+use crate::files::{name_of, paths_in};
 
 pub fn database(data_dir: &Path) -> PathBuf {
     data_dir.join("member/snap/db")
@@ -13,6 +14,14 @@ pub fn is_installed(data_dir: &Path) -> bool {
     let paths = paths_in(&data_dir.join("member/snap")).unwrap_or_default();
     let has = |ending: &str| paths.iter().any(|path| path.as_os_str().as_encoded_bytes().ends_with(ending.as_bytes()));
     has(".snap") && !has(".snap.db")
+}
+
+/// When a defragmentation last wrote to its copy of the database, if there is one.
+pub fn copied_at(data_dir: &Path) -> Option<u64> {
+    let paths = paths_in(&data_dir.join("member/snap")).unwrap_or_default();
+    let copies = paths.iter().filter(|path| name_of(path).to_string().starts_with("db.tmp"));
+    let newest = copies.filter_map(|path| path.metadata().ok()?.modified().ok()).max()?;
+    newest.duration_since(UNIX_EPOCH).ok()?.as_millis().try_into().ok()
 }
 
 #[cfg(test)]

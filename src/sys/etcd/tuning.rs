@@ -87,7 +87,7 @@ pub fn parse_flag(text: &str) -> Option<bool> {
 }
 
 /// A duration as Go writes it, within the 63 bits of nanoseconds that Go has for one.
-fn parse_duration(text: &str) -> Option<Duration> {
+pub fn parse_duration(text: &str) -> Option<Duration> {
     let duration = if text == "0" { SignedDuration::ZERO } else { text.replace(['µ', 'μ'], "u").parse().ok()? };
     let nanos = i64::try_from(duration.as_nanos()).ok()?;
     u64::try_from(nanos).ok().map(Duration::from_nanos)

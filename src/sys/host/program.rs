@@ -4,10 +4,12 @@ use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::fs::FileExt;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::Duration;
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::{AccessFlags, Pid, access};
 
@@ -86,6 +88,29 @@ pub fn run<A: AsRef<OsStr>>(
     arguments: impl IntoIterator<Item = A>,
     deadline: Deadline,
 ) -> Result<Output, ProgramError> {
+    run_on(program, arguments, Stdio::null(), deadline)
+}
+
+/// The input comes from a file in memory, so that a program that does not read it holds nothing up.
+pub fn run_fed<A: AsRef<OsStr>>(
+    program: &'static str,
+    arguments: impl IntoIterator<Item = A>,
+    input: &[u8],
+    deadline: Deadline,
+) -> Result<Output, ProgramError> {
+    let fill = || {
+        let file = File::from(memfd_create(c"input", MFdFlags::MFD_CLOEXEC)?);
+        file.write_all_at(input, 0).map(|()| file)
+    };
+    run_on(program, arguments, fill().map_err(|why| ProgramError { program, problem: why.into() })?.into(), deadline)
+}
+
+fn run_on<A: AsRef<OsStr>>(
+    program: &'static str,
+    arguments: impl IntoIterator<Item = A>,
+    input: Stdio,
+    deadline: Deadline,
+) -> Result<Output, ProgramError> {
     let failed = |problem| ProgramError { program, problem };
     if deadline.has_passed() {
         return Err(failed(Problem::NoTime));
@@ -93,7 +118,7 @@ pub fn run<A: AsRef<OsStr>>(
     let mut command = Command::new(program);
     // podman would hand a service's notification socket to the container.
     command.args(arguments).env_remove("NOTIFY_SOCKET");
-    let spawned = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
+    let spawned = command.stdin(input).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
     let mut child = spawned.map_err(|error| match error.kind() {
         io::ErrorKind::NotFound => failed(Problem::Missing),
         _ => failed(error.into()),
@@ -178,6 +203,12 @@ mod tests {
         assert!(matches!(error.problem, Problem::TimedOut(_)), "{error}");
         let pid = std::fs::read_to_string(pid_file).unwrap().trim().parse().unwrap();
         assert!(Deadline::after(secs(20)).poll(millis(5), || Process::with_pid(pid).is_none()));
+    }
+
+    #[test]
+    fn input_of_any_size_reaches_the_program() {
+        let counted = run_fed("wc", ["-c"], &[0; 1 << 20], Deadline::after(secs(20))).unwrap();
+        assert_eq!(counted.checked().unwrap().trim(), "1048576");
     }
 
     #[test]

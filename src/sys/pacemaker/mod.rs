@@ -2,6 +2,7 @@
 
 pub mod attributes;
 pub mod cib;
+pub mod edit;
 pub mod plan;
 pub mod report;
 pub mod settings;

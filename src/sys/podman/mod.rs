@@ -4,6 +4,7 @@ pub mod drop_in;
 pub mod image;
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::time::Duration;
 
 use serde::Deserialize;
@@ -109,6 +110,11 @@ fn exists(kind: &str, name: &str, deadline: Deadline) -> Result<bool, ProgramErr
         Some(1) if !output.stderr.to_lowercase().contains("error") => Ok(false),
         _ => Err(output.failure()),
     }
+}
+
+pub fn pull(image: &str, authfile: &Path, deadline: Deadline) -> Result<(), ProgramError> {
+    let login = authfile.exists().then(|| format!("--authfile={}", authfile.display()));
+    order(["pull", "--quiet"].into_iter().chain(login.as_deref()).chain([image]), deadline)
 }
 
 pub fn start(name: &str, deadline: Deadline) -> Result<(), ProgramError> {

@@ -39,6 +39,8 @@ pub struct Memo {
     /// The rule whose step failed last, and when that was last logged and last seen.
     pub failing: Option<(String, Duration, Duration)>,
     pub notes: Notes,
+    /// The command that `notes.job` lapses with.
+    pub worker: Option<Process>,
     /// As they were last published or read back.
     pub shown: Option<Notes>,
 }

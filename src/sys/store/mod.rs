@@ -18,6 +18,7 @@ use crate::config::params::Params;
 use crate::deadline::{Deadline, millis};
 use crate::files::{self, FileError, failed_to, folder_of};
 use crate::sys::etcd::config::EtcdVersion;
+use crate::sys::etcd::settings::Settings;
 use crate::sys::host::boot_id;
 use crate::sys::host::process::Process;
 use memo::Memo;
@@ -196,6 +197,9 @@ impl Store {
         if memo.state.order.giver().is_some_and(|giver| !Process::from(giver).is_alive()) {
             memo.state.order = Order::None;
         }
+        if !memo.worker.is_some_and(|worker| worker.is_alive()) {
+            (memo.worker, memo.notes.job) = (None, None);
+        }
         memo
     }
 
@@ -206,6 +210,16 @@ impl Store {
     /// Earlier releases kept a TLS session here, which opens etcd as the key does.
     pub fn remove_ticket(&self) -> Result<(), FileError> {
         files::remove(&self.run.join("ticket.der")).map(drop)
+    }
+
+    /// The user's settings that etcd was last started with.
+    pub fn settings(&self) -> Option<Settings> {
+        load(&self.durable("settings.json")).ok()?
+    }
+
+    pub fn save_settings(&self, settings: &Settings) -> Result<(), FileError> {
+        self.make_durable_folder()?;
+        files::write_durably(&self.durable("settings.json"), versioned::encode(settings).as_bytes(), 0o600)
     }
 
     pub fn etcd_version(&self, image: &str) -> Option<EtcdVersion> {

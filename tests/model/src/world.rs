@@ -124,7 +124,7 @@ pub struct Kept {
 
 impl Kept {
     pub fn of(record: &Record) -> Kept {
-        let Record { identity, complete, alone, outranks, seed, raise, orders, dispute } = *record;
+        let Record { identity, complete, alone, outranks, seed, raise, orders, dispute, suspect: _ } = *record;
         Kept { life: Life::of(identity), complete, alone, outranks, seed, raising: raise.is_some(), orders, dispute }
     }
 }

@@ -20,7 +20,7 @@ pub fn turn<'a>(node: &str, etcd: &'a Etcd) -> Result<Turn<'a>, Refusal> {
     let (why, status) = (format!("etcd on {node} {etcd}"), Advice::run("podman-etcd status"));
     match etcd {
         // A copy of corrupt data would push a sound backup out.
-        Etcd::Answers(it) if it.alarms.iter().any(|alarm| alarm.contains("CORRUPT")) => {
+        Etcd::Answers(it) if it.has_alarm(crate::state::alarm::Kind::Corrupt) => {
             refuse("etcd has raised its CORRUPT alarm", status)
         }
         Etcd::Answers(it) if it.serving => Ok(Turn::Take(it)),

@@ -1,11 +1,17 @@
 //! Whether each command that changes things may go ahead, and what it would cost.
 
 pub mod backup;
+pub mod can_stop;
+pub mod certs;
+pub mod defrag;
 pub mod init;
 pub mod rejoin;
+pub mod replace;
 pub mod restart;
 pub mod restore;
 pub mod seed;
+pub mod setup;
+pub mod upgrade;
 
 use crate::decide::{Decision, Rule};
 use crate::screen::Side;
@@ -22,6 +28,10 @@ pub struct Refusal {
 
 pub fn refuse<T, E: From<Refusal>>(why: impl Into<String>, next: impl Into<Option<Advice>>) -> Result<T, E> {
     Err(Refusal { why: why.into(), next: next.into() }.into())
+}
+
+pub fn must_be_plain(is_plain: bool, job: &str) -> Result<(), Refusal> {
+    if is_plain { Ok(()) } else { refuse(format!("on OpenShift, its etcd operator looks after {job}"), None) }
 }
 
 /// An order that no action reads would lie about, and fire when nobody expects it.

@@ -20,12 +20,7 @@ pub fn check(pair: &Pair) -> Result<Plan, Refusal> {
                 Advice::run(format!("pcs node standby {}", here.name())).after(hint),
             );
         }
-        Some(theirs) => {
-            let id = theirs.identity.member.0.to_string();
-            if let Some(alarm) = theirs.alarms.iter().find(|alarm| alarm.contains("CORRUPT") && alarm.contains(&id)) {
-                return refuse(format!("this may be the only good copy: {name} reports {alarm}"), status());
-            }
-        }
+        Some(_) => {}
         None if is_disputed && peer.holding.as_ref().is_some_and(|theirs| theirs.complete) => {
             needs_actions(peer)?;
         }
@@ -54,7 +49,7 @@ mod tests {
     fn refuses_on_what_may_be_the_only_good_copy() {
         let mut corrupt = healthy();
         let Etcd::Answers(status) = &mut peer(&mut corrupt).etcd else { unreachable!() };
-        status.alarms.push("memberID:2 alarm:CORRUPT ".into());
+        (status.alarms, status.serving) = (vec!["memberID:2 alarm:CORRUPT ".into()], false);
         let damaged = stopped(log(1, &[1]), Some(Data::Damaged("checksum".into())));
         let behind = stopped(log(1, &[1]), Some(log(2, &[1, 2])));
         for pair in [alone_after_blackout(), damaged, behind, corrupt] {

@@ -1,18 +1,35 @@
 //! When a member may be restarted.
 
 use super::{Plan, Refusal, needs_actions, refuse};
-use crate::screen::{Health, Pair, Side, Verdict};
+use crate::screen::{Pair, Side, Verdict, is_redundant_but_for_space};
 use crate::state::advice::Advice;
 use crate::state::attributes::Attribute;
 use crate::state::etcd::Status;
 
 pub fn must_be_calm(pair: &Pair, flagged: Option<&str>) -> Result<(), Refusal> {
-    let (facts, verdict) = (&pair.facts, Verdict::of(pair));
     let is_single = pair.peer.is_none() && pair.here.etcd.serving().is_some();
-    if verdict.health != Health::Redundant && !is_single {
+    if !is_redundant_but_for_space(pair) && !is_single {
+        let verdict = Verdict::of(pair);
         return refuse(verdict.summary, verdict.next);
     }
     pair.sides().try_for_each(needs_actions)?;
+    must_be_settled(pair, flagged)
+}
+
+/// No command that takes a member out runs on either node.
+pub fn must_be_idle(pair: &Pair) -> Result<(), Refusal> {
+    let job = pair.sides().find_map(|side| Some((side.name(), side.notes.as_ref()?.job.as_deref()?)));
+    job.map_or(Ok(()), |(node, job)| busy_with(job, node))
+}
+
+pub fn busy_with<T>(job: &str, node: &str) -> Result<T, Refusal> {
+    let wait = Advice::run("podman-etcd can-stop --wait").after("If it was killed, that shows within 30 s.");
+    refuse(format!("{job} is under way on {node}"), wait)
+}
+
+/// No member restarts, or is about to.
+pub(super) fn must_be_settled(pair: &Pair, flagged: Option<&str>) -> Result<(), Refusal> {
+    let facts = &pair.facts;
     let busy = |why: String| refuse(why, Advice::run("podman-etcd status --watch"));
     let flags = [facts.attribute(Attribute::RestartNoLeave), facts.peer_attribute(Attribute::RestartNoLeave)];
     let reports = [facts.here.published_active(), facts.peer_active()];
@@ -32,6 +49,7 @@ pub fn must_be_calm(pair: &Pair, flagged: Option<&str>) -> Result<(), Refusal> {
 }
 
 pub fn check(pair: &Pair) -> Result<Plan, Refusal> {
+    must_be_idle(pair)?;
     must_be_calm(pair, None)?;
     Ok(vec![("Restarts", turns(pair).join(", then ")), ("Costs", "a pause in writes while each is down".into())])
 }
@@ -52,6 +70,14 @@ mod tests {
     #[test]
     fn the_leader_goes_last() {
         assert_eq!(check(&healthy()).unwrap()[0].1, "b, then a");
+    }
+
+    #[test]
+    fn a_full_database_does_not_block_the_restart_that_raises_its_quota() {
+        let mut pair = healthy();
+        let crate::state::etcd::Etcd::Answers(status) = &mut pair.here.etcd else { unreachable!() };
+        status.alarms.push("memberID:1 alarm:NOSPACE ".into());
+        assert!(check(&pair).is_ok());
     }
 
     #[test]

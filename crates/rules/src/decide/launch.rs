@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::dispute::{self, diverged, noting};
 use super::rule::Rule;
 use super::step::{Decision, Step, Until};
-use super::{attributes, join, seeding};
+use super::{alarms, attributes, join, seeding};
 use crate::state::advice::Advice;
 use crate::state::attributes::Attribute;
 use crate::state::data::{Data, Dispute, Ground, Holding};
@@ -70,7 +70,9 @@ pub(super) fn choose(f: &Facts) -> Decision {
     }
     let mine = f.here.holding();
     let refusal = || conflict(f, &mine).or_else(|| dispute::outdated(f, &mine));
-    orders(f).or_else(refusal).unwrap_or_else(|| on_own_data(f, &mine))
+    let choice = orders(f).or_else(refusal).unwrap_or_else(|| on_own_data(f, &mine));
+    let seeds_unasked = choice.step == Step::RecordSeed(Ground::Agreed);
+    alarms::objection_to_seed(f).filter(|_| seeds_unasked).unwrap_or(choice)
 }
 
 fn blocked(f: &Facts) -> Option<Decision> {

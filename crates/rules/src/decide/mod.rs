@@ -3,6 +3,7 @@
 //! With two voters, etcd acknowledges a write only when both have it. So either log is complete unless the other
 //! node has since gone on alone, and a node may go on alone only when it can prove that its peer has not.
 
+mod alarms;
 mod attributes;
 mod dispute;
 mod join;

@@ -57,6 +57,8 @@ rules! {
     OlderCopy "older-copy" SEED,
     NoData "no-data" STATUS,
     Unfit "unfit" STATUS,
+    Corrupt "corrupt" SEED,
+    NoSpace "no-space" "podman-etcd defrag --compact",
 
     Survivor "survivor" STATUS,
     Agreed "agreed" STATUS,

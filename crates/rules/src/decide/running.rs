@@ -2,8 +2,9 @@
 
 use super::rule::Rule;
 use super::step::{Decision, Step, Until};
-use super::{launch, reload, report, seeding, serving, survivor};
+use super::{alarms, launch, reload, report, seeding, serving, survivor};
 use crate::state::advice::Advice;
+use crate::state::alarm::Kind;
 use crate::state::attributes::Attribute;
 use crate::state::data::Data;
 use crate::state::etcd::Etcd;
@@ -29,6 +30,9 @@ fn choose(f: &Facts) -> Decision {
     let hides_seed = |active: &Active| f.here.is_seeding() && (active.admits || !active.alone);
     if !f.cluster.is_absent() && f.here.published_active().is_none_or(hides_seed) {
         return Rule::Report.then(Step::Publish(Report::Active(report::current(f))), "etcd runs here");
+    }
+    if let Some(decision) = alarms::decide(f) {
+        return decision;
     }
     if let Some(record) = f.here.own_record().filter(|record| record.seed.is_some()) {
         return seeding::decide(f, record);
@@ -68,7 +72,8 @@ fn overruled(f: &Facts) -> Option<Decision> {
         return evicted.then(|| Rule::Evicted.then(Step::StandDown, format!("{peer} serves without this member")));
     }
     let stuck = f.here.role() != Some(Role::Alone) && (f.here.etcd.is_leaderless() || f.here.etcd == Etcd::Down);
-    if stuck && f.is_ordered() {
+    let is_corrupt = f.here.etcd.status().is_some_and(|status| status.has_alarm(Kind::Corrupt));
+    if (stuck || is_corrupt) && f.is_ordered() {
         return Some(Rule::Ordered.then(Step::StandDown, "ordered to go on alone"));
     }
     let peer_can_obey =
@@ -123,6 +128,9 @@ fn without_quorum(f: &Facts) -> Decision {
     }
     if let Some(decision) = reload::decide(f).or_else(|| serving::upkeep(f)).or(outlived) {
         return decision;
+    }
+    if let Some(alarm) = etcd.status().filter(|status| status.has_alarm(Kind::Corrupt)).and_then(alarms::standing) {
+        return alarm;
     }
     match (etcd, &f.peer.etcd) {
         (Etcd::Untrusted(why), _) | (_, Etcd::Untrusted(why)) => Rule::Certificates.wait(Until::Repair, why),

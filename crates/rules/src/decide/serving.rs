@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::rule::Rule;
 use super::step::{Decision, Step, Until};
-use super::{attributes, reload, report};
+use super::{alarms, attributes, reload, report};
 use crate::state::advice::Advice;
 use crate::state::data::Record;
 use crate::state::etcd::{Etcd, Member, Status, Who};
@@ -52,7 +52,8 @@ pub(super) fn decide(f: &Facts, status: &Status) -> Decision {
         None => None,
     };
     let rest = || Rule::Healthy.then(Step::Rest, format!("serving as {}", status.role()));
-    reload::decide(f).or_else(|| upkeep(f)).or_else(|| reload::held_up(f)).or(waiting).unwrap_or_else(rest)
+    let waiting = reload::held_up(f).or(waiting).or_else(|| alarms::standing(status));
+    reload::decide(f).or_else(|| upkeep(f)).or(waiting).unwrap_or_else(rest)
 }
 
 pub(super) fn settle() -> Decision {

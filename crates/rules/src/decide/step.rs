@@ -65,7 +65,7 @@ pub enum Step {
     Settle,
     /// Read linearizably, then take the token and write the record.
     Prove(Record),
-    /// Write down what the peer's data has shown.
+    /// Write down what the peer's data, or etcd's own check, has shown.
     Dispute(Record),
     /// Give up the token, kill etcd and decide afresh, as at a start.
     StandDown,
@@ -86,6 +86,8 @@ pub enum Step {
     Remove(MemberId),
     /// Give a member its node's peer URL.
     Readdress(MemberId, Who),
+    /// Clear the CORRUPT alarms.
+    Disarm,
 }
 
 /// What a wait is for, which sets how long each action stays with it.

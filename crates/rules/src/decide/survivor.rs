@@ -48,6 +48,9 @@ pub(super) fn decide(f: &Facts) -> Option<Decision> {
         }
         _ => "has stopped",
     };
+    if let Some(refusal) = super::alarms::objection_to_seed(f) {
+        return Some(refusal);
+    }
     // An offer may have been withdrawn already. It counts only when read beside this node's own announcement.
     // A report that still admits the peer is from before its promotion, and announces nothing.
     let announces = |active: &Active| active.alone && !active.admits;

@@ -68,6 +68,8 @@ pub enum Effect {
     Remove(Via, MemberId),
     Leave(MemberId),
     Readdress(MemberId, Who),
+    /// Clears the CORRUPT alarms.
+    Disarm,
 }
 
 /// What the next look must know.

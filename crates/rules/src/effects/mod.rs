@@ -108,6 +108,7 @@ fn list(step: &Step, f: &Facts) -> Option<Vec<Effect>> {
         Step::Promote(member) => vec![Promote(Via::Here, *member), Passed("promoted")],
         Step::Remove(member) => vec![Remove(Via::Here, *member)],
         Step::Readdress(member, who) => vec![Readdress(*member, *who)],
+        Step::Disarm => vec![Disarm],
         Step::Withdraw(member) => vec![Remove(Via::Peer, *member), Remember(Note::Forgiven)],
         Step::Leave => [vec![TryLaunch, DropToken], leaving(here.etcd.serving()?), standing_down()].concat(),
     })

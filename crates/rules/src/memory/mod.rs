@@ -37,6 +37,7 @@ pub struct Memory {
     #[serde(flatten)]
     pub etcd: Followed,
     pub cpu_ticks: u64,
+    pub copied_at: Option<u64>,
     pub crashes: Vec<Duration>,
     /// The next launch applies the current manifest and parameters.
     pub renew_container: bool,

@@ -49,6 +49,8 @@ pub enum ConfigFile {
 pub struct Live {
     /// The CPU time that etcd's process has used.
     pub process: Fact<u64>,
+    /// When a defragmentation last wrote to its copy of the database, in a unit of its own.
+    pub copied_at: Option<u64>,
     /// What its client port said, if there is a process.
     pub answer: Etcd,
     pub config: ConfigFile,
@@ -114,7 +116,7 @@ pub fn stopped(instance: Instance, files: Files, memory: &Memory, now: Duration)
 
 pub fn here(instance: Instance, files: Files, live: Live, memory: &mut Memory, now: Duration) -> Here {
     let files = Files { data: unread_data(&live).unwrap_or(files.data), ..files };
-    let Live { process, answer, config, obstacle, new_bundle } = live;
+    let Live { process, copied_at, answer, config, obstacle, new_bundle } = live;
     let launched = memory.stage == Stage::Launched;
     let etcd = etcd(&process, answer, memory);
     let config = match config {
@@ -123,6 +125,11 @@ pub fn here(instance: Instance, files: Files, live: Live, memory: &mut Memory, n
         ConfigFile::Plain | ConfigFile::ForcedOrUnread => Config::Unsettled,
     };
     let bundle = if launched { bundle(new_bundle, memory, now) } else { Bundle::Loaded };
+    // A member answers nobody while it defragments, which takes as long as its disk makes it.
+    if std::mem::replace(&mut memory.copied_at, copied_at) != copied_at {
+        memory.since.clear(Since::Silent);
+        memory.since.clear(Since::Stalled);
+    }
     let hung = is_hung(&etcd, process.known().copied().unwrap_or_default(), memory, now);
     memory.since.track(Since::Blocked, matches!(obstacle, Some(Obstacle::Host(_) | Obstacle::Broken(_))), now);
     let works = etcd.status().is_some_and(|status| status.serving || (status.learner && status.leader.is_some()));

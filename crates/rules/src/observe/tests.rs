@@ -26,7 +26,8 @@ fn no_files() -> Files {
 
 fn look(memory: &mut Memory, second: u64, cpu_ticks: u64, new_bundle: Option<&str>) -> Here {
     let (process, new_bundle) = (Fact::Known(cpu_ticks), Ok(new_bundle.map(String::from)));
-    let live = Live { process, answer: Etcd::Down, config: ConfigFile::Plain, obstacle: None, new_bundle };
+    let live =
+        Live { process, copied_at: None, answer: Etcd::Down, config: ConfigFile::Plain, obstacle: None, new_bundle };
     here(instance(), no_files(), live, memory, Duration::from_secs(second))
 }
 
@@ -49,6 +50,17 @@ fn a_silent_etcd_hangs_sooner_if_it_uses_no_cpu() {
     };
     assert_eq!(hung(&[(0, 5), (7, 5), (8, 5)]), [false, false, true]);
     assert_eq!(hung(&[(0, 5), (299, 6), (300, 7)]), [false, false, true]);
+}
+
+#[test]
+fn a_defragmentation_is_no_hang_for_as_long_as_it_writes() {
+    let mut memory = launched();
+    let hung = [(0, 1), (400, 2), (800, 3), (808, 3)].map(|(second, written)| {
+        let (process, answer, config) = (Fact::Known(5), Etcd::Down, ConfigFile::Plain);
+        let live = Live { process, copied_at: Some(written), answer, config, obstacle: None, new_bundle: Ok(None) };
+        here(instance(), no_files(), live, &mut memory, Duration::from_secs(second)).hung
+    });
+    assert_eq!(hung, [false, false, false, true]);
 }
 
 #[test]

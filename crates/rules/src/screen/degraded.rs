@@ -1,16 +1,26 @@
 //! Why a pair that serves would not outlive the loss of a node.
 
+use super::alarms::alarm;
 use super::pair::{Pair, Side, Trouble};
 use crate::decide::{Decision, Rule, give_up, removal};
 use crate::state::advice::{Advice, Concern, word};
 use crate::state::attributes::Attribute;
 use crate::state::etcd::{Etcd, Status, Who};
-use crate::state::facts::Here;
 
 /// Why two voters are not enough.
 pub(super) fn weakness(pair: &Pair, status: &Status) -> Option<Trouble> {
-    let lasting = alarm(pair)
-        .or_else(|| pair.sides().find_map(|side| side.place.obstacle()))
+    alarm(pair).map(Trouble::from).or_else(|| frailty(pair, status))
+}
+
+/// A full database takes no writes, but keeps no member from coming back.
+pub fn is_redundant_but_for_space(pair: &Pair) -> bool {
+    pair.has_two_voters() && pair.serving().is_some_and(|status| frailty(pair, status).is_none())
+}
+
+fn frailty(pair: &Pair, status: &Status) -> Option<Trouble> {
+    let lasting = pair
+        .sides()
+        .find_map(|side| side.place.obstacle())
         .or_else(|| pair.misconfigured.clone())
         .or_else(|| stranger(pair, status))
         .or_else(|| pair.any_note(|notes| &notes.weakness))
@@ -93,31 +103,4 @@ fn stranger(pair: &Pair, status: &Status) -> Option<Concern> {
         removal(&pair.facts.here, member)
             .cures(format!("member {} is listed too, and is no node of the pair", member.id)),
     )
-}
-
-pub fn alarm(pair: &Pair) -> Option<Concern> {
-    // etcd lists a missing leader among its alarms.
-    let is_alarm = |text: &&String| text.contains("alarm:");
-    let mut answers = pair.sides().filter_map(|side| Some((side, side.etcd.status()?)));
-    let (side, status, text) =
-        answers.find_map(|(side, status)| Some((side, status, status.alarms.iter().find(is_alarm)?)))?;
-    let here = &pair.facts.here;
-    let is_named = |side: &&Side| side.etcd.status().is_some_and(|it| text.contains(&it.identity.member.0.to_string()));
-    let (cure, node) = match pair.sides().find(is_named) {
-        _ if text.contains("NOSPACE") => (compaction(here, status), side),
-        named => {
-            let cure = Advice::run(format!("{} alarm disarm && podman-etcd rejoin", here.etcdctl()));
-            (cure.after("This gives up the data of the member that etcd has flagged."), named.unwrap_or(side))
-        }
-    };
-    let cure = if node.name == here.name { cure } else { cure.on(&node.name) };
-    Some(cure.cures(format!("etcd reports {}", text.trim())))
-}
-
-/// Only a compaction frees old revisions, and only a defragmentation then gives their space back.
-pub fn compaction(here: &Here, status: &Status) -> Advice {
-    let (etcdctl, revision) = (format!("{} --command-timeout=10m", here.etcdctl()), status.revision);
-    let compact = format!("{etcdctl} compact --physical {revision} || true");
-    Advice::run(format!("{compact}; {etcdctl} defrag --cluster && {etcdctl} alarm disarm"))
-        .after("This drops the keys' history. If the keys themselves fill the quota, delete some first.")
 }

@@ -1,6 +1,7 @@
 //! What `status` says of a pair, from the same facts as the rules. The model check holds it to three promises:
 //! `REDUNDANT` means that either node can be lost, no advice means that it heals by itself, and advice cures.
 
+mod alarms;
 mod degraded;
 mod forecast;
 mod outage;
@@ -11,7 +12,8 @@ pub mod testing;
 mod tests;
 mod verdict;
 
-pub use degraded::{alarm, compaction};
+pub use alarms::{alarm, compaction};
+pub use degraded::is_redundant_but_for_space;
 pub use forecast::Forecast;
 pub use pair::{Pair, Place, Side, are_two_voters};
 pub use verdict::{Health, Verdict};

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use super::degraded::alarm;
+use super::alarms::alarm;
 use super::pair::{Pair, Side, Trouble};
 use crate::decide::{Decision, Rule, Step};
 use crate::state::advice::{Advice, Concern};
 use crate::state::attributes::Attribute;
 use crate::state::data::Data;
-use crate::state::etcd::Etcd;
+use crate::state::etcd::{Etcd, NO_ROLE};
 use crate::state::log::{Log, Role};
 
 /// By then two members that run have either met, or one has given way.
@@ -20,7 +20,7 @@ pub(super) fn blindness(pair: &Pair) -> Option<Concern> {
     pair.sides().find_map(|side| {
         let doctor = || Advice::run("podman-etcd doctor");
         let cure = match side.etcd {
-            Etcd::Untrusted(_) => match pair.any_note(|notes| &notes.weakness) {
+            Etcd::Untrusted(_) => match pair.any_note(|notes| &notes.weakness).or_else(|| denial(pair)) {
                 Some(culprit) => return Some(culprit),
                 None => doctor(),
             },
@@ -30,6 +30,11 @@ pub(super) fn blindness(pair: &Pair) -> Option<Concern> {
         };
         Some(cure.cures(format!("etcd on {} {}", side.name, side.etcd)))
     })
+}
+
+/// A node whose own etcd refuses it knows the cure.
+fn denial(pair: &Pair) -> Option<Concern> {
+    pair.any_note(|notes| &notes.waiting).filter(|concern| concern.why.contains(NO_ROLE))
 }
 
 pub(super) fn cause(pair: &Pair, decision: &Decision) -> Trouble {

@@ -49,6 +49,7 @@ pub fn serving(member: u64, voters: &[u64]) -> Etcd {
         applied: 101 - member,
         revision: 70,
         size: 1 << 20,
+        size_in_use: 1 << 19,
         version: "3.5.16".into(),
         alarms: Vec::new(),
         serving: true,

@@ -116,11 +116,15 @@ fn a_voter_without_its_token_could_not_take_over_yet() {
 }
 
 #[test]
-fn a_full_database_is_compacted_before_it_is_defragmented() {
+fn each_alarm_has_its_cure() {
     let mut pair = healthy();
     let Etcd::Answers(status) = &mut pair.here.etcd else { unreachable!() };
     status.alarms.push("memberID:1 alarm:NOSPACE ".into());
-    let (_, command) = verdict(&pair);
-    let places = ["compact --physical 70", "defrag --cluster", "alarm disarm"].map(|part| command.find(part).unwrap());
-    assert!(places.is_sorted(), "{command}");
+    assert_eq!(verdict(&pair), (Health::Degraded, "podman-etcd defrag --compact".into()));
+    for side in [&mut pair.here].into_iter().chain(&mut pair.peer) {
+        let Etcd::Answers(status) = &mut side.etcd else { unreachable!() };
+        (status.alarms, status.serving) = (vec!["memberID:1 alarm:CORRUPT ".into()], false);
+    }
+    let Verdict { health, next, .. } = Verdict::of(&pair);
+    assert_eq!((health, next.unwrap().line()), (Health::Down, "podman-etcd seed # on b".into()));
 }

@@ -114,13 +114,16 @@ pub struct Record {
     pub orders: Orders,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub dispute: Option<Dispute>,
+    /// etcd has flagged this data as corrupt, and it has not served since.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub suspect: bool,
 }
 
 impl Record {
     /// A record that claims nothing.
     pub fn of(identity: Identity) -> Record {
-        let (seed, raise, orders, dispute) = Default::default();
-        Record { identity, complete: false, alone: false, outranks: false, seed, raise, orders, dispute }
+        let (seed, raise, orders, dispute, suspect) = Default::default();
+        Record { identity, complete: false, alone: false, outranks: false, seed, raise, orders, dispute, suspect }
     }
 }
 

@@ -4,10 +4,13 @@ use std::fmt;
 
 use serde::Serialize;
 
+use super::alarm::Kind;
 use super::log::{Identity, MemberId, Role};
 
 /// How far a learner may lag when it is promoted. etcd's own test, 90% of the index, can be millions of entries.
 const CAUGHT_UP: u64 = 2000;
+
+pub const NO_ROLE: &str = "etcd's authentication is on, and this node's user lacks the root role";
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -19,7 +22,7 @@ pub enum Etcd {
     Silent,
     /// Only the peer port answers, as after a start without quorum.
     Waiting,
-    /// It is there, but a certificate was refused.
+    /// It is there, but a certificate was refused, or the user that it names.
     Untrusted(String),
     Answers(Status),
 }
@@ -34,9 +37,11 @@ pub struct Status {
     /// That of the keys, which clients see.
     pub revision: u64,
     pub size: u64,
+    /// What a defragmentation would leave.
+    pub size_in_use: u64,
     pub version: String,
     pub alarms: Vec<String>,
-    /// A linearizable read succeeded.
+    /// A linearizable read succeeded, and no CORRUPT alarm stands.
     pub serving: bool,
     /// Listed after that read. A learner lists nobody.
     pub members: Vec<Member>,
@@ -91,9 +96,11 @@ impl fmt::Display for Etcd {
             Etcd::Unknown(why) => write!(f, "cannot be reached ({why})"),
             Etcd::Silent => f.write_str("does not answer"),
             Etcd::Waiting => f.write_str("waits for quorum"),
+            Etcd::Untrusted(why) if why == NO_ROLE => write!(f, "refuses the agent ({why})"),
             Etcd::Untrusted(why) => write!(f, "has a certificate problem ({why})"),
             Etcd::Answers(status) if status.serving => f.write_str("serves"),
             Etcd::Answers(status) if status.leader.is_none() => f.write_str("has no leader"),
+            Etcd::Answers(status) if status.has_alarm(Kind::Corrupt) => f.write_str("reports corruption"),
             Etcd::Answers(status) if status.learner => f.write_str("is a learner"),
             Etcd::Answers(_) => f.write_str("is slow to answer"),
         }

@@ -4,18 +4,18 @@
 mod real_etcd;
 #[cfg(test)]
 mod tests;
-mod version;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
 pub use rules::effects::Mode;
+pub use rules::state::version::EtcdVersion;
 use serde::{Serialize, Serializer};
 use serde_json::{Map, Value, json};
 use serde_saphyr::DoubleQuoted;
-pub use version::EtcdVersion;
 
+use super::settings::{GATES, SettingsError, other_spelling};
 use super::setup::Setup;
 use super::tuning::parse_flag;
 use crate::config::params::{CLIENT_PORT, PEER_PORT, REPLAY_PORT};
@@ -27,7 +27,6 @@ const METRICS_PORT: u16 = 9978;
 const FORCE: &str = "force-new-cluster";
 const STATE: &str = "initial-cluster-state";
 const CHECK_BEFORE_3_6: &str = "experimental-initial-corrupt-check";
-const GATES: &str = "feature-gates";
 const CHECK_GATE: &str = "InitialCorruptCheck";
 
 type Settings = Map<String, Value>;
@@ -60,6 +59,8 @@ pub enum ConfigError {
     Write(#[from] serde_saphyr::SerializeError),
     #[error("image: holds etcd {0}, and the oldest supported is 3.5")]
     TooOld(EtcdVersion),
+    #[error(transparent)]
+    Settings(#[from] SettingsError),
 }
 
 pub fn render(setup: &Setup, launch: &Launch) -> Result<String, ConfigError> {
@@ -104,7 +105,23 @@ pub fn render(setup: &Setup, launch: &Launch) -> Result<String, ConfigError> {
     let mut settings = into_settings(common)?;
     settings.extend(version_specific(setup, launch));
     settings.retain(|_, value| !value.is_null());
+    setup.settings.check(launch.version)?;
+    add_users(&mut settings, &setup.settings.values);
     to_yaml(settings)
+}
+
+fn add_users(settings: &mut Settings, users: &Settings) {
+    for (key, value) in users {
+        // etcd 3.6 refuses both spellings at once.
+        settings.remove(&other_spelling(key));
+        match (settings.get_mut(key), value) {
+            (Some(Value::String(own)), Value::String(more)) if key == GATES => *own = format!("{own},{more}"),
+            _ => _ = settings.insert(key.clone(), value.clone()),
+        }
+    }
+    if users.get("tls-min-version").is_some_and(|least| least == "TLS1.3") {
+        settings.remove("cipher-suites");
+    }
 }
 
 /// Whether etcd would force a new cluster if it started with this file.

@@ -6,6 +6,7 @@ mod tests;
 use std::path::{Component, Path, PathBuf};
 use std::time::Duration;
 
+use super::settings::Settings;
 use super::tuning::{BadVariable, Tuning};
 use crate::config::manifest::Manifest;
 use crate::config::params::{Node, Params, is_image};
@@ -39,6 +40,8 @@ pub struct Setup {
     /// Host paths of the bundle and of the certificate that etcd shows to clients.
     pub serving: TlsFiles,
     pub election_timeout: Duration,
+    /// The user's own, which win over the manifest's. Empty until the caller fills them in.
+    pub settings: Settings,
     pub(super) heartbeat_interval: Duration,
     pub(super) node: Node,
     pub(super) data_dir: PathBuf,
@@ -86,7 +89,13 @@ impl Setup {
 
     /// The size at which the database takes no more writes. etcd reads a negative quota as none.
     pub fn quota(&self) -> Option<u64> {
-        self.tuning.quota_backend_bytes.filter(|bytes| *bytes != 0).unwrap_or(DEFAULT_QUOTA).try_into().ok()
+        self.settings
+            .quota()
+            .or(self.tuning.quota_backend_bytes)
+            .filter(|bytes| *bytes != 0)
+            .unwrap_or(DEFAULT_QUOTA)
+            .try_into()
+            .ok()
     }
 
     /// The files to dial with when no manifest can be read.
@@ -112,6 +121,7 @@ impl Setup {
             peer_in_container: files.clone(),
             serving_in_container: files.clone(),
             tuning: Tuning::default(),
+            settings: Settings::default(),
             openshift: false,
         })
     }
@@ -148,6 +158,7 @@ impl Setup {
             peer_in_container,
             serving_in_container: serving.under(Path::new(POD_CERTS)),
             tuning,
+            settings: Settings::default(),
             openshift: true,
         })
     }

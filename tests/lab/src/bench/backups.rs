@@ -7,7 +7,7 @@ use crate::shell::{now, pause};
 use anyhow::Result;
 
 /// Records how long `script` takes, and the longest pause of writes meanwhile.
-fn timed(c: &Cluster, name: &str, script: &str) -> Result<()> {
+pub fn timed(c: &Cluster, name: &str, script: &str) -> Result<()> {
     // Earlier writes must not be flushed at this one's cost.
     c.run(A, "sync --file-system /var/lib/etcd")?;
     pause(1.0);

@@ -7,10 +7,11 @@ mod chart;
 mod monitor;
 mod report;
 mod scale;
+mod upkeep;
 
 use crate::cluster::{A, B, BOTH, Cluster, Delivery, Settings};
 use crate::runner::{Runner, Verdict};
-use crate::scenarios::{Scenario, moves};
+use crate::scenarios::{Scenario, moves, setup};
 use crate::shell::now;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
@@ -20,7 +21,7 @@ use std::path::{Path, PathBuf};
 
 type Case = (&'static str, fn(&Cluster) -> Result<()>);
 
-const CASES: [Case; 12] = [
+const CASES: [Case; 13] = [
     ("monitor_cost", monitor::cost),
     ("etcd_by_hand", scale::etcd_by_hand),
     ("leader_power_cut", |c| scale::watching_memory(c, || moves::power_cut(c, c.leader()?))),
@@ -33,6 +34,7 @@ const CASES: [Case; 12] = [
     ("restart_no_leave", |c| moves::restart_no_leave(c, B)),
     ("ca_rotation", |c| moves::add_authority(c, Delivery::FolderSwap).map(drop)),
     ("backup_and_restore", backups::backup_and_restore),
+    (upkeep::CASE, upkeep::setup_defrag_upgrade),
 ];
 
 #[derive(clap::Args)]
@@ -157,9 +159,11 @@ fn measure(
     delay: f64,
     body: fn(&Cluster) -> Result<()>,
 ) -> Run {
+    let is_new = conditions.scenario == upkeep::CASE;
+    let ground = if is_new { setup::on_new_pair(Scenario::plain()) } else { Scenario::plain() };
     let mut timeline = Vec::new();
     let name = format!("bench-{}", conditions.scenario);
-    let outcome = runner.run_as(&name, &Scenario::plain(), delay, |c| {
+    let outcome = runner.run_as(&name, &ground, delay, |c| {
         c.may_fail(&BOTH);
         // The fence delay depends on the victim, so each run starts with the same leader.
         c.make_leader(A)?;

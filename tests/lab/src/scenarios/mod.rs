@@ -27,6 +27,7 @@ pub mod moves;
 mod older_copies;
 mod orders;
 mod packages;
+mod pki;
 mod plain;
 mod planned;
 mod power;
@@ -34,7 +35,10 @@ mod release;
 pub mod restores;
 mod revisions;
 mod screen;
+pub mod setup;
 mod sickness;
+pub mod upgrades;
+pub mod upkeep;
 
 use crate::cluster::{Cluster, Settings};
 use anyhow::{Result, ensure};
@@ -150,6 +154,10 @@ pub fn all() -> Vec<Scenario> {
         ("packages", packages::scenarios()),
         ("commands", commands::scenarios()),
         ("plain", plain::scenarios()),
+        ("setup", setup::scenarios()),
+        ("pki", pki::scenarios()),
+        ("upgrades", upgrades::scenarios()),
+        ("upkeep", upkeep::scenarios()),
         ("release", release::scenarios()),
         ("audits", audits::scenarios()),
         ("leftovers", leftovers::scenarios()),

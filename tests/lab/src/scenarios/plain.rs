@@ -25,7 +25,8 @@ pub fn scenarios() -> Vec<Scenario> {
 
 /// The guide's blocks of commands, in order. The first only sets values.
 fn blocks() -> Result<[&'static str; 6]> {
-    let blocks = GUIDE.split("```sh\n").skip(1).filter_map(|rest| rest.split("```").next());
+    let by_hand = GUIDE.split_once("## By hand").context("the guide has no manual way")?.1;
+    let blocks = by_hand.split("```sh\n").skip(1).filter_map(|rest| rest.split("```").next());
     blocks.collect::<Vec<_>>().try_into().ok().context("the guide has other steps than this scenario knows")
 }
 
@@ -40,8 +41,7 @@ fn follow(c: &Cluster, block: &str) -> Result<()> {
     }
 }
 
-/// Takes OpenShift and its etcd away, and follows the guide up to the resource.
-fn prepare(c: &Cluster) -> Result<()> {
+pub fn remove_openshift(c: &Cluster) -> Result<()> {
     c.step(A, "crm_resource -r kubelet-clone --meta -p target-role -v Stopped; crm_resource --wait")?;
     c.on_both(|node| {
         commands::link(c, node)?;
@@ -49,7 +49,11 @@ fn prepare(c: &Cluster) -> Result<()> {
         c.step(node, "rm -r /usr/bin/crictl /usr/bin/oc /etc/kubernetes /var/lib/kubelet /var/lib/etcd/*").map(drop)
     })?;
     c.ledger().write_off_since(0.0);
+    Ok(())
+}
 
+/// As the guide says. The lab's clients use them too.
+pub fn make_certificates(c: &Cluster) -> Result<()> {
     follow(c, blocks()?[1])?;
     let read = |name: &str| std::fs::read(c.machine(A).path(&format!("{PKI}/{name}")));
     let [certificate, key] = ["crt", "key"].map(|kind| format!("{}.{kind}", c.name(B)));
@@ -59,6 +63,13 @@ fn prepare(c: &Cluster) -> Result<()> {
     let client =
         Pair { certificate: X509::from_pem(&read(&certificate)?)?, key: PKey::private_key_from_pem(&read(&key)?)? };
     c.use_client(credentials(&client, [X509::from_pem(&read("ca.crt")?)?])?);
+    Ok(())
+}
+
+/// Follows the guide up to the resource.
+fn prepare(c: &Cluster) -> Result<()> {
+    remove_openshift(c)?;
+    make_certificates(c)?;
     follow(c, blocks()?[2])
 }
 

@@ -106,6 +106,7 @@ fn local(look: &Look, memory: &mut Memory) -> Here {
         revision: look.disk.wal().filter(|_| look.beside_shell).map(|_| Revision::of(look.disk).index()),
     };
     let live = Live {
+        copied_at: None,
         process: if look.etcd == Answer::Down { Fact::Absent } else { Fact::Known(0) },
         answer: etcd(look.etcd, side, side),
         config: match look.config {
@@ -149,7 +150,7 @@ fn answered<T>(answer: Option<Option<T>>) -> Fact<T> {
 fn record(kept: Kept, side: Side) -> Record {
     let Kept { life, complete, alone, outranks, seed, raising, orders, dispute } = kept;
     let raise = raising.then_some(Raise { to: ORDER_BUMP, by: ORDER_BUMP });
-    Record { identity: life.on(side), complete, alone, outranks, seed, raise, orders, dispute }
+    Record { identity: life.on(side), complete, alone, outranks, seed, raise, orders, dispute, suspect: false }
 }
 
 fn data(disk: Disk, side: Side) -> Data {
@@ -208,6 +209,7 @@ pub fn etcd(answer: Answer, side: Side, observer: Side) -> Etcd {
         applied: index,
         revision: if raised { ORDER_BUMP } else { 0 },
         size: 0,
+        size_in_use: 0,
         version: String::new(),
         alarms: Vec::new(),
         serving,

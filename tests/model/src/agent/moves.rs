@@ -254,7 +254,7 @@ pub fn part(effect: &Effect, look: &Look) -> Option<Part> {
         Effect::CheckLink | Effect::TryLaunch | Effect::MakeRoom(_) | Effect::EmptyBin | Effect::PruneProven => {
             return None;
         }
-        Effect::ForgetReport(_) | Effect::Readdress(..) => {
+        Effect::ForgetReport(_) | Effect::Readdress(..) | Effect::Disarm => {
             panic!("no fact in the model calls for {effect:?}: {look:?}")
         }
     })

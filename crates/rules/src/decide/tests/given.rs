@@ -83,6 +83,7 @@ pub fn status(member: MemberId, members: &[Member]) -> Status {
         applied: INDEX,
         revision: 500,
         size: 0,
+        size_in_use: 0,
         version: "3.5.30".into(),
         alarms: Vec::new(),
         serving: true,

@@ -1,3 +1,4 @@
+mod alarms;
 mod given;
 mod join;
 mod membership;

@@ -1,0 +1,175 @@
+//! `certs rotate-ca`: replaces the CA. The agents restart the members in turn for each new bundle.
+
+use std::net::SocketAddr;
+use std::path::Path;
+use std::time::Instant;
+
+use rules::commands::certs::{Phase, Trust, phases};
+use rules::commands::restart::{must_be_calm, must_be_idle};
+use rules::commands::{Plan, refuse};
+use rules::screen::Pair;
+use rules::state::advice::Advice;
+
+use super::keyring::{Keyring, has_expired, shown_by};
+use crate::cli::courier::{Courier, Reach};
+use crate::cli::error::{Error, Outcome};
+use crate::cli::job::Job;
+use crate::cli::options::{Consent, Lifetime, Target};
+use crate::cli::order;
+use crate::cli::output::next_line;
+use crate::cli::progress::{Patience, Progress};
+use crate::cli::site::{PATIENCE, Site};
+use crate::config::params::{CLIENT_PORT, Node};
+use crate::deadline::{Deadline, secs};
+use crate::engine::failure::Failure;
+use crate::engine::parcel::Parcel;
+use crate::files;
+use crate::sys::certs::Bundle;
+use crate::sys::certs::authority::{Authority, NEXT};
+use crate::sys::etcd::client::{Connection, knock};
+use crate::sys::etcd::tls::{Credentials, DialError};
+
+const AGAIN: &str = "podman-etcd certs rotate-ca";
+
+/// Replace the CA, and both nodes' certificates. Every client then needs new files
+#[derive(clap::Args)]
+pub struct RotateCa {
+    /// Stop once both CAs are trusted, so that clients can get their new files first
+    #[arg(long)]
+    pause: bool,
+    #[command(flatten)]
+    lifetime: Lifetime,
+    #[command(flatten)]
+    reach: Reach,
+    #[command(flatten)]
+    consent: Consent,
+    #[command(flatten)]
+    patience: Patience,
+    #[command(flatten)]
+    target: Target,
+}
+
+struct Rotation<'a> {
+    site: &'a Site,
+    old: &'a Authority,
+    new: &'a Authority,
+    /// As a client of the old CA, and of the new.
+    probes: [Credentials; 2],
+    days: u32,
+}
+
+impl RotateCa {
+    pub fn run(self) -> Outcome {
+        let site = Site::find_for_change(&self.target)?;
+        let mut keyring = Keyring::open(&site)?;
+        let peer = site.params.node_ip_map.peer_of(&site.node);
+        let courier = peer.map(|peer| self.reach.find(&peer.name)).transpose()?;
+        let check = |pair: &Pair| self.check(pair, &keyring, courier.as_ref());
+        let Some(_) = order::agree(&site, &self.consent, "Replace the CA?", check)? else { return Ok(0) };
+        let _job = Job::begin(&site, "certs rotate-ca")?;
+        let (mut progress, began) = (Progress::begin(&self.patience)?, Instant::now());
+
+        let new = keyring.next.clone().map_or_else(Authority::create, Ok)?;
+        files::write_durably(Path::new(NEXT), &new.0.to_pem()?, 0o600)?;
+        keyring.next = Some(new.clone());
+        let (old, probes) = (&keyring.current, [keyring.probe(&keyring.current)?, keyring.probe(&new)?]);
+        let rotation = Rotation { site: &site, old, new: &new, probes, days: self.lifetime.days };
+        // Killed between its last two writes, a rotation leaves the new CA in both files.
+        let is_over = old.certificate() == new.certificate();
+        let due = phases(has_expired(old), &rotation.trust()).into_iter().filter(|_| !is_over);
+        for phase in due.take_while(|phase| !self.pause || *phase == Phase::AddCa) {
+            rotation.carry_out(phase, courier.as_ref(), &mut progress)?;
+        }
+        let record = |event: &str| {
+            order::record(&site.agent(Deadline::after(PATIENCE)), "certs", event.into(), began.elapsed(), &self.consent)
+        };
+        if self.pause {
+            order::await_redundancy(&site, &mut progress)?;
+            record("added a new CA beside the old");
+            let hint = "Both CAs are trusted. Give each client the files of `podman-etcd certs client NAME`.";
+            return Ok(progress.finish(&next_line(&Advice::run(AGAIN).after(hint))));
+        }
+        site.parcel_for(&site.node).with_authorities(&new, None)?.unpack(progress.deadline)?;
+        record("replaced the CA");
+        order::await_redundancy(&site, &mut progress)?;
+        let hint = "The CA is replaced. A client that has no files of the new one is now refused.";
+        Ok(progress.finish(&next_line(&Advice::run("podman-etcd certs client NAME").after(hint))))
+    }
+
+    fn check(&self, pair: &Pair, keyring: &Keyring, courier: Option<&Courier>) -> Result<Plan, Error> {
+        must_be_idle(pair)?;
+        let is_rescue = has_expired(&keyring.current);
+        if is_rescue && self.pause {
+            return refuse("the CA has expired, so no client has access to keep", Advice::run(AGAIN));
+        }
+        if !is_rescue && keyring.next.is_none() {
+            must_be_calm(pair, None)?;
+        }
+        let what = if keyring.next.is_some() { "the rotation that has begun" } else { "a new CA" };
+        let (clients, restarts) = match (self.pause, is_rescue) {
+            (true, _) => ("none", "once"),
+            (false, true) => ("every client, until it has new files", "once"),
+            (false, false) => ("every client that has no files of the new CA; --pause spares them", "up to twice"),
+        };
+        let plan = vec![
+            (if keyring.next.is_some() { "Finishes" } else { "Makes" }, what.into()),
+            ("Restarts", format!("each member {restarts}, in turn, with a short pause in writes")),
+            ("Locks out", clients.into()),
+        ];
+        Ok(plan.into_iter().chain(courier.into_iter().flat_map(Courier::plan)).collect())
+    }
+}
+
+impl Rotation<'_> {
+    fn trust_of(&self, node: &Node) -> Trust {
+        let ([as_old, as_new], address) = (&self.probes, SocketAddr::new(node.ip, CLIENT_PORT));
+        let soon = || Deadline::after(secs(2));
+        // Under TLS 1.3 only an answer shows that a certificate was taken.
+        let answer = Connection::open(as_new, address, soon()).and_then(|mut etcd| etcd.status(soon()));
+        Trust {
+            accepts_new: answer.map_or_else(|error| error.is_denial(), |_| true),
+            shows_new: shown_by(node, as_new).is_some_and(|shown| self.new.has_signed(&shown)),
+            refuses_old: matches!(knock(as_old, address, soon()), Err(DialError::Untrusted(_))),
+        }
+    }
+
+    fn trust(&self) -> Vec<Trust> {
+        self.site.params.node_ip_map.nodes().iter().map(|node| self.trust_of(node)).collect()
+    }
+
+    /// This node keeps the old CA's key to the end, as that is how the command knows to go on.
+    fn parcel(&self, phase: Phase, node: &Node) -> Result<Parcel, Failure> {
+        let (parcel, is_here) = (self.site.parcel_for(&node.name), node.name == self.site.node);
+        let [old, new] = [self.old, self.new].map(|it| it.certificate().clone());
+        let leaf = || self.new.for_node(&node.name, node.ip, self.days);
+        let parcel = match phase {
+            Phase::AddCa => {
+                return Ok(parcel.with_bundle(&Bundle::of([old, new])?).with_authorities(self.old, Some(self.new))?);
+            }
+            Phase::Reissue => return Ok(parcel.with_leaf(&leaf()?)?),
+            Phase::DropCa => parcel.with_bundle(&Bundle::of([new])?),
+            Phase::Rescue => parcel.with_bundle(&Bundle::of([new])?).with_leaf(&leaf()?)?,
+        };
+        Ok(if is_here { parcel } else { parcel.with_authorities(self.new, None)? })
+    }
+
+    fn carry_out(&self, phase: Phase, courier: Option<&Courier>, progress: &mut Progress) -> Result<(), Error> {
+        let (percent, stage) = match phase {
+            Phase::AddCa => (5, "having both members trust the new CA"),
+            Phase::Reissue => (45, "giving both nodes certificates of the new CA"),
+            Phase::DropCa => (55, "having both members drop the old CA"),
+            Phase::Rescue => (5, "replacing the CA and the certificates together"),
+        };
+        progress.show(percent, stage);
+        let agent = self.site.agent(progress.deadline);
+        self.parcel(phase, &agent.node)?.unpack(progress.deadline)?;
+        if let Some((peer, courier)) = agent.peer.as_ref().zip(courier) {
+            courier.deliver(&self.parcel(phase, peer)?, progress, || phase.is_done(&[self.trust_of(peer)]))?;
+            progress.show(percent, stage);
+        }
+        progress.wait(|_| phase.is_done(&self.trust()).then_some(())).map_err(|why| {
+            let again = Advice::run(AGAIN).after("See `podman-etcd status`. To go on from here:");
+            Error::Unfinished(format!("{why} while {stage}"), Some(again))
+        })
+    }
+}

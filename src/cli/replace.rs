@@ -1,0 +1,180 @@
+//! `replace`: puts a blank machine in the place of a dead node.
+
+use std::net::IpAddr;
+use std::path::PathBuf;
+use std::time::Instant;
+
+use rules::commands::replace::{Stage, check};
+use rules::commands::{Plan, must_be_plain, refuse};
+use rules::screen::Pair;
+use rules::state::advice::{Advice, word};
+use rules::state::attributes::Attribute;
+
+use super::certs::keyring::{Keyring, from_folder};
+use super::courier::Reach;
+use super::error::{Error, Outcome};
+use super::options::{Consent, Target};
+use super::order;
+use super::output::list;
+use super::progress::{Patience, Progress};
+use super::site::{PATIENCE, Site};
+use crate::config::params::{Node, NodeMap};
+use crate::deadline::Deadline;
+use crate::engine::failure::Failure;
+use crate::engine::parcel::{Outfit, Parcel};
+use crate::input::quote;
+use crate::sys::certs::Bundle;
+use crate::sys::certs::authority::LEAF_DAYS;
+use crate::sys::pacemaker::plan::Plan as Transition;
+use crate::sys::pacemaker::{attributes, edit};
+
+const EXAMPLES: &str = "\
+Run it on the node that serves. It does what it can, and names what is yours to do; then run it again.
+
+Examples:
+  podman-etcd replace node2
+  podman-etcd replace node2 --name node3 --address 192.0.2.3";
+
+/// Put a new machine in the place of a dead node
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Replace {
+    /// The dead node
+    node: String,
+    /// The new machine's name in Pacemaker, if it is another
+    #[arg(long)]
+    name: Option<String>,
+    /// Its address, if it is another
+    #[arg(long)]
+    address: Option<IpAddr>,
+    /// With a CA of your own: the folder with ca.crt, and NAME.crt and NAME.key for the new machine
+    #[arg(long, value_name = "DIR")]
+    certificates: Option<PathBuf>,
+    #[command(flatten)]
+    reach: Reach,
+    #[command(flatten)]
+    consent: Consent,
+    #[command(flatten)]
+    patience: Patience,
+    #[command(flatten)]
+    target: Target,
+}
+
+impl Replace {
+    pub fn run(self) -> Outcome {
+        let mut site = Site::find_for_change(&self.target)?;
+        must_be_plain(site.params.plain.is_some(), "a node's replacement")?;
+        let (new, map) = self.newcomer(&site)?;
+        let renames = site.params.node_ip_map.peer_of(&site.node) != Some(&new);
+        let plan = |pair: &Pair| Ok::<_, Error>(self.plan(&check(pair, renames)?, &new, renames));
+        // Whatever would stop the new node's files from being made must show before anything changes.
+        self.parcel(&site, &new)?;
+        let Some(mut pair) = order::agree(&site, &self.consent, "Replace the node?", plan)? else { return Ok(0) };
+        let (mut progress, began) = (Progress::begin(&self.patience)?, Instant::now());
+        let record = |site: &Site, event| {
+            order::record(&site.agent(Deadline::after(PATIENCE)), "replace", event, began.elapsed(), &self.consent)
+        };
+        if renames {
+            (site, pair) = rename(&site, &map, &mut progress)?;
+            record(&site, format!("put {} at {} in the place of {}", new.name, new.ip, self.node));
+        }
+        match check(&pair, false) {
+            Ok(Stage::Absent) => {
+                let why = format!("{} is not in Pacemaker's cluster yet", new.name);
+                return Err(Error::Unfinished(why, Some(self.enrolment(&new))));
+            }
+            Ok(Stage::Blank) => {
+                let courier = self.reach.find(&new.name)?;
+                progress.interject(&list(courier.plan()));
+                progress.show(30, &format!("preparing {}", new.name));
+                let has_arrived = || order::look(&site).peer.is_some_and(|peer| peer.etcd.is_up());
+                courier.deliver(&self.parcel(&site, &new)?, &mut progress, has_arrived)?;
+            }
+            Ok(Stage::Joining) | Err(_) => {}
+        }
+        progress.show(60, &format!("waiting for {} to join", new.name));
+        order::await_redundancy(&site, &mut progress)?;
+        record(&site, format!("{} votes in the place of {}", new.name, self.node));
+        Ok(progress.finish(&format!("REDUNDANT: {} has taken its place.", new.name)))
+    }
+
+    /// The new node, and the map that names it. The map may do so already.
+    fn newcomer(&self, site: &Site) -> Result<(Node, String), Error> {
+        let (map, name) = (&site.params.node_ip_map, self.name.as_ref().unwrap_or(&self.node));
+        let is_meant = |peer: &&Node| peer.name == self.node || peer.name == *name;
+        let Some(peer) = map.peer_of(&site.node).filter(is_meant) else {
+            return refuse(
+                format!("{} is not this node's peer; run this on the node that is left", quote(&self.node)),
+                None,
+            );
+        };
+        let new = Node { name: name.clone(), ip: self.address.unwrap_or(peer.ip) };
+        let nodes = map.nodes().iter().map(|node| if node == peer { &new } else { node });
+        let text = nodes.map(|node| format!("{}:{}", node.name, node.ip)).collect::<Vec<_>>().join(";");
+        match text.parse::<NodeMap>() {
+            Ok(_) => Ok((new, text)),
+            Err(why) => refuse(format!("node_ip_map: {why}"), None),
+        }
+    }
+
+    fn plan(&self, stage: &Stage, new: &Node, renames: bool) -> Plan {
+        let mut plan = vec![("Replaces", format!("{} with {} at {}", self.node, new.name, new.ip))];
+        plan.extend(
+            renames.then(|| ("Restarts", "this node's etcd, with a pause of some seconds, for the new map".into())),
+        );
+        plan.extend(match stage {
+            Stage::Absent => {
+                Some(("Then", format!("tells you how to add {} to Pacemaker, unless it is there", new.name)))
+            }
+            Stage::Blank => {
+                Some(("Prepares", format!("{}: certificates, settings, the image and the timers", new.name)))
+            }
+            Stage::Joining => None,
+        });
+        plan
+    }
+
+    fn enrolment(&self, new: &Node) -> Advice {
+        let (old, name) = (word(&self.node), word(&new.name));
+        let hint = format!(
+            "Keep the old machine off for good. Install pcs, Pacemaker, podman and podman-etcd on {name}, and point its \
+             fence device at it. Run the line below, and then this command again."
+        );
+        let add = format!(
+            "pcs host auth {name} addr={ip} && pcs cluster node add {name} addr={ip} --start --enable",
+            ip = new.ip
+        );
+        Advice::run(format!("pcs cluster node remove {old} --skip-offline --force; {add}")).after(hint)
+    }
+
+    fn parcel(&self, site: &Site, new: &Node) -> Result<Parcel, Error> {
+        let mut parcel = site.parcel_for(&new.name);
+        parcel.outfit = Some(Outfit::of_this_node(&site.params)?);
+        if let Some(folder) = &self.certificates {
+            return from_folder(parcel, folder, new);
+        }
+        let keyring = Keyring::open(site).map_err(|error| match error {
+            Error::Refused(it) => Error::Unfinished(format!("{}; give --certificates", it.why), it.next),
+            other => other,
+        })?;
+        let parcel = parcel.with_bundle(&Bundle::read(&keyring.files.ca).map_err(Failure::from)?);
+        let leaf = keyring.issuer().for_node(&new.name, new.ip, LEAF_DAYS)?;
+        Ok(parcel.with_leaf(&leaf)?.with_authorities(&keyring.current, keyring.next.as_ref())?)
+    }
+}
+
+/// Pacemaker restarts the instance for it. Returns once that serves again.
+fn rename(site: &Site, map: &str, progress: &mut Progress) -> Result<(Site, Pair), Error> {
+    let (id, (setting, _)) = (&site.resource.id, site.plain_parameter("node_ip_map")?);
+    progress.show(5, "restarting with the new map");
+    attributes::write(id, &site.node, &(Attribute::QuickStop, Some("true".into())), Deadline::after(PATIENCE))?;
+    edit::set_value(setting, map, Deadline::after(PATIENCE))?;
+    let restarted = progress.wait(|_| {
+        let transition = Transition::query(Deadline::after(PATIENCE)).ok()?;
+        let site =
+            site.afresh().ok().filter(|it| !transition.stops(id, &it.node) && !transition.starts(id, &it.node))?;
+        let pair = order::look(&site);
+        (pair.here.place.is_started() && pair.here.etcd.serving().is_some()).then_some((site, pair))
+    });
+    restarted.or_else(|why| order::unfinished(format!("{why} before etcd served again"), "podman-etcd status"))
+}

@@ -1,0 +1,167 @@
+//! What `setup` gives the two nodes: the parameters, the certificates and etcd's settings.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use rules::commands::{Plan, refuse};
+use rules::state::advice::{Advice, word};
+
+use super::survey::Survey;
+use crate::cli::certs::keyring::{from_folder, has_expired};
+use crate::cli::error::Error;
+use crate::config::params::{Node, PARAMETERS, Params};
+use crate::deadline::Deadline;
+use crate::engine::act::trial;
+use crate::engine::agent::{Agent, DEFAULT_RUN_ROOT};
+use crate::engine::cure;
+use crate::engine::failure::Failure;
+use crate::engine::parcel::{self, Outfit, Parcel};
+use crate::input::quote;
+use crate::sys::certs::Bundle;
+use crate::sys::certs::authority::{Authority, CURRENT, LEAF_DAYS};
+use crate::sys::etcd::settings::{RETENTION, Settings};
+use crate::sys::podman::image::Image;
+
+const RESOURCE: &str = "etcd";
+const TLS: &str = "/etc/podman-etcd/tls";
+const SETTINGS_FILE: &str = "/etc/podman-etcd/etcd.yaml";
+const SETTINGS_HEAD: &str = "# etcd's own settings. Edit this on both nodes, then run: podman-etcd restart\n\
+                             # quota-backend-bytes: 8589934592\n";
+const COMPACTION: &str = "auto-compaction-retention: 1h";
+
+#[derive(clap::Args)]
+pub struct Wishes {
+    /// Take ca.crt, and NODE.crt and NODE.key for each node, from this folder, in place of making a CA
+    #[arg(long, value_name = "DIR")]
+    certificates: Option<PathBuf>,
+    /// Leave compaction to the client, as Kubernetes' API server wants
+    #[arg(long)]
+    client_compacts: bool,
+    /// Another parameter of the resource. May be repeated
+    #[arg(long, value_name = "NAME=VALUE")]
+    set: Vec<String>,
+}
+
+pub struct Design<'a> {
+    wishes: &'a Wishes,
+    /// This node's, then the peer's.
+    pub parcels: [Parcel; 2],
+}
+
+impl Design<'_> {
+    pub fn draw<'a>(image: &str, wishes: &'a Wishes, survey: &Survey) -> Result<Design<'a>, Error> {
+        let values = parameters(image, wishes, survey)?;
+        let params = Params::parse(&|name| values.get(name).cloned())
+            .or_else(|why| refuse::<_, Error>(why.to_string(), None))?;
+        let map = &params.node_ip_map;
+        let (Some(own), Some(peer)) = (map.get(&survey.node), map.peer_of(&survey.node)) else {
+            return refuse(format!("node_ip_map must name {} and one other node", survey.node), None);
+        };
+        let mut outfit = Outfit::of_this_node(&params)?;
+        outfit.settings = Some(settings(&params, outfit.settings, wishes.client_compacts)?);
+        // That of an earlier try, which the peer may have been given.
+        let earlier = Authority::read(CURRENT).map_err(Failure::from)?.filter(|it| !has_expired(it));
+        let authority = earlier.map_or_else(Authority::create, Ok)?;
+        let parcel = |node: &Node| {
+            let mut parcel = Parcel::new(&node.name, RESOURCE, &values);
+            parcel.outfit = Some(outfit.clone());
+            if let Some(folder) = &wishes.certificates {
+                return from_folder(parcel, folder, node);
+            }
+            let parcel = parcel.with_bundle(&Bundle::of([authority.certificate().clone()])?);
+            Ok(parcel
+                .with_leaf(&authority.for_node(&node.name, node.ip, LEAF_DAYS)?)?
+                .with_authorities(&authority, None)?)
+        };
+        Ok(Design { wishes, parcels: [parcel(own)?, parcel(peer)?] })
+    }
+
+    pub fn plan(&self) -> Plan {
+        let params = self.parcels[0].params();
+        let nodes: Vec<_> = params.node_ip_map.nodes().iter().map(|it| format!("{} at {}", it.name, it.ip)).collect();
+        let certificates = match &self.wishes.certificates {
+            Some(folder) => format!("yours, from {}", folder.display()),
+            None => "from a new CA, whose key both nodes keep".into(),
+        };
+        let compacts = if self.wishes.client_compacts { "the client compacts" } else { "etcd compacts by itself" };
+        vec![
+            ("Nodes", nodes.join(", ")),
+            (
+                "Runs",
+                format!(
+                    "{}, with a new, empty cluster in {}",
+                    params.image.unwrap_or_default(),
+                    params.data_dir.display()
+                ),
+            ),
+            ("Certificates", certificates),
+            ("Settings", format!("{}; {compacts}", params.settings_file.unwrap_or_default().display())),
+            ("Creates", format!("the resource {RESOURCE}, and sets start-failure-is-fatal=false")),
+            ("Schedules", "backups, defragmentation and the metrics file".into()),
+        ]
+    }
+
+    /// Pulls the image, and names its program if it has no entrypoint.
+    pub fn fit_to_image(&mut self, deadline: Deadline) -> Result<(), Error> {
+        let params = self.parcels[0].params();
+        let name = params.image.clone().unwrap_or_default();
+        parcel::fetch(&name, &params, deadline).or_else(|why| refuse::<_, Error>(why.to_string(), None))?;
+        let image = Image::inspect(&name, deadline)?;
+        if let Some(program) = image.as_ref().and_then(Image::bare_command).filter(|_| params.run_cmd.is_empty()) {
+            self.parcels.iter_mut().for_each(|parcel| _ = parcel.parameters.insert("run_cmd".into(), program.into()));
+        }
+        Ok(())
+    }
+}
+
+fn parameters(image: &str, wishes: &Wishes, survey: &Survey) -> Result<BTreeMap<String, String>, Error> {
+    // One file for a certificate and its key lets a renewal replace both at once.
+    let [cert, key] = if wishes.certificates.is_some() { ["node.crt", "node.key"] } else { ["node.pem"; 2] };
+    let files = [("ca_file", "ca.crt"), ("cert_file", cert), ("key_file", key)];
+    let mut values = BTreeMap::from(files.map(|(name, file)| (name.to_owned(), format!("{TLS}/{file}"))));
+    let others = [("image", image), ("settings_file", SETTINGS_FILE), ("drop_in_dependency", "true")];
+    values.extend(others.map(|(name, value)| (name.into(), value.into())));
+    for given in &wishes.set {
+        let pair = given.split_once('=').map(|(name, value)| (name.trim(), value.trim()));
+        let Some((name, value)) = pair.filter(|(name, _)| PARAMETERS.iter().any(|known| known.name == *name)) else {
+            return refuse(
+                format!("--set {} is not a parameter's name, an equals sign and a value", quote(given)),
+                None,
+            );
+        };
+        values.insert(name.into(), value.into());
+    }
+    if !values.contains_key("node_ip_map") {
+        values.insert("node_ip_map".into(), survey.node_ip_map()?);
+    }
+    Ok(values)
+}
+
+/// A file that is there already is the user's, and is taken as it is.
+fn settings(params: &Params, existing: Option<String>, client_compacts: bool) -> Result<String, Error> {
+    let path = params.settings_file.as_deref().unwrap_or(Path::new(SETTINGS_FILE));
+    let fresh = |compacts| if compacts { format!("{SETTINGS_HEAD}{COMPACTION}\n") } else { SETTINGS_HEAD.into() };
+    let Some(text) = existing.filter(|text| ![fresh(true), fresh(false)].contains(text)) else {
+        return Ok(fresh(!client_compacts));
+    };
+    let edit = Advice::run(format!("vi {}", word(path.display())));
+    match Settings::read(path) {
+        Err(why) => refuse(why.to_string(), edit),
+        Ok(settings) if !client_compacts && !settings.values.contains_key(RETENTION) => refuse(
+            format!("{} turns no compaction on, so the database would fill up", path.display()),
+            edit.after(format!("Give --client-compacts, or add the line `{COMPACTION}`.")),
+        ),
+        Ok(_) => Ok(text),
+    }
+}
+
+/// Fails unless etcd runs from the image with the files that have just been put in place.
+pub fn try_launch(parcel: &Parcel, deadline: Deadline) -> Result<(), Error> {
+    let mut agent =
+        Agent::new(parcel.params(), &parcel.resource, Some(parcel.node.clone()), DEFAULT_RUN_ROOT.into(), deadline);
+    let tried = agent.current_setup().and_then(|(setup, _)| trial::of_image(&mut agent, &setup, false));
+    tried.map_err(|failure| {
+        let cure = matches!(failure, Failure::Settings(_)).then(|| cure::of(&agent, &failure).cure);
+        Error::Unfinished(failure.to_string(), cure)
+    })
+}

@@ -1,0 +1,189 @@
+//! The files that `setup`, `certs` and `replace` give a node. A parcel holds keys, so it never goes through the CIB.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use encoding_rs::UTF_8;
+use openssl::error::ErrorStack;
+use serde::{Deserialize, Serialize};
+
+use super::failure::Failure;
+use crate::config::backup;
+use crate::config::params::{ParamError, Params, TlsFiles};
+use crate::deadline::Deadline;
+use crate::files::{self, FileError, folder_of};
+use crate::input::document::{self, DocumentError, MAX_BYTES};
+use crate::sys::certs::authority::{Authority, CURRENT, NEXT};
+use crate::sys::certs::{Bundle, Leaf};
+use crate::sys::host::program;
+use crate::sys::podman;
+use crate::sys::store::versioned::{self, FormatError};
+
+pub const TIMERS: [&str; 3] = ["podman-etcd-backup.timer", "podman-etcd-defrag.timer", "podman-etcd-metrics.timer"];
+
+/// What is `None` stays as it is.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Parcel {
+    pub node: String,
+    pub resource: String,
+    pub parameters: BTreeMap<String, String>,
+    bundle: Option<String>,
+    leaf: Option<KeyPair>,
+    authority: Option<String>,
+    /// Counts only beside `authority`.
+    next_authority: Option<String>,
+    pub outfit: Option<Outfit>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct KeyPair {
+    chain: String,
+    key: String,
+}
+
+/// For a node that has no data. It also gets the data directory, the image and the timers.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Outfit {
+    pub settings: Option<String>,
+    pub backup_settings: Option<String>,
+}
+
+impl Outfit {
+    /// With whichever of the two files this node has.
+    pub fn of_this_node(params: &Params) -> Result<Outfit, FileError> {
+        let read = |path: &Path| Ok(files::read(path, MAX_BYTES)?.map(|bytes| UTF_8.decode(&bytes).0.into_owned()));
+        let settings = params.settings_file.as_deref().map(read).transpose()?.flatten();
+        Ok(Outfit { settings, backup_settings: read(backup::FILE.as_ref())? })
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Problem {
+    #[error(transparent)]
+    Document(#[from] DocumentError),
+    /// Without serde's words, which could quote a key.
+    #[error("is not a file that podman-etcd wrote for this command")]
+    Foreign,
+    #[error(transparent)]
+    Format(FormatError),
+    #[error(transparent)]
+    Parameter(#[from] ParamError),
+}
+
+fn text(pem: Vec<u8>) -> String {
+    String::from_utf8_lossy(&pem).into()
+}
+
+impl Parcel {
+    pub fn new(node: &str, resource: &str, parameters: &BTreeMap<String, String>) -> Parcel {
+        Parcel { node: node.into(), resource: resource.into(), parameters: parameters.clone(), ..Parcel::default() }
+    }
+
+    pub fn with_bundle(self, bundle: &Bundle) -> Parcel {
+        Parcel { bundle: Some(text(bundle.to_pem())), ..self }
+    }
+
+    pub fn with_leaf(self, leaf: &Leaf) -> Result<Parcel, ErrorStack> {
+        let pair = KeyPair { chain: text(leaf.chain_pem()?), key: text(leaf.key.private_key_to_pem_pkcs8()?) };
+        Ok(Parcel { leaf: Some(pair), ..self })
+    }
+
+    pub fn with_authorities(self, current: &Authority, next: Option<&Authority>) -> Result<Parcel, ErrorStack> {
+        let pem = |authority: &Authority| authority.0.to_pem().map(text);
+        Ok(Parcel { authority: Some(pem(current)?), next_authority: next.map(pem).transpose()?, ..self })
+    }
+
+    pub fn encode(&self) -> String {
+        versioned::encode(self) + "\n"
+    }
+
+    /// Through the tolerant reader, as the file may have been pasted into an editor.
+    pub fn decode(bytes: &[u8]) -> Result<Parcel, Problem> {
+        let parcel: Parcel = match versioned::decode(document::json(bytes)?.to_string().as_bytes()) {
+            Err(FormatError::Damaged(_)) => return Err(Problem::Foreign),
+            other => other.map_err(Problem::Format)?,
+        };
+        Params::parse(&|name| parcel.parameters.get(name).cloned())?.plain.ok_or(Problem::Foreign)?;
+        Ok(parcel)
+    }
+
+    pub fn params(&self) -> Params {
+        Params::lenient(&|name| self.parameters.get(name).cloned())
+    }
+
+    /// Each file with its content, in the order of writing: trust comes before what it vouches for.
+    pub fn files(&self) -> Vec<(PathBuf, String)> {
+        let params = self.params();
+        let Some(TlsFiles { ca, cert, key }) = params.plain else { return Vec::new() };
+        let mut all = vec![(NEXT.into(), self.next_authority.clone()), (ca, self.bundle.clone())];
+        all.extend(self.leaf.iter().flat_map(|leaf| match cert == key {
+            true => vec![(cert.clone(), Some(leaf.chain.clone() + &leaf.key))],
+            false => vec![(key.clone(), Some(leaf.key.clone())), (cert.clone(), Some(leaf.chain.clone()))],
+        }));
+        all.push((CURRENT.into(), self.authority.clone()));
+        if let Some(outfit) = &self.outfit {
+            all.extend(params.settings_file.map(|path| (path, outfit.settings.clone())));
+            all.push((backup::FILE.into(), outfit.backup_settings.clone()));
+        }
+        all.into_iter().filter_map(|(path, content)| Some((path, content?))).collect()
+    }
+
+    /// Safe to repeat.
+    pub fn unpack(&self, deadline: Deadline) -> Result<(), Failure> {
+        let params = self.params();
+        if let Some(image) = params.image.as_ref().filter(|_| self.outfit.is_some()) {
+            fetch(image, &params, deadline)?;
+        }
+        for (path, content) in self.files() {
+            files::make_private_folder(folder_of(&path))?;
+            files::write_durably(&path, content.as_bytes(), 0o600)?;
+        }
+        if self.authority.is_some() && self.next_authority.is_none() {
+            files::remove(Path::new(NEXT))?;
+        }
+        if self.outfit.is_some() {
+            files::make_private_folder(&params.data_dir)?;
+            files::sync_folder(folder_of(&params.data_dir))?;
+            program::run("systemctl", ["enable", "--now"].into_iter().chain(TIMERS), deadline)?.checked()?;
+        }
+        Ok(())
+    }
+}
+
+/// Pulls an image that this node lacks.
+pub fn fetch(image: &str, params: &Params, deadline: Deadline) -> Result<(), Failure> {
+    if podman::has_image(image, deadline)? {
+        return Ok(());
+    }
+    podman::pull(image, &params.authfile, deadline).map_err(|why| Failure::NoImage(image.into(), format!(": {why}")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parcel(key_file: &str) -> Parcel {
+        let values =
+            [("node_ip_map", "a:192.0.2.1"), ("image", "etcd"), ("ca_file", "/t/ca"), ("cert_file", "/t/leaf")];
+        let values = values.into_iter().chain([("key_file", key_file)]).map(|(name, it)| (name.into(), it.into()));
+        let leaf = Authority::create().unwrap().for_client("c", 1).unwrap();
+        Parcel::new("a", "etcd", &values.collect()).with_leaf(&leaf).unwrap()
+    }
+
+    #[test]
+    fn a_certificate_and_its_key_share_a_file_only_where_the_parameters_say_so() {
+        let kinds =
+            |key_file| Vec::from_iter(parcel(key_file).files().iter().map(|(_, it)| it.matches("BEGIN").count()));
+        assert_eq!((kinds("/t/leaf"), kinds("/t/key")), (vec![2], vec![1, 1]));
+    }
+
+    #[test]
+    fn a_pasted_parcel_reads_the_same_and_another_file_is_refused_without_being_quoted() {
+        let parcel = parcel("/t/leaf");
+        let pasted = format!("\u{feff}{}\r\n", parcel.encode());
+        assert_eq!(Parcel::decode(pasted.as_bytes()).unwrap().files(), parcel.files());
+        let refusal = |text: &str| Parcel::decode(text.as_bytes()).err().unwrap().to_string();
+        assert!(!refusal(r#"{"version": 1, "parameters": "secret"}"#).contains("secret"));
+        assert!(refusal(&parcel.encode().replace(r#""version":1"#, r#""version":2"#)).contains("version 2"));
+    }
+}

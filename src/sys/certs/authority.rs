@@ -1,0 +1,140 @@
+//! The CA that `setup` makes, and the certificates that it issues.
+
+use std::net::IpAddr;
+use std::path::Path;
+
+use openssl::asn1::Asn1Time;
+use openssl::bn::{BigNum, MsbOption};
+use openssl::ec::{EcGroup, EcKey};
+use openssl::error::ErrorStack;
+use openssl::hash::MessageDigest;
+use openssl::nid::Nid;
+use openssl::pkey::PKey;
+use openssl::x509::extension::{
+    AuthorityKeyIdentifier, BasicConstraints, ExtendedKeyUsage, KeyUsage, SubjectAlternativeName, SubjectKeyIdentifier,
+};
+use openssl::x509::{X509, X509Name};
+
+use super::{CertError, Leaf, Problem, TlsFiles};
+
+/// Outside the folder that the container sees. Each file holds a certificate and its key.
+pub const CURRENT: &str = "/etc/podman-etcd/authority/ca.pem";
+/// Only during a rotation.
+pub const NEXT: &str = "/etc/podman-etcd/authority/next.pem";
+
+const CA_DAYS: u32 = 3650;
+pub const LEAF_DAYS: u32 = 730;
+/// The peer's or a client's clock may be behind.
+const BACKDATED_SECONDS: i64 = 86_400;
+/// With authentication on, etcd takes the common name for the user, and `root` is one that it cannot lack.
+const NODE_USER: &str = "root";
+
+#[derive(Clone)]
+pub struct Authority(pub Leaf);
+
+enum Subject<'a> {
+    Authority,
+    Node(&'a str, IpAddr),
+    Client(&'a str),
+}
+
+impl Authority {
+    pub fn create() -> Result<Authority, ErrorStack> {
+        issue(&Subject::Authority, CA_DAYS, None).map(Authority)
+    }
+
+    pub fn read(path: impl AsRef<Path>) -> Result<Option<Authority>, CertError> {
+        let path = path.as_ref();
+        match Leaf::read(&TlsFiles { ca: path.into(), cert: path.into(), key: path.into() }) {
+            Err(CertError { problem: Problem::Missing, .. }) => Ok(None),
+            read => read.map(|own| Some(Authority(own))),
+        }
+    }
+
+    pub fn certificate(&self) -> &X509 {
+        self.0.own()
+    }
+
+    pub fn for_node(&self, name: &str, ip: IpAddr, days: u32) -> Result<Leaf, ErrorStack> {
+        issue(&Subject::Node(name, ip), days, Some(self))
+    }
+
+    pub fn for_client(&self, name: &str, days: u32) -> Result<Leaf, ErrorStack> {
+        issue(&Subject::Client(name), days, Some(self))
+    }
+
+    /// Whatever the dates.
+    pub fn has_signed(&self, certificate: &X509) -> bool {
+        certificate.verify(&self.0.key).unwrap_or(false)
+    }
+}
+
+fn issue(subject: &Subject, days: u32, issuer: Option<&Authority>) -> Result<Leaf, ErrorStack> {
+    let curve = EcGroup::from_curve_name(Nid::X9_62_PRIME256V1)?;
+    let key = PKey::from_ec_key(EcKey::generate(&curve)?)?;
+    let mut serial = BigNum::new()?;
+    serial.rand(127, MsbOption::ONE, false)?;
+    let mut name = X509Name::builder()?;
+    name.append_entry_by_nid(Nid::ORGANIZATIONNAME, "podman-etcd")?;
+    let common_name = match subject {
+        // Two CAs in one bundle must differ by name.
+        Subject::Authority => format!("etcd CA {}", &serial.to_hex_str()?[..8]),
+        Subject::Node(..) => NODE_USER.into(),
+        Subject::Client(name) => (*name).into(),
+    };
+    name.append_entry_by_nid(Nid::COMMONNAME, &common_name)?;
+    let (name, anchor) = (name.build(), issuer.map(|issuer| issuer.certificate().as_ref()));
+
+    let mut draft = X509::builder()?;
+    draft.set_version(2)?;
+    draft.set_serial_number(&*serial.to_asn1_integer()?)?;
+    draft.set_subject_name(&name)?;
+    draft.set_issuer_name(anchor.map_or(&name, |anchor| anchor.subject_name()))?;
+    draft.set_pubkey(&key)?;
+    draft.set_not_before(&*Asn1Time::from_unix(jiff::Timestamp::now().as_second() - BACKDATED_SECONDS)?)?;
+    draft.set_not_after(&*Asn1Time::days_from_now(days)?)?;
+
+    let context = draft.x509v3_context(anchor, None);
+    let mut extensions = vec![SubjectKeyIdentifier::new().build(&context)?];
+    extensions.extend(anchor.map(|_| AuthorityKeyIdentifier::new().keyid(false).build(&context)).transpose()?);
+    let signs = || KeyUsage::new().critical().digital_signature().build();
+    extensions.extend(match subject {
+        Subject::Authority => vec![
+            BasicConstraints::new().critical().ca().pathlen(0).build()?,
+            KeyUsage::new().critical().key_cert_sign().crl_sign().build()?,
+        ],
+        Subject::Node(name, ip) => vec![
+            signs()?,
+            ExtendedKeyUsage::new().server_auth().client_auth().build()?,
+            SubjectAlternativeName::new().ip(&ip.to_string()).dns(name).build(&context)?,
+        ],
+        Subject::Client(_) => vec![signs()?, ExtendedKeyUsage::new().client_auth().build()?],
+    });
+    extensions.into_iter().try_for_each(|extension| draft.append_extension(extension))?;
+    draft.sign(issuer.map_or(&key, |issuer| &issuer.0.key), MessageDigest::sha256())?;
+    Ok(Leaf { chain: vec![draft.build()], key })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sys::certs::{Bundle, check};
+
+    #[test]
+    fn a_nodes_one_file_passes_the_agents_checks_and_only_its_own_ca_trusts_it() {
+        let folder = tempfile::tempdir().unwrap();
+        let [ca, node] = ["ca.pem", "node.pem"].map(|name| folder.path().join(name));
+        assert!(Authority::read(&ca).unwrap().is_none());
+        std::fs::write(&ca, Authority::create().unwrap().0.to_pem().unwrap()).unwrap();
+        let (own, other) = (Authority::read(&ca).unwrap().unwrap(), Authority::create().unwrap());
+        let ip = "2001:db8::1".parse().unwrap();
+        let leaf = own.for_node("a.example", ip, 1).unwrap();
+        std::fs::write(&node, leaf.to_pem().unwrap()).unwrap();
+
+        let files = TlsFiles { ca, cert: node.clone(), key: node };
+        let is_trusted = |by: &Authority| check(&Bundle::of([by.certificate().clone()]).unwrap(), &files).is_ok();
+        assert_eq!([&own, &other].map(is_trusted), [true, false]);
+        assert_eq!([&own, &other].map(|it| it.has_signed(leaf.own())), [true, false]);
+        assert!(leaf.names(ip) && !own.for_client("app", 1).unwrap().names(ip));
+    }
+}

@@ -1,0 +1,127 @@
+//! `upgrade`, and a pair with etcd's authentication on.
+
+use super::commands::{expect, refuses, succeeds};
+use super::prelude::*;
+use super::setup::{kill_until_done, on_new_pair, set_up, set_up_with};
+use super::{Skipped, restores};
+use crate::cluster::IMAGE;
+use std::path::{Path, PathBuf};
+
+const NEXT: &str = "localhost/etcd:next";
+
+pub fn scenarios() -> Vec<Scenario> {
+    let all = [
+        scenario!(upgrade_rolls, "Unsafe versions are refused, and an upgrade that is killed goes on from either node"),
+        scenario!(upgrade_goes_back, "An image that passes its trial and then fails is taken back"),
+        scenario!(upgrade_across_versions, "Through each etcd in $LAB_UPGRADES, with settings and authentication"),
+        scenario!(authenticated_upkeep, "With authentication on, a failover, a rejoin and every command work"),
+    ];
+    all.map(on_new_pair).into()
+}
+
+/// An image whose `etcd` is this script, with the real one as `real`.
+fn scripted(c: &Cluster, node: Node, tag: &str, script: &str) -> Result<()> {
+    let change = format!(
+        "mv usr/bin/etcd usr/bin/real; printf '#!/bin/sh\\n%s\\n' '{script}' >usr/bin/etcd; chmod +x usr/bin/etcd"
+    );
+    c.build_image(node, tag, &change)
+}
+
+pub fn next_image(c: &Cluster) -> Result<&'static str> {
+    c.on_both(|node| c.build_image(node, NEXT, "echo next >build")).map(|()| NEXT)
+}
+
+fn both_run(c: &Cluster, image: &str) -> Result<()> {
+    let script = format!(
+        "test $(podman inspect -f '{{{{.ImageName}}}}' etcd) = {image}
+         test $(cibadmin --query --scope resources | grep -c 'name=\"image\"') = 1"
+    );
+    c.on_both(|node| c.run(node, &script).map(drop))
+}
+
+fn upgrade_rolls(c: &Cluster) -> Result<()> {
+    set_up(c)?;
+    c.be_patient(120.0);
+    let since = now();
+    for (version, words) in [("3.9.0", "skip a minor version"), ("3.4.30", "cannot join")] {
+        scripted(c, A, "localhost/etcd:other", &format!("echo etcd Version: {version}"))?;
+        refuses(c, A, "upgrade localhost/etcd:other --yes", words)?;
+    }
+    refuses(c, A, "upgrade localhost/absent --yes", "localhost/absent")?;
+    c.build_image(A, NEXT, "echo next >build")?;
+    refuses(c, A, &format!("upgrade {NEXT} --yes"), &format!("on {}", c.name(B)))?;
+    succeeds(c, A, &format!("upgrade {IMAGE} --yes"), "already")?;
+    BOTH.into_iter().try_for_each(|node| c.launched(node, since, 0))?;
+
+    next_image(c)?;
+    succeeds(c, A, &format!("upgrade {NEXT} --dry-run"), "nothing was changed")?;
+    let is_given = || Ok(c.run(A, "cibadmin --query --scope resources")?.contains(NEXT));
+    c.step(A, &format!("systemd-run --unit upgrade podman-etcd upgrade {NEXT} --yes"))?;
+    c.until("the first node to be given the image", is_given)?;
+    refuses(c, B, "defrag --yes", "upgrade is under way")?;
+    c.step(A, "systemctl kill --signal KILL upgrade")?;
+    refuses(c, A, "upgrade localhost/etcd:other --yes", "has begun")?;
+    kill_until_done(c, A, &format!("upgrade {NEXT}"), &[4.0, 4.0, 4.0], "Both members run")
+        .or_else(|_| succeeds(c, B, &format!("upgrade {NEXT} --yes"), "already"))?;
+    both_run(c, NEXT)?;
+    succeeds(c, A, "backup list", ".db")?;
+    BOTH.into_iter().try_for_each(|node| c.never_seeded(node, since))
+}
+
+fn upgrade_goes_back(c: &Cluster) -> Result<()> {
+    set_up(c)?;
+    c.be_patient(180.0);
+    c.may_fail(&[B]);
+    let since = now();
+    c.on_both(|node| {
+        scripted(c, node, NEXT, r#"[ "$1" != --version ] || exec real "$1"; echo panic: no good >&2; exit 2"#)
+    })?;
+    expect(c, A, &format!("upgrade {NEXT} --no-ssh --yes"), 1, "both members run the old one again")?;
+    c.launched(A, since, 0)?;
+    both_run(c, IMAGE)
+}
+
+fn image_of(c: &Cluster, folder: &Path, tag: &str) -> Result<()> {
+    c.on_both(|node| {
+        for program in ["etcd", "etcdctl", "etcdutl"] {
+            c.machine(node).write(&format!("/opt/etcd/{program}"), std::fs::read(folder.join(program))?, 0o755)?;
+        }
+        c.build_image(node, tag, "cp /opt/etcd/* usr/bin")
+    })
+}
+
+fn upgrade_across_versions(c: &Cluster) -> Result<()> {
+    let folders = std::env::var_os("LAB_UPGRADES").ok_or(Skipped("$LAB_UPGRADES names no folders of etcd"))?;
+    let folders: Vec<PathBuf> = std::env::split_paths(&folders).collect();
+    let tag = |index| format!("localhost/etcd:step{index}");
+    set_up_with(c, &tag(0), || folders.iter().enumerate().try_for_each(|(index, it)| image_of(c, it, &tag(index))))?;
+    c.be_patient(120.0);
+    enable_authentication(c)?;
+    for index in 1..folders.len() {
+        succeeds(c, A, &format!("upgrade {} --yes", tag(index)), "Both members run")?;
+        both_run(c, &tag(index))?;
+    }
+    refuses(c, B, &format!("upgrade {} --yes", tag(0)), "cannot join")?;
+    moves::power_cut(c, A)
+}
+
+/// As the runbook has it.
+fn enable_authentication(c: &Cluster) -> Result<()> {
+    let script = "ctl user add root --no-password; ctl user grant-role root root
+                  ctl user add lab --no-password; ctl user grant-role lab root; ctl auth enable";
+    c.step(A, script).map(drop)
+}
+
+fn authenticated_upkeep(c: &Cluster) -> Result<()> {
+    set_up(c)?;
+    c.be_patient(120.0);
+    enable_authentication(c)?;
+    moves::power_cut(c, c.leader()?)?;
+    restores::round_trip(c, B)?;
+    let upgrade = format!("upgrade {}", next_image(c)?);
+    for command in ["defrag --compact", "certs renew", "rejoin", &upgrade] {
+        succeeds(c, A, "can-stop --wait", "can stop")?;
+        succeeds(c, A, &format!("{command} --yes"), "")?;
+    }
+    c.run(B, "ctl auth status | grep true").map(drop)
+}

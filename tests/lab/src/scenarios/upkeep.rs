@@ -1,0 +1,172 @@
+//! `can-stop`, `defrag`, etcd's own settings and its alarms.
+
+use super::commands::{self, expect, refuses, succeeds};
+use super::prelude::*;
+use crate::cluster::IMAGE;
+use etcd_client::{AlarmAction, AlarmOptions, AlarmType, DeleteOptions};
+
+const SETTINGS: &str = "/etc/podman-etcd/etcd.yaml";
+
+pub fn scenarios() -> Vec<Scenario> {
+    vec![
+        scenario!(openshift_keeps_its_jobs, "On OpenShift certificates are shown, and the operator's jobs are refused"),
+        scenario!(can_stop_guards, "can-stop lets either voter go, and never the only one"),
+        scenario!(defrag_in_turn, "No member is defragmented while it leads, and the timer acts only on need"),
+        scenario!(corrupt_member_named, "The screen leads away from a flagged member, and its loss is survived"),
+        scenario!(corrupt_never_seeds, "A member that may be corrupt does not outlive its peer without an order"),
+        scenario!(user_unknown_to_etcd, "A refusal of every request is told with its cure, and is no hang"),
+        scenario!(settings_applied, "A bad key is named and costs no failover, and a restart raises a full quota")
+            .spoils_cluster(),
+    ]
+}
+
+fn link(c: &Cluster) -> Result<()> {
+    c.on_both(|node| commands::link(c, node))
+}
+
+fn openshift_keeps_its_jobs(c: &Cluster) -> Result<()> {
+    link(c)?;
+    let shown = c.run(A, "podman-etcd certs")?;
+    ensure!(shown.contains("etcd-serving") && shown.contains("port 2379") && !shown.contains("unknown"), "{shown}");
+    let (setup, replace) = (format!("setup --image {IMAGE}"), format!("replace {}", c.name(B)));
+    let jobs = [&setup, &replace, "upgrade other", "certs renew", "certs rotate-ca", "certs client app"];
+    jobs.into_iter().try_for_each(|job| refuses(c, A, &format!("{job} --yes"), "on OpenShift"))
+}
+
+fn can_stop_guards(c: &Cluster) -> Result<()> {
+    link(c)?;
+    let [a, b] = BOTH.map(|node| c.name(node));
+    succeeds(c, A, "can-stop --wait", &format!("{a} can stop"))?;
+    succeeds(c, A, &format!("can-stop {b}"), &format!("{b} can stop"))?;
+    expect(c, A, "can-stop nobody", 3, "is not among")?;
+    c.standby(B)?;
+    for node in BOTH {
+        expect(c, node, &format!("can-stop {a}"), 1, &format!("only {a} has the current data"))?;
+        succeeds(c, node, &format!("can-stop {b}"), "serves as the only voter")?;
+    }
+    expect(c, A, "can-stop --wait --timeout 1", 1, "must not stop")?;
+    c.unstandby(B)?;
+    succeeds(c, A, "can-stop --wait", "can stop")?;
+    c.fail_over(A)?;
+    c.rejoin(A)
+}
+
+/// Turns the keys under a prefix into free pages.
+pub fn free_keys(c: &Cluster, prefix: &str) -> Result<()> {
+    let prefixed = Some(DeleteOptions::new().with_prefix());
+    c.etcd(A)?.call(30.0, async |client| client.delete(prefix, prefixed).await)?;
+    c.run(A, &format!("ctl --command-timeout 30s compact --physical {}", c.revision(A)?))?;
+    pause(1.0);
+    Ok(())
+}
+
+fn defrag_in_turn(c: &Cluster) -> Result<()> {
+    link(c)?;
+    let size = |node| anyhow::Ok(c.etcd(node)?.status()?.db_size() >> 20);
+    succeeds(c, A, "defrag --if-needed --scheduled", "No member needs it")?;
+    c.fill(105)?;
+    free_keys(c, "ballast/")?;
+    refuses(c, A, "defrag", "there is no terminal")?;
+    succeeds(c, A, "defrag --dry-run", "nothing was changed")?;
+    c.make_leader(A)?;
+    let since = now();
+    succeeds(c, B, "defrag --if-needed --scheduled --reason hourly", "Done")?;
+    ensure!(size(A)?.max(size(B)?) < 10, "the space was not given back");
+    let said = |node, words| c.eventually(words, || c.etcd_said(node, since, words)?.first().copied().context("never"));
+    let order = [said(B, "finished defragment")?, said(B, "became leader")?, said(A, "starting defragment")?];
+    ensure!(order.is_sorted(), "a member was defragmented while it led, or beside the other: {order:?}");
+    succeeds(c, B, "history", "hourly")?;
+
+    c.standby(B)?;
+    succeeds(c, A, "defrag --scheduled", "Skipped this turn")?;
+    succeeds(c, A, "defrag --yes", "a pause in all reads and writes")?;
+    c.unstandby(B)
+}
+
+/// As etcd's own check does, which names no member where it cannot tell.
+fn flag(c: &Cluster, member: Option<Node>) -> Result<()> {
+    let mut options = AlarmOptions::new();
+    options.with_member(member.map_or(Ok(0), |node| c.member_id(node))?);
+    c.note("raising the CORRUPT alarm");
+    let since = now();
+    c.etcd(A)?
+        .call(3.0, async |client| client.alarm(AlarmAction::Activate, AlarmType::Corrupt, Some(options)).await)?;
+    c.await_warning(member.unwrap_or(A), since, "may be corrupt")
+}
+
+fn corrupt_member_named(c: &Cluster) -> Result<()> {
+    c.may_fail(&BOTH);
+    let (before, since) = (c.set_aside(A)?, now());
+    flag(c, Some(A))?;
+    c.follow(A, &c.await_advice(A, "CORRUPT")?)?;
+    c.heal()?;
+    c.never_seeded(A, since)?;
+    ensure!(c.set_aside(A)? != before, "the flagged member kept its data");
+    flag(c, Some(B))?;
+    c.fail_over(B)?;
+    c.rejoin(B)
+}
+
+fn corrupt_never_seeds(c: &Cluster) -> Result<()> {
+    c.may_fail(&BOTH);
+    let since = now();
+    flag(c, None)?;
+    c.cut_power(&[B])?;
+    c.await_fencing(B, since)?;
+    c.await_log(A, since, "does not go on alone")?;
+    c.signal_etcd(A, "KILL")?;
+    c.stays_down(8.0)?;
+    c.never_seeded(A, since)?;
+    c.follow(A, &c.await_advice(A, "corrupt")?)?;
+    c.await_alone(A)?;
+    c.rejoin(B)
+}
+
+fn user_unknown_to_etcd(c: &Cluster) -> Result<()> {
+    c.step(
+        A,
+        "ctl user add root:lab; ctl user grant-role root root
+               ctl user add etcd-client --no-password; ctl user grant-role etcd-client root; ctl auth enable",
+    )?;
+    let since = now();
+    c.throughout(12.0, || BOTH.into_iter().try_for_each(|node| c.launched(node, since, 0)))?;
+    for node in BOTH {
+        let mut next = c.await_advice(node, &format!("on {}, etcd's authentication is on", c.name(node)))?;
+        next.command = next.command.replace("exec -it", "exec").replace("--user root", "--user root:lab");
+        c.follow(node, &next)?;
+    }
+    c.run(A, "ctl auth disable; for name in $(ctl user list); do ctl user delete $name; done").map(drop)
+}
+
+fn write_settings(c: &Cluster, text: &str) -> Result<()> {
+    BOTH.into_iter().try_for_each(|node| c.machine(node).write(SETTINGS, text, 0o600))
+}
+
+fn settings_applied(c: &Cluster) -> Result<()> {
+    link(c)?;
+    c.be_patient(120.0);
+    c.step(A, &format!("ctl compact --physical {} || true; ctl defrag --cluster", c.revision(A)?))?;
+    write_settings(c, "quota-backend-bytes: 8388608\r\nauto-compaction-retention: 1\r\n")?;
+    c.step(A, &format!("pcs resource update etcd settings_file={SETTINGS} run_cmd_opts=--max-wals=9 --wait=100"))?;
+    c.heal()?;
+    c.await_warning(A, c.began(), "etcd ignores --max-wals in run_cmd_opts")?;
+    expect(c, A, "doctor", 1, "etcd ignores --max-wals")?;
+
+    c.machine(A).write(SETTINGS, "quota-bytes: 1", 0o600)?;
+    refuses(c, A, "restart --yes", "\"quota-bytes\" is no setting of etcd")?;
+    c.fail_over(B)?;
+    c.run(A, "grep -x 'quota-backend-bytes: 8388608' /var/lib/etcd/config.yaml")?;
+    c.machine(A).write(SETTINGS, "quota-backend-bytes: 8388608", 0o600)?;
+    c.rejoin(B)?;
+
+    let (members, mut keys) = (c.member_ids()?, 0..);
+    c.until("the quota to be reached", || {
+        let key = format!("kept/{:?}", keys.next());
+        Ok(c.etcd(B)?.call(3.0, async |client| client.put(key, vec![0; 1_000_000], None).await).is_err())
+    })?;
+    c.await_advice(A, "NOSPACE")?;
+    c.await_warning(A, c.began(), "[no-space]")?;
+    write_settings(c, "quota-backend-bytes: 67108864")?;
+    succeeds(c, B, "restart --yes", "Cleared NOSPACE")?;
+    c.same_members(&members)
+}

@@ -72,7 +72,8 @@ impl Init {
 pub fn make_cluster(site: &Site) -> Result<Data, Error> {
     let data = order::in_turn(site, bootstrap)?;
     if data.role() != Some(Role::Alone) {
-        let why = format!("etcd did not come up, and this node is {data}");
+        let words = container::last_words(&site.agent(Deadline::after(PATIENCE)));
+        let why = format!("etcd did not come up{}", words.map(|it| format!(": {it}")).unwrap_or_default());
         return order::unfinished(why, &format!("podman logs {}", site.params.name));
     }
     Ok(data)
@@ -80,13 +81,14 @@ pub fn make_cluster(site: &Site) -> Result<Data, Error> {
 
 /// Leaves data that any start takes up as the only voter, and no etcd that Pacemaker does not know of.
 fn bootstrap(agent: &mut Agent) -> Result<Data, Failure> {
-    if observe::process(agent).known().is_some() || observe::stopped(agent).data != Data::Empty {
+    if observe::process(agent).known().is_some() || !observe::stopped(agent).data.is_blank() {
         return Err(Failure::Changed("the data directory"));
     }
+    clear_false_start(agent)?;
     let stage = agent.memo.state.stage;
     let made = claim_and_launch(agent);
     let ended = container::terminate(agent, secs(10));
-    let unforced = launch::unforce(agent);
+    let unforced = launch::unforce(agent).and_then(|_| if ended.is_ok() { clear_false_start(agent) } else { Ok(()) });
     agent.memo.state.enter(stage, uptime());
     agent.memo.note(Note::Forgiven);
     let here = observe::stopped(agent);
@@ -94,6 +96,12 @@ fn bootstrap(agent: &mut Agent) -> Result<Data, Failure> {
         signals::publish(agent, &here.offer(stage == Stage::Pending)).unwrap_or_else(log::warn);
     }
     made.and(ended).and(unforced).map(|_| here.data)
+}
+
+/// Any start would take a log without entries for a learner's, and wait for ever.
+fn clear_false_start(agent: &mut Agent) -> Result<(), Failure> {
+    let data = observe::stopped(agent).data;
+    if data.is_blank() && data != Data::Empty { act::carry_out(agent, &[Effect::MoveDataAside]) } else { Ok(()) }
 }
 
 fn claim_and_launch(agent: &mut Agent) -> Result<(), Failure> {

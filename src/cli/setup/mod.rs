@@ -139,7 +139,9 @@ impl Setup {
             init::make_cluster(&site)?;
             progress = Progress::begin(&self.patience)?;
         }
-        pacemaker::set_disabled(id, false, Deadline::after(PATIENCE))?;
+        if site.cib.as_ref().is_some_and(|cib| cib.is_disabled(id)) {
+            pacemaker::set_disabled(id, false, Deadline::after(PATIENCE))?;
+        }
         progress.show(60, "starting");
         order::await_redundancy(&site.afresh()?, &mut progress)?;
         edit::delete_meta(id, edit::UNFINISHED, Deadline::after(PATIENCE))?;

@@ -25,7 +25,7 @@ fn must_be_new(pair: &Pair, folder_is_missing: bool, resource: &str) -> Result<(
     if let Some(side) = pair.sides().find(|side| side.etcd.status().is_some() || side.etcd == Etcd::Waiting) {
         return refuse(format!("etcd on {} {}", side.name(), side.etcd), status());
     }
-    if !folder_is_missing && pair.here.data() != Some(&Data::Empty) {
+    if !folder_is_missing && !pair.here.data().is_some_and(Data::is_blank) {
         return refuse(describe(&pair.here), status());
     }
     let needs_presence = |side: &Side| match &side.place.hindrance {

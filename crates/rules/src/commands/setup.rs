@@ -35,7 +35,8 @@ pub fn check(ground: &Ground) -> Result<(), Refusal> {
 
 /// Whether the first cluster has yet to be made. A refusal may pass, as the peer has yet to be probed.
 pub fn lacks_cluster(pair: &Pair) -> Result<bool, Refusal> {
-    if pair.sides().any(|side| side.etcd.is_up() || side.data().and_then(Data::log).is_some()) {
+    let has_entries = |data: &Data| data.log().is_some() && !data.is_blank();
+    if pair.sides().any(|side| side.etcd.is_up() || side.data().is_some_and(has_entries)) {
         return Ok(false);
     }
     init::check(pair, "", false).map(|_| true)
@@ -68,5 +69,12 @@ mod tests {
         assert!(lacks_cluster(&stopped(Data::Empty, Some(Data::Empty))).unwrap());
         assert!(!lacks_cluster(&stopped(Data::Empty, Some(log(2, &[2])))).unwrap());
         assert!(lacks_cluster(&stopped(Data::Empty, None)).is_err());
+    }
+
+    #[test]
+    fn a_first_start_that_wrote_no_entry_is_tried_again() {
+        let Data::Log(begun) = log(1, &[]) else { unreachable!() };
+        let begun = Data::Log(crate::state::log::Log { last_index: 0, commit: 0, ..begun });
+        assert!(lacks_cluster(&stopped(begun, Some(Data::Empty))).unwrap());
     }
 }

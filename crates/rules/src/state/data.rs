@@ -26,6 +26,11 @@ impl Data {
         }
     }
 
+    /// No data, or the log of an etcd that ended before its first entry.
+    pub fn is_blank(&self) -> bool {
+        *self == Data::Empty || self.log().is_some_and(|log| log.last_index == 0)
+    }
+
     pub fn role(&self) -> Option<Role> {
         self.log().map(Log::role)
     }

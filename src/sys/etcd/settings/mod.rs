@@ -83,7 +83,11 @@ fn parse(text: &[u8]) -> Result<Map<String, Value>, Problem> {
         let value = typed(kind, &value).ok_or_else(|| Problem::BadValue(name.clone(), wanted(kind)))?;
         Ok((name, value))
     });
-    let values: Map<_, _> = typed.collect::<Result<_, Problem>>()?;
+    let mut values: Map<_, _> = typed.collect::<Result<_, Problem>>()?;
+    // The flag has this default. With a file, etcd ends without it.
+    if values.contains_key(RETENTION) {
+        values.entry(MODE).or_insert("periodic".into());
+    }
     let gates = values.get(GATES).and_then(Value::as_str).unwrap_or_default();
     let unknown = gate_names(gates).find(|name| keys::find_gate(name).is_none()).map(refusal);
     unknown.or_else(|| conflict(&values).map(|(one, other)| Problem::Conflict(one, other))).map_or(Ok(values), Err)

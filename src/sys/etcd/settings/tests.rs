@@ -17,6 +17,7 @@ fn values_as_people_write_them_become_what_etcd_reads() {
                 feature-gates: CompactHashCheck = true\r\n";
     let wanted = json!({
         "quota-backend-bytes": 8000, "auto-compaction-retention": "1", "enable-pprof": true, "log-level": "warn",
+        "auto-compaction-mode": "periodic",
         "grpc-keepalive-timeout": 2_000_000_000, "cipher-suites": ["A", "B"], "feature-gates": "CompactHashCheck=true",
     });
     assert_eq!(Value::Object(parse(text.as_bytes()).unwrap()), wanted);

@@ -6,7 +6,7 @@ use rules::commands::defrag::{Wish, check, must_be_fit, turns};
 use rules::screen::Pair;
 use rules::state::advice::{Advice, word};
 use rules::state::alarm::Kind;
-use rules::state::etcd::{Status, Who};
+use rules::state::etcd::Status;
 
 use super::backup::cured;
 use super::error::{Error, Outcome};
@@ -15,7 +15,7 @@ use super::options::{Consent, Target};
 use super::output::{say, size};
 use super::progress::{Patience, Progress};
 use super::site::{PATIENCE, Site};
-use super::{order, warnings};
+use super::{leadership, order, warnings};
 use crate::config::params::Node;
 use crate::deadline::{Deadline, secs};
 use crate::engine::agent::Agent;
@@ -87,7 +87,7 @@ impl Defrag {
                 progress.show(percent, &format!("compacting {}", node.name));
                 compact(&agent, node, pair.serving().unwrap_or(before).revision, turn == 0, &mut progress)?;
             }
-            make_way(&site, &agent, node, wish, &mut progress)?;
+            make_way(&site, node, wish, &mut progress)?;
             progress.show(percent + 10, &format!("defragmenting {}", node.name));
             let after = defragment(&agent, node, &mut progress)?;
             let what = if self.compact { "compacted and defragmented" } else { "defragmented" };
@@ -119,23 +119,13 @@ fn compact(agent: &Agent, node: &Node, revision: u64, is_first: bool, progress: 
 }
 
 /// Returns once the pair is fit, and the member does not lead another.
-fn make_way(site: &Site, agent: &Agent, node: &Node, wish: Wish, progress: &mut Progress) -> Result<(), Error> {
+fn make_way(site: &Site, node: &Node, wish: Wish, progress: &mut Progress) -> Result<(), Error> {
     let pair = order::look(site);
     must_be_fit(&pair).map_err(|it| Error::Unfinished(format!("it ends before {}: {}", node.name, it.why), it.next))?;
     if wish.scheduled && !pair.has_two_voters() {
         return order::unfinished("it ends here, as there is now only one voter".into(), "podman-etcd status");
     }
-    let other = if *node == agent.node { Who::Peer } else { Who::Me };
-    let follows = progress.wait(|_| {
-        let etcd = observe::etcd::ask(agent, node, secs(2));
-        let status = etcd.serving()?;
-        let Some(heir) = status.member(other).filter(|heir| !heir.learner && status.leads()) else {
-            return Some(Ok(()));
-        };
-        let handed = agent.connect(node).and_then(|mut it| Ok(it.move_leader(heir.id, Deadline::after(secs(3)))?));
-        handed.err().map(Err)
-    });
-    follows.map_err(Failure::CutShort)?.map_err(|failure| cured(agent, failure))
+    leadership::take_from(site, &node.name, progress)
 }
 
 /// Returns the member's status once it has applied what came in meanwhile.

@@ -15,6 +15,7 @@ mod init;
 mod inspect;
 mod install;
 mod job;
+mod leadership;
 mod look;
 mod options;
 mod order;

@@ -12,9 +12,9 @@ use rules::state::advice::{Advice, word};
 
 use super::try_image;
 use crate::cli::error::Error;
-use crate::cli::order;
 use crate::cli::progress::{Patience, Progress};
 use crate::cli::site::{PATIENCE, Site};
+use crate::cli::{leadership, order};
 use crate::deadline::{Deadline, secs};
 use crate::sys::pacemaker::edit;
 use crate::sys::pacemaker::plan::Plan;
@@ -33,6 +33,7 @@ pub struct Rollout<'a> {
 
 impl Rollout<'_> {
     pub fn begin(&mut self, first: &str) -> Result<(), Error> {
+        leadership::take_from(self.site, first, &mut self.progress)?;
         if let Some(why) = self.progress.ended() {
             return self.cut_short(why);
         }
@@ -54,6 +55,9 @@ impl Rollout<'_> {
         });
         let why = match outcome {
             Ok(Ok(())) => {
+                for second in site.pair().into_iter().filter(|node| *node != first) {
+                    leadership::take_from(site, second, &mut self.progress)?;
+                }
                 edit::set_value(self.setting, self.image, Deadline::after(PATIENCE))?;
                 return self.after_second();
             }

@@ -1,0 +1,35 @@
+//! Moves leadership away from a member well before a command takes that member out.
+
+use std::time::Duration;
+
+use rules::state::etcd::Who;
+
+use super::backup::cured;
+use super::error::Error;
+use super::progress::Progress;
+use super::site::Site;
+use crate::deadline::{Deadline, secs};
+use crate::engine::failure::Failure;
+use crate::engine::observe;
+
+/// raft drops the writes that the follower forwards during a handover. Their clients time out and try again, and
+/// meanwhile the old leader's are served.
+const CLIENTS_RETRY: Duration = secs(2);
+
+/// Returns once the member follows, or is the only voter.
+pub fn take_from(site: &Site, name: &str, progress: &mut Progress) -> Result<(), Error> {
+    let agent = site.agent(progress.deadline);
+    let node = site.params.node_ip_map.get(name).ok_or(Failure::NoPeer)?;
+    let other = if *node == agent.node { Who::Peer } else { Who::Me };
+    let follows = progress.wait(|progress| {
+        let etcd = observe::etcd::ask(&agent, node, secs(2));
+        let status = etcd.serving()?;
+        let Some(heir) = status.member(other).filter(|heir| !heir.learner && status.leads()) else {
+            return Some(Ok(()));
+        };
+        let handed = agent.connect(node).and_then(|mut it| Ok(it.move_leader(heir.id, Deadline::after(secs(3)))?));
+        progress.deadline.sleep(CLIENTS_RETRY);
+        handed.err().map(Err)
+    });
+    follows.map_err(Failure::CutShort)?.map_err(|failure| cured(&agent, failure))
+}

@@ -14,8 +14,8 @@ const NEED_ROOT: [&str; 12] = [
     "status", "explain", "history", "doctor", "seed", "rejoin", "restart", "report", "init", "can-stop", "certs",
     "defrag",
 ];
-const WITH_ARGUMENTS: [&str; 6] =
-    ["setup --image i", "upgrade i", "replace n", "certs renew", "certs rotate-ca", "certs client c"];
+const WITH_ARGUMENTS: [&str; 7] =
+    ["setup --image i", "upgrade i", "replace n", "drill n", "certs renew", "certs rotate-ca", "certs client c"];
 const NOBODY: u32 = 65534;
 
 /// A folder that anyone can read. Under root it holds a copy of the program, which then runs as nobody.
@@ -54,7 +54,7 @@ impl Home {
 #[test]
 fn every_command_has_help_with_examples_and_no_colour_in_a_pipe() {
     let home = Home::new();
-    for command in NEED_ROOT.into_iter().chain(["inspect", "setup", "upgrade", "replace"]) {
+    for command in NEED_ROOT.into_iter().chain(["inspect", "setup", "upgrade", "replace", "drill"]) {
         let examples = contains(format!("Examples:\n  podman-etcd {command}"));
         home.run(&format!("{command} --help")).success().stdout(examples.and(contains('\x1b').not()));
         home.run("help").success().stdout(contains(format!("\n  {command} ")));

@@ -7,6 +7,7 @@ mod certs;
 mod courier;
 mod defrag;
 mod doctor;
+mod drill;
 mod error;
 mod explain;
 mod generate;
@@ -69,6 +70,7 @@ enum Command {
     Defrag(defrag::Defrag),
     Upgrade(upgrade::Upgrade),
     Replace(replace::Replace),
+    Drill(drill::Drill),
     Seed(seed::Seed),
     Rejoin(rejoin::Rejoin),
     Restart(restart::Restart),
@@ -99,6 +101,7 @@ impl Command {
             Command::Upgrade(upgrade) => upgrade.run(),
             Command::Replace(replace) => replace.run(),
             Command::Peer(peer) => peer.run(),
+            Command::Drill(drill) => drill.run(),
             Command::Seed(seed) => seed.run(),
             Command::Rejoin(rejoin) => rejoin.run(),
             Command::Restart(restart) => restart.run(),

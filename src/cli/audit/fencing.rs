@@ -1,5 +1,6 @@
 //! Fencing, on which every promise rests.
 
+use super::devices::DeviceHealth;
 use super::finding::{Finding, Level, command, found};
 use super::quorum::Corosync;
 use super::resource::milliseconds;
@@ -33,7 +34,30 @@ pub(super) fn audit(cib: &Cib, status: &Status, corosync: Option<&Corosync>, pai
         });
     }
     findings.extend(devices.try_into().ok().map(|devices| delays(cib, status, devices)));
+    findings.extend(health(cib, status, pair).iter().map(DeviceHealth::finding));
     findings
+}
+
+fn usable<'a>(cib: &'a Cib, pair: &[&'a str]) -> impl Iterator<Item = (Device<'a>, &'a str)> {
+    targets(pair)
+        .filter_map(|(node, peer)| Some((Device { cib, id: device_for(cib, None, node, peer).ok()??, node }, peer)))
+}
+
+pub fn health(cib: &Cib, status: &Status, pair: &[&str]) -> Vec<DeviceHealth> {
+    usable(cib, pair).map(|(it, _)| DeviceHealth::of(cib, status, it.id, it.node, jiff::Timestamp::now())).collect()
+}
+
+/// How long the fencing of each node can be held back, in milliseconds.
+pub fn longest_delays<'a>(cib: &'a Cib, status: &Status, pair: &[&'a str]) -> Vec<(&'a str, u64)> {
+    let by_priority = status.option("priority-fencing-delay-ms").and_then(|millis| millis.parse().ok()).unwrap_or(0);
+    let longest = |(device, peer): (Device<'a>, &str)| {
+        let base = MATCHINGS.iter().map(|it| device.base_delay(*it)).max().unwrap_or(0);
+        let seconds = Some(device.seconds("pcmk_delay_max")).filter(|most| *most > 0).unwrap_or(base);
+        let is_spared = priority(cib, status, device.node) > priority(cib, status, peer);
+        let fixed = seconds.saturating_add(device.seconds("delay")).saturating_mul(1000);
+        (device.node, fixed.saturating_add(if is_spared { by_priority } else { 0 }))
+    };
+    usable(cib, pair).map(longest).collect()
 }
 
 /// Each node, with the one that would fence it.
@@ -179,7 +203,8 @@ mod tests {
         let device = |(id, settings): (&str, &&str)| {
             let sets =
                 ["instance_attributes", "meta_attributes"].map(|set| format!("<{set}>{}</{set}>", pairs(settings)));
-            format!("<primitive id='{id}' class='stonith'>{}</primitive>", sets.concat())
+            let monitor = "<operations><op name='monitor' interval='60s'/></operations>";
+            format!("<primitive id='{id}' class='stonith'>{}{monitor}</primitive>", sets.concat())
         };
         let (properties, devices) =
             (pairs(properties), ["f", "g"].into_iter().zip(devices).map(device).collect::<String>());

@@ -1,11 +1,14 @@
 //! Audits Pacemaker's and corosync's settings, for `doctor` and for the verdict of `status`.
 
+mod devices;
 mod fencing;
 mod finding;
 mod nodes;
 mod quorum;
 mod resource;
 
+pub use devices::DeviceHealth;
+pub use fencing::{health, longest_delays};
 pub use finding::{Finding, Level, command, found};
 pub use nodes::missing_user;
 use quorum::Corosync;
@@ -19,12 +22,12 @@ use crate::sys::pacemaker::status::Status;
 /// The first error that would defeat a takeover or a rejoin. A start that is not tried again defeats only a wait.
 pub fn first_fault(findings: &[Finding]) -> Option<Concern> {
     let fault = findings.iter().find(|finding| finding.level == Level::Error && finding.check != "retries")?;
-    let why = if fault.check == "fencing" {
-        format!("fencing is {}", fault.found)
-    } else {
-        format!("{}: {}", fault.check, fault.found)
-    };
-    Some(Advice::run(fault.fix.as_ref()?).cures(why))
+    let fix = Advice::run(fault.fix.as_ref()?);
+    Some(match fault.check {
+        "fencing" => fix.cures(format!("fencing is {}", fault.found)),
+        devices::CHECK => fix.after("Mend the device; `pcs status` has its last words. Then:").cures(&fault.found),
+        check => fix.cures(format!("{check}: {}", fault.found)),
+    })
 }
 
 pub fn cluster(site: &Site, status: Option<&Status>, deadline: Deadline) -> Vec<Finding> {

@@ -3,6 +3,7 @@
 mod backups;
 mod certificates;
 mod host;
+mod outage;
 mod pair;
 
 use std::fmt;
@@ -67,13 +68,14 @@ impl Doctor {
 impl Audit {
     pub fn of(site: &Site, deadline: Deadline) -> (Pair, Audit) {
         let agent = &site.agent(deadline);
-        let (Look { pair, settings }, image, knocks, backups) = std::thread::scope(|scope| {
+        let (Look { pair, settings, .. }, image, knocks, backups, outage) = std::thread::scope(|scope| {
             let backups = scope.spawn(|| backups::audit(agent));
+            let outage = scope.spawn(|| outage::forecast(site, deadline));
             let (image, knocks) = (scope.spawn(|| host::image(agent)), scope.spawn(|| host::knock_on_peer(agent)));
-            (Look::at(site, deadline), joined(image), joined(knocks), joined(backups))
+            (Look::at(site, deadline), joined(image), joined(knocks), joined(backups), joined(outage))
         });
         let mut findings = pair::pacemaker(&pair);
-        findings.extend(settings);
+        findings.extend(settings.into_iter().chain(outage.into_iter().flatten()));
         findings.extend(certificates::audit(agent, &pair));
         findings.extend(host::data(agent, &pair).into_iter().chain([image]).chain(host::ports(&pair, knocks)));
         findings.push(backups);

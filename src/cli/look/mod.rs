@@ -10,7 +10,7 @@ use rules::state::etcd::Etcd;
 use rules::state::facts::{Facts, Occasion};
 use rules::state::notes::Notes;
 
-use super::audit::{self, Finding};
+use super::audit::{self, DeviceHealth, Finding};
 use super::site::Site;
 use crate::config::params::{Node, PEER_PORT};
 use crate::deadline::{Deadline, secs};
@@ -28,6 +28,7 @@ use rules::memory::Stage;
 pub struct Look {
     pub pair: Pair,
     pub settings: Vec<Finding>,
+    pub fence_devices: Vec<DeviceHealth>,
 }
 
 impl Look {
@@ -39,9 +40,11 @@ impl Look {
             let status = answer.as_ref().and_then(|answer| answer.as_ref().ok()).map(|(_, status)| status);
             let plan = || Plan::query(deadline).ok();
             let place = |node: &Node| scheduler::place(answer.as_ref(), &site.resource, &node.name, &site.node, &plan);
-            (place(&agent.node), agent.peer.as_ref().map(place), audit::cluster(site, status, deadline))
+            let devices = site.cib.as_ref().zip(status).map(|(cib, status)| audit::health(cib, status, &site.pair()));
+            let findings = (audit::cluster(site, status, deadline), devices.unwrap_or_default());
+            (place(&agent.node), agent.peer.as_ref().map(place), findings)
         };
-        let ((facts, peer_notes), [here, peer], notes, peer_expires, (place, peer_place, settings)) =
+        let ((facts, peer_notes), [here, peer], notes, peer_expires, (place, peer_place, (settings, fence_devices))) =
             thread::scope(|scope| {
                 let (members, pacemaker) = (scope.spawn(|| members(agent)), scope.spawn(ask_pacemaker));
                 let expires = scope.spawn(|| shown_expiry(agent, agent.peer.as_ref()?));
@@ -79,7 +82,7 @@ impl Look {
             resource: site.resource.id.clone(),
             facts,
         };
-        Look { pair, settings }
+        Look { pair, settings, fence_devices }
     }
 }
 

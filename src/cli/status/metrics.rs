@@ -71,6 +71,12 @@ pub fn render(view: &View) -> String {
             text += &format!("{name}{{{resource},member={}}} {value}\n", quoted(&node.name));
         }
     }
+    let name = "podman_etcd_member_fence_device_answered_timestamp_seconds";
+    text += &heading(name, "The member's fence device answered then or later; 0 while it fails.");
+    for health in &view.fence_devices {
+        let value = if health.failing { Some(0) } else { health.answered.map(|at| at.as_second()) };
+        text.extend(value.map(|value| format!("{name}{{{resource},member={}}} {value}\n", quoted(&health.node))));
+    }
     text
 }
 

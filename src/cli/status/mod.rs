@@ -59,8 +59,9 @@ impl Status {
         loop {
             let deadline = Deadline::after(PATIENCE);
             let site = Site::find(&self.target, deadline)?;
-            let pair = Look::at(&site, deadline).pair;
-            let view = View::of(&site.resource.id, site.source, &pair).with_warnings(&site.agent(deadline), &pair);
+            let Look { pair, fence_devices, .. } = Look::at(&site, deadline);
+            let mut view = View::of(&site.resource.id, site.source, &pair).with_warnings(&site.agent(deadline), &pair);
+            view.fence_devices = fence_devices;
             let text = match self.format {
                 Format::Text => view.to_string(),
                 Format::Json if self.watch => serde_json::json!(view).to_string(),

@@ -27,8 +27,9 @@ impl fmt::Display for View {
             Source::LocalFiles => Some("No CIB has the resource: the settings are guessed from local files.".into()),
         };
         let warnings = self.warnings.iter().map(|warning| format!("warning: {warning}"));
+        let fencing = self.fence_devices.iter().map(|health| format!("fencing: {health}"));
         let backup = self.backup.as_ref().map(|last| format!("backups: {last}"));
-        let notes = self.nodes.iter().flat_map(notes).chain(backup).chain(warnings).chain(source);
+        let notes = self.nodes.iter().flat_map(notes).chain(fencing).chain(backup).chain(warnings).chain(source);
         let notes: Vec<_> = notes.map(|note| one_line(&note)).collect();
         if !notes.is_empty() {
             writeln!(f, "\n{}", notes.join("\n"))?;

@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::LastBackup;
+use crate::cli::audit::DeviceHealth;
 use crate::cli::site::Source;
 use crate::cli::warnings;
 use crate::engine::agent::Agent;
@@ -28,6 +29,7 @@ pub struct View {
     pub quota_bytes: Option<u64>,
     /// `None` if it is not known, and a warning then says why.
     pub backup: Option<LastBackup>,
+    pub fence_devices: Vec<DeviceHealth>,
 }
 
 #[derive(Serialize)]
@@ -84,6 +86,7 @@ impl View {
             trust_expires,
             quota_bytes,
             backup,
+            fence_devices: Vec::new(),
         }
     }
 

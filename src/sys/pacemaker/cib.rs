@@ -42,7 +42,7 @@ impl Cib {
     }
 
     /// The actions that have ended on a node, with their call IDs, which count up.
-    fn history(&self, resource: &str, node: &str) -> Vec<(u64, &Element)> {
+    pub fn history(&self, resource: &str, node: &str) -> Vec<(u64, &Element)> {
         let entries = self.state(node).map(|state| state.all("lrm_resource")).unwrap_or_default();
         let ours = entries.into_iter().filter(|entry| entry.get("id").map(resource_of) == Some(resource));
         let actions = ours.flat_map(|entry| &entry.children);

@@ -4,6 +4,7 @@ pub mod backup;
 pub mod can_stop;
 pub mod certs;
 pub mod defrag;
+pub mod drill;
 pub mod init;
 pub mod rejoin;
 pub mod replace;

@@ -11,6 +11,8 @@ pub fn scenarios() -> Vec<Scenario> {
         scenario!(learner_without_voter, "A learner whose voter is off names that node"),
         scenario!(left_in_maintenance, "A peer whose Pacemaker left its etcd behind is named, with the cure"),
         scenario!(differences_shown, "Other CA bundles, a near expiry and a damaged revision.json are told of"),
+        scenario!(fence_device_fails, "A fence device that stops answering is no redundancy, long before it is needed"),
+        scenario!(outage_foretold, "doctor adds up the outage from the timeouts and delays in force"),
         scenario!(quota_reached, "There is a warning before the quota, and the Next line gives the space back")
             .spoils_cluster(),
     ]
@@ -64,6 +66,36 @@ fn left_in_maintenance(c: &Cluster) -> Result<()> {
     c.step(B, "systemctl stop pacemaker; podman kill etcd")?;
     c.follow(A, &c.await_advice(A, "not in Pacemaker's cluster")?)?;
     c.follow(A, &c.await_advice(A, "in maintenance")?)
+}
+
+fn fence_device_fails(c: &Cluster) -> Result<()> {
+    let answered = || {
+        let name = "^podman_etcd_member_fence_device_answered.*member=.$PEER.}";
+        anyhow::Ok(
+            c.run(A, &format!(r#"$AGENT status --format prometheus | grep "{name}" | cut -d' ' -f2"#))?
+                .parse::<f64>()?,
+        )
+    };
+    c.step(A, "pcs stonith update fence-B op monitor interval=2s; crm_resource --wait")?;
+    c.until("a fresh answer", || Ok(now() - answered()? < 5.0))?;
+    c.on_both(|node| c.step(node, "touch /run/fence-password-expired").map(drop))?;
+    let next = c.await_advice(B, &format!("the fence device for {}, fails", c.name(B)))?;
+    c.until("the metric to say so", || Ok(answered()? == 0.0))?;
+    c.on_both(|node| c.step(node, "rm /run/fence-password-expired").map(drop))?;
+    c.follow(B, &next)?;
+    c.step(A, "pcs stonith update fence-B op monitor interval=60s; pcs stonith cleanup").map(drop)
+}
+
+/// The lab's two delays differ by a second, which the sum must show.
+fn outage_foretold(c: &Cluster) -> Result<()> {
+    let report = c.run(A, "$AGENT doctor || true")?;
+    for (node, total, delay) in [(A, 9, "1.0"), (B, 8, "0.0")] {
+        let words = format!("about {total} s and the fence device's time, if {} is lost", c.name(node));
+        let line =
+            report.lines().find(|line| line.contains(&words)).with_context(|| format!("no `{words}`: {report}"))?;
+        ensure!(line.contains("token 3.0 + consensus 3.6") && line.contains(&format!("fence delay {delay}")), "{line}");
+    }
+    Ok(())
 }
 
 fn await_warning(c: &Cluster, node: Node, words: &str) -> Result<()> {

@@ -11,6 +11,7 @@ pub fn scenarios() -> Vec<Scenario> {
     vec![
         scenario!(openshift_keeps_its_jobs, "On OpenShift certificates are shown, and the operator's jobs are refused"),
         scenario!(can_stop_guards, "can-stop lets either voter go, and never the only one"),
+        scenario!(drill_times_takeover, "A drill shows a device that cannot switch, and times one that can"),
         scenario!(defrag_in_turn, "No member is defragmented while it leads, and the timer acts only on need"),
         scenario!(corrupt_member_named, "The screen leads away from a flagged member, and its loss is survived"),
         scenario!(corrupt_never_seeds, "A member that may be corrupt does not outlive its peer without an order"),
@@ -49,6 +50,24 @@ fn can_stop_guards(c: &Cluster) -> Result<()> {
     succeeds(c, A, "can-stop --wait", "can stop")?;
     c.fail_over(A)?;
     c.rejoin(A)
+}
+
+fn drill_times_takeover(c: &Cluster) -> Result<()> {
+    link(c)?;
+    let drill = format!("drill {} --yes", c.name(B));
+    refuses(c, B, &drill, "its own drill")?;
+    c.set_fence_device(B, FenceDevice::Fails);
+    expect(c, A, &drill, 1, "could not be fenced")?;
+    c.set_fence_device(B, FenceDevice::Works);
+    c.may_be_fenced(B);
+    let since = now();
+    succeeds(c, A, &format!("{drill} --reason quarterly"), "REDUNDANT again")?;
+    c.two_voters()?;
+    let history = c.run(A, "podman-etcd history | grep quarterly | tail -1")?;
+    let said = history.split("was out for ").nth(1).and_then(|rest| rest.split(' ').next());
+    let (said, felt) = (said.context("no outage in the history")?.parse::<f64>()?, c.ledger().outage_since(since));
+    ensure!((said - felt).abs() < 2.0, "the drill says {said} s, and the writers waited {felt} s");
+    Ok(())
 }
 
 /// Turns the keys under a prefix into free pages.
@@ -117,7 +136,9 @@ fn corrupt_never_seeds(c: &Cluster) -> Result<()> {
     c.signal_etcd(A, "KILL")?;
     c.stays_down(8.0)?;
     c.never_seeded(A, since)?;
-    c.follow(A, &c.await_advice(A, "corrupt")?)?;
+    let next = c.await_advice(A, "does not go on alone")?;
+    ensure!(next.command == "pcs cluster start", "the peer's return must come first: {next:?}");
+    c.step(A, "$AGENT seed --yes")?;
     c.await_alone(A)?;
     c.rejoin(B)
 }

@@ -1,0 +1,131 @@
+//! `drill`: fences the peer for real, and times what follows.
+
+use std::thread;
+use std::time::{Duration, Instant};
+
+use rules::commands::drill::check;
+use rules::state::advice::{Advice, word};
+use rules::state::log::Role;
+
+use super::error::{Error, Outcome};
+use super::job::Job;
+use super::look::joined;
+use super::options::{Consent, Target};
+use super::order;
+use super::output::table;
+use super::progress::{Patience, Progress};
+use super::site::{PATIENCE, Site};
+use crate::deadline::{Deadline, millis, secs};
+use crate::engine::agent::Agent;
+use crate::engine::observe;
+use crate::sys::host::program::{self, ProgramError};
+
+const EXAMPLES: &str = "\
+Run it on the node that stays. The device is asked without its delay, so a real outage is longer by that.
+
+Examples:
+  podman-etcd drill node2 --dry-run
+  podman-etcd drill node2 --reason 'quarterly test'";
+
+/// A member without quorum keeps a read waiting, so this is also how exact the times are.
+const READ: Duration = millis(200);
+/// Pacemaker's own timeout for a fencing ends it sooner.
+const FENCING: Duration = secs(600);
+/// Several times what corosync takes to miss a node that is off.
+const NOTICED: Duration = secs(90);
+
+/// Really fence the other node, and time the takeover and the rejoin
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Drill {
+    /// The node to fence
+    node: String,
+    #[command(flatten)]
+    consent: Consent,
+    #[command(flatten)]
+    patience: Patience,
+    #[command(flatten)]
+    target: Target,
+}
+
+/// Each is the time since the fencing was asked for.
+struct Takeover {
+    confirmed: Duration,
+    last_served: Duration,
+    alone: Duration,
+}
+
+impl Drill {
+    pub fn run(self) -> Outcome {
+        let site = Site::find_for_change(&self.target)?;
+        let question = format!("Cut the power of {}?", self.node);
+        let Some(_) = order::agree(&site, &self.consent, &question, |it| check(it, &self.node))? else { return Ok(0) };
+        let _job = Job::begin(&site, "drill")?;
+        let (mut progress, began) = (Progress::begin(&self.patience)?, Instant::now());
+        let agent = site.agent(progress.deadline);
+        let name = &agent.peer()?.name;
+        let record = |event| {
+            order::record(&site.agent(Deadline::after(PATIENCE)), "drill", event, began.elapsed(), &self.consent)
+        };
+
+        progress.show(5, &format!("fencing {name}"));
+        let taken_over = progress.beside(|_| fence_and_watch(&agent, name, began));
+        let Takeover { confirmed, last_served, alone } =
+            taken_over.inspect_err(|error| record(format!("failed: {error}")))?;
+        let (device, outage) = (confirmed.as_secs_f32(), (alone - last_served).as_secs_f32());
+        let summary = format!("fenced {name}: the device took {device:.1} s, and etcd was out for {outage:.1} s");
+        record(summary.clone());
+        let mut events = [
+            (Duration::ZERO, "fencing is asked for".to_owned()),
+            (last_served, "the last read is served".into()),
+            (confirmed, "the fence device confirms".into()),
+            (alone, format!("{} serves alone", site.node)),
+        ];
+        events.sort();
+        progress.interject(&table(events.map(|(at, what)| [format!("{:5.1} s", at.as_secs_f32()), what])));
+
+        progress.show(40, &format!("waiting for {name} to boot"));
+        let is_back = |_: &mut Progress| order::look(&site).peer.filter(|peer| peer.place.is_present());
+        if let Err(why) = progress.wait(is_back) {
+            let start = Advice::run("pcs cluster start").on(name).after(format!("Power {name} on, if it is off."));
+            return Err(Error::Unfinished(format!("{why} before {name} was back in the cluster"), Some(start)));
+        }
+        order::await_redundancy(&site, &mut progress)?;
+        Ok(progress.finish(&format!("{:5.1} s  REDUNDANT again\nDone: {summary}.", began.elapsed().as_secs_f32())))
+    }
+}
+
+fn fence(node: &str, deadline: Deadline) -> Result<(), ProgramError> {
+    program::run("stonith_admin", ["--reboot", node, "--delay=-1", "--tag=podman-etcd"], deadline)?.checked().map(drop)
+}
+
+fn fence_and_watch(agent: &Agent, node: &str, began: Instant) -> Result<Takeover, Error> {
+    let (mut last_served, mut alone) = (Duration::ZERO, None);
+    let mut is_alone = || {
+        match observe::etcd::ask(agent, &agent.node, READ).serving().map(|status| status.role()) {
+            Some(Role::Alone) => alone = alone.or(Some(began.elapsed())),
+            Some(_) if alone.is_none() => last_served = began.elapsed(),
+            Some(_) | None => {}
+        }
+        alone.is_some()
+    };
+    let confirmed = thread::scope(|scope| {
+        let fencing = scope.spawn(|| fence(node, agent.deadline.within(FENCING)).map(|()| began.elapsed()));
+        while !fencing.is_finished() {
+            is_alone();
+            thread::sleep(READ / 4);
+        }
+        joined(fencing)
+    });
+    let history = || Some(Advice::run(format!("pcs stonith history show {}", word(node))));
+    let confirmed =
+        confirmed.map_err(|why| Error::Unfinished(format!("{node} could not be fenced: {why}"), history()))?;
+    agent.deadline.within(NOTICED).poll(READ / 4, &mut is_alone);
+    match alone {
+        Some(alone) => Ok(Takeover { confirmed, last_served, alone }),
+        None => order::unfinished(
+            "the device has confirmed, but this node has not taken over: does it switch the right machine?".into(),
+            "podman-etcd status",
+        ),
+    }
+}

@@ -25,7 +25,6 @@ use crate::engine::parcel::{Outfit, Parcel};
 use crate::input::quote;
 use crate::sys::certs::Bundle;
 use crate::sys::certs::authority::LEAF_DAYS;
-use crate::sys::pacemaker::plan::Plan as Transition;
 use crate::sys::pacemaker::{attributes, edit};
 
 const EXAMPLES: &str = "\
@@ -166,13 +165,13 @@ impl Replace {
 /// Pacemaker restarts the instance for it. Returns once that serves again.
 fn rename(site: &Site, map: &str, progress: &mut Progress) -> Result<(Site, Pair), Error> {
     let (id, (setting, _)) = (&site.resource.id, site.plain_parameter("node_ip_map")?);
+    let etcd = || site.agent(Deadline::after(PATIENCE)).memo.etcd();
+    let before = etcd();
     progress.show(5, "restarting with the new map");
     attributes::write(id, &site.node, &(Attribute::QuickStop, Some("true".into())), Deadline::after(PATIENCE))?;
     edit::set_value(setting, map, Deadline::after(PATIENCE))?;
     let restarted = progress.wait(|_| {
-        let transition = Transition::query(Deadline::after(PATIENCE)).ok()?;
-        let site =
-            site.afresh().ok().filter(|it| !transition.stops(id, &it.node) && !transition.starts(id, &it.node))?;
+        let site = site.afresh().ok().filter(|_| etcd() != before)?;
         let pair = order::look(&site);
         (pair.here.place.is_started() && pair.here.etcd.serving().is_some()).then_some((site, pair))
     });

@@ -69,7 +69,8 @@ pub fn run(agent: &mut Agent, request: Option<String>) {
     }
     agent.memo.revision_damage = damage;
     let (bundle, build) = (bundle(agent), agent.memo.notes.build.clone().or_else(|| build(agent)));
-    agent.memo.notes.settings = settings(agent);
+    // A monitor has the parameters of its start, which may have been an earlier release's.
+    (agent.memo.notes.settings, agent.memo.notes.image) = (settings(agent), agent.params.image.clone());
     let memo = &mut agent.memo;
     (memo.notes.weakness, memo.notes.bundle, memo.notes.build) = (weakness, bundle, build);
     (memo.notes.tried, memo.reviewed_at) = (request.or(memo.notes.tried.take()), Some(uptime()));

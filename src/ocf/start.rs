@@ -51,6 +51,7 @@ pub fn start(call: &Call) -> Exit {
 
 fn begin(agent: &mut Agent, rescue: bool) -> Result<(), Failure> {
     agent.revision_is_due = true;
+    agent.exclusively(|agent| agent.memo.notes.image = agent.params.image.clone())?;
     agent.exclusively(|agent| {
         let runs = observe::process(agent).known().is_some();
         let [vital, rest @ ..] = opening(runs, &agent.store.record().into(), agent.memo.state.own_claim);

@@ -100,7 +100,8 @@ fn own_notes(mut agent: Agent) -> Notes {
     let weakness = agent.is_in_map().then(|| review::weakness(&mut agent, Depth::Image)).flatten();
     let build = agent.memo.notes.build.clone().or_else(|| review::build(&agent));
     let (settings, job) = (review::settings(&agent), agent.memo.notes.job.take());
-    Notes { setback, weakness, bundle, build, settings, job, ..Notes::default() }
+    let image = agent.memo.notes.image.take();
+    Notes { setback, weakness, bundle, build, image, settings, job, ..Notes::default() }
 }
 
 /// Asks this node's member and the peer's at once.

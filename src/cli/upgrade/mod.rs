@@ -80,7 +80,7 @@ impl Upgrade {
         if let Some(courier) = &courier {
             prepare(&site, &pair, courier, image, &mut progress)?;
         }
-        let mut rollout = Rollout { site: &site, setting, image, progress, patience: &self.patience };
+        let mut rollout = Rollout { site: &site, setting, common, image, progress, patience: &self.patience };
         let outcome = match &stage {
             Stage::Begin => rollout.begin(turns(&pair)[0]),
             Stage::First(node) => rollout.after_first(node),

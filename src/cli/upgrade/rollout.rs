@@ -5,8 +5,7 @@
 
 use std::time::{Duration, Instant};
 
-use rules::commands::restart::must_be_calm;
-use rules::commands::upgrade::{check_outcome, trouble};
+use rules::commands::upgrade::{check_outcome, has_settled, trouble};
 use rules::screen::{Pair, Verdict};
 use rules::state::advice::{Advice, word};
 
@@ -17,15 +16,15 @@ use crate::cli::site::{PATIENCE, Site};
 use crate::cli::{leadership, order};
 use crate::deadline::{Deadline, secs};
 use crate::sys::pacemaker::edit;
-use crate::sys::pacemaker::plan::Plan;
 
 /// How long the first node may report trouble, in all, before the image counts as failed.
 const TROUBLE: Duration = secs(15);
 
 pub struct Rollout<'a> {
     pub site: &'a Site,
-    /// The ID of the common value.
+    /// The ID of the common value, and that value as the command found it.
     pub setting: &'a str,
+    pub common: &'a str,
     pub image: &'a str,
     pub progress: Progress,
     pub patience: &'a Patience,
@@ -43,15 +42,15 @@ impl Rollout<'_> {
 
     pub fn after_first(&mut self, first: &str) -> Result<(), Error> {
         let version = try_image(self.site, self.image, self.progress.deadline)?;
-        let (site, mut troubled, mut last) = (self.site, Duration::ZERO, Instant::now());
+        let (site, image, mut troubled, mut last) = (self.site, self.image, Duration::ZERO, Instant::now());
         self.progress.renew(self.patience);
         let outcome = self.progress.wait(|progress| {
-            let (pair, is_at_rest) = look(site);
+            let pair = look(site);
             progress.show(30, &format!("replacing {first}: {}", Verdict::of(&pair).summary));
             let (concern, since_last) = (trouble(&pair, first), std::mem::replace(&mut last, Instant::now()).elapsed());
             troubled += concern.as_ref().map_or(Duration::ZERO, |_| since_last);
             let failed = concern.filter(|_| troubled >= TROUBLE).map(|concern| Err(concern.why));
-            is_at_rest.then(|| check_outcome(&pair, first, version)).or(failed)
+            has_settled(&pair, &[first], image).then(|| check_outcome(&pair, first, version)).or(failed)
         });
         let why = match outcome {
             Ok(Ok(())) => {
@@ -71,22 +70,22 @@ impl Rollout<'_> {
     }
 
     pub fn after_second(&mut self) -> Result<(), Error> {
-        self.await_rest(65, "replacing the second member")?;
+        self.await_both(self.image, "replacing the second member")?;
         Ok(edit::remove_pilot(&self.site.resource.id, Deadline::after(PATIENCE))?)
     }
 
     pub fn go_back(&mut self) -> Result<(), Error> {
         edit::remove_pilot(&self.site.resource.id, Deadline::after(PATIENCE))?;
-        self.await_rest(65, "going back to the old image")
+        self.await_both(self.common, "going back to the old image")
     }
 
-    fn await_rest(&mut self, percent: u64, stage: &str) -> Result<(), Error> {
+    fn await_both(&mut self, image: &str, stage: &str) -> Result<(), Error> {
         let site = self.site;
         self.progress.renew(self.patience);
         let rested = self.progress.wait(|progress| {
-            let (pair, is_at_rest) = look(site);
-            progress.show(percent, &format!("{stage}: {}", Verdict::of(&pair).summary));
-            is_at_rest.then_some(())
+            let pair = look(site);
+            progress.show(65, &format!("{stage}: {}", Verdict::of(&pair).summary));
+            has_settled(&pair, &site.pair(), image).then_some(())
         });
         rested.or_else(|why| self.cut_short(why))
     }
@@ -97,12 +96,7 @@ impl Rollout<'_> {
     }
 }
 
-/// Also says whether the pair is redundant with no restart to come. The plan is read first, or a restart could hide between the two.
-fn look(site: &Site) -> (Pair, bool) {
-    let id = &site.resource.id;
-    let is_idle = |plan: Plan| site.pair().iter().all(|node| !plan.stops(id, node) && !plan.starts(id, node));
-    let was_idle = Plan::query(Deadline::after(PATIENCE)).is_ok_and(is_idle);
-    let pair = site.afresh().map_or_else(|_| order::look(site), |site| order::look(&site));
-    let is_at_rest = was_idle && must_be_calm(&pair, None).is_ok();
-    (pair, is_at_rest)
+/// With the parameters as they are now.
+fn look(site: &Site) -> Pair {
+    site.afresh().map_or_else(|_| order::look(site), |site| order::look(&site))
 }

@@ -64,11 +64,26 @@ pub fn check(pair: &Pair, stage: &Stage, image: &str) -> Result<Plan, Refusal> {
     }
     alarm(pair).map_or(Ok(()), |it| refuse::<_, Refusal>(it.why, it.cure))?;
     must_be_calm(pair, None)?;
+    if let Some(side) = pair.sides().find(|side| image_on(side).is_none()) {
+        let hint = "Install this version of podman-etcd there, and give it 30 s.";
+        let check = Advice::run("podman-etcd --version").on(side.name()).after(hint);
+        return refuse(format!("the agent on {} does not say which image it runs", side.name), check);
+    }
     Ok(vec![
         ("Backs up", "before anything changes".into()),
         ("Replaces", format!("{}: each leaves, and rejoins on {image}", turns(pair).join(", then "))),
         ("Costs", "one voter until each has rejoined".into()),
     ])
+}
+
+fn image_on(side: &Side) -> Option<&str> {
+    side.notes.as_ref()?.image.as_deref()
+}
+
+/// A pair looks the same before a restart as after it, so this takes the word of these nodes.
+pub fn has_settled(pair: &Pair, nodes: &[&str], image: &str) -> bool {
+    let mut sides = pair.sides().filter(|side| nodes.contains(&side.name()));
+    sides.all(|side| image_on(side) == Some(image)) && must_be_calm(pair, None).is_ok()
 }
 
 fn version_on(side: &Side) -> Option<EtcdVersion> {
@@ -153,9 +168,24 @@ mod tests {
         assert!(refusal(at("old", Some("new"), "other")).ends_with("-> podman-etcd upgrade new"));
     }
 
+    fn running(images: [&str; 2]) -> Pair {
+        let mut pair = healthy();
+        for (side, image) in [&mut pair.here].into_iter().chain(&mut pair.peer).zip(images) {
+            side.notes.as_mut().unwrap().image = Some(image.into());
+        }
+        pair
+    }
+
+    #[test]
+    fn a_node_whose_restart_has_yet_to_begin_has_not_settled() {
+        let pair = running(["old", "new"]);
+        assert!(has_settled(&pair, &["b"], "new") && !has_settled(&pair, &["a", "b"], "new"));
+    }
+
     #[test]
     fn it_begins_only_on_a_redundant_pair_outside_openshift() {
-        assert!(check(&healthy(), &Stage::Begin, "new").unwrap()[1].1.starts_with("b, then a"));
+        assert!(check(&running(["old"; 2]), &Stage::Begin, "new").unwrap()[1].1.starts_with("b, then a"));
+        assert!(refusal(check(&healthy(), &Stage::Begin, "new")).contains("does not say"));
         assert!(refusal(check(&diverged(), &Stage::Begin, "new")).contains("diverged"));
         let openshift = Pair { plain: false, ..healthy() };
         assert!(refusal(check(&openshift, &Stage::Begin, "new")).contains("OpenShift"));

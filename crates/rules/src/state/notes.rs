@@ -18,6 +18,8 @@ pub struct Notes {
     /// Digests of the CA bundle on disk, and of the layers that etcd runs from.
     pub bundle: Option<String>,
     pub build: Option<String>,
+    /// The parameter `image` that this instance was started with.
+    pub image: Option<String>,
     /// A digest of the file of etcd's settings.
     pub settings: Option<String>,
     /// The command that runs on this node, and beside which no other may.

@@ -26,7 +26,7 @@ SCRIPTS = $(shell grep -rlIE '^.!/bin/(ba)?sh' $(wildcard .ci ocf packaging test
 
 .DEFAULT_GOAL := build
 .NOTPARALLEL:
-.PHONY: build setup build-packages lab crash-agent demo lint unit check-alerts check test test-all soak bench metadata
+.PHONY: build setup build-packages lab crash-agent demo lint unit check-alerts check test test-all matrix soak bench metadata
 
 build-packages:
 	@tests/install-packages --or-try $(BUILD_PACKAGES)
@@ -91,6 +91,9 @@ test-all: setup lint check-licences check-alerts unit test-packages crash-agent 
 	$(WITH_ETCD) --lib -- --ignored long_etcd
 	$(CARGO) run --locked --profile model -p model-check -- large
 	$(LAB) run --agent $(AGENT) --crash-agent $(CRASH_AGENT) --all
+
+matrix: lab
+	$(LAB) matrix $(STACKS) -- --agent $(AGENT)
 
 soak: lab
 	$(LAB) soak --agent $(AGENT) --seed $(SEED) --faults $(FAULTS)

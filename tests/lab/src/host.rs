@@ -1,8 +1,10 @@
 //! What the lab needs from the machine that it runs on, and how it leaves that machine clean.
 
+use crate::image::Image;
 use crate::machine::Machine;
 use crate::shell::{pause, retry, sh};
-use anyhow::{Context, Result, ensure};
+use crate::stack::Stack;
+use anyhow::{Context, Result, bail, ensure};
 use nix::sched::{CloneFlags, unshare};
 use std::fs::{self, File};
 use std::os::unix::process::CommandExt;
@@ -10,7 +12,6 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
 const LOCK: &str = "/run/podman-etcd-lab.lock";
-const IMAGE_RECIPE: &str = include_str!("../host/build-image");
 /// The commit of the last release. `tests/release` has a folder of this name with what it wrote.
 pub const RELEASE: &str = "9d8bba7";
 pub const REPOSITORY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
@@ -21,8 +22,10 @@ pub fn home() -> PathBuf {
     std::path::absolute(&home).unwrap_or(home)
 }
 
-pub fn image_dir() -> PathBuf {
-    home().join("image")
+/// Where the user puts the builds that Debian does not have.
+pub fn builds() -> PathBuf {
+    let builds = std::env::var_os("LAB_BUILDS").map_or(home().join("builds"), PathBuf::from);
+    std::path::absolute(&builds).unwrap_or(builds)
 }
 
 /// The sole right to run a cluster on this machine.
@@ -31,14 +34,18 @@ pub struct Lab {
 }
 
 impl Lab {
-    /// Takes the lock, clears what a killed run left and builds the node image if need be.
+    /// Takes the lock, clears what a killed run left and builds the node images if need be.
     pub fn open() -> Result<Self> {
+        let stack = Stack::chosen()?;
+        if let Some(lack) = stack.lack() {
+            bail!(lack);
+        }
         ensure!(nix::unistd::geteuid().is_root(), "the lab needs root: its nodes run in namespaces");
         let missing: Vec<_> = TOOLS.into_iter().filter(|tool| sh("command -v $1", &[tool]).is_err()).collect();
         ensure!(missing.is_empty(), "missing programs: {}; on Debian, `make setup` installs them", missing.join(", "));
         let lock = File::create(LOCK).context(LOCK)?;
         retry("the lab's lock", 3.0, || lock.try_lock().context("another lab is running on this machine"))?;
-        fs::create_dir_all(home().join("logs"))?;
+        fs::create_dir_all(stack.logs())?;
         sweep()?;
         // The janitor sees its input close however this process ends, and keeps the lock until it has swept.
         let janitor = Command::new(std::env::current_exe()?)
@@ -48,7 +55,7 @@ impl Lab {
             .stdout(lock)
             .spawn()?;
         let lab = Self { janitor };
-        build_image()?;
+        stack.images.iter().try_for_each(Image::build)?;
         Ok(lab)
     }
 
@@ -95,29 +102,11 @@ pub fn remove_tree(path: &Path) -> Result<()> {
 }
 
 /// The Debian mirror that the host's apt uses.
-fn mirror() -> Result<String> {
+pub fn mirror() -> Result<String> {
     let uris = sh("apt-get update --print-uris", &[]).context("the lab is built with Debian's apt")?;
     let mut archives = uris.lines().filter_map(|line| Some(line.strip_prefix('\'')?.split_once("/dists/")?.0));
     let found = archives.find(|uri| uri.starts_with("http") && uri.ends_with("/debian"));
     Ok(found.unwrap_or("http://deb.debian.org/debian").to_owned())
-}
-
-fn recipe_file() -> PathBuf {
-    home().join("image.recipe")
-}
-
-pub fn has_image() -> bool {
-    image_dir().join("lab-node").exists() && fs::read_to_string(recipe_file()).is_ok_and(|built| built == IMAGE_RECIPE)
-}
-
-fn build_image() -> Result<()> {
-    if has_image() {
-        return Ok(());
-    }
-    eprintln!("Building the node image in {}. This takes a few minutes, once.", image_dir().display());
-    remove_tree(&image_dir())?;
-    sh(IMAGE_RECIPE, &[&image_dir(), &mirror()?]).map_err(|why| anyhow::anyhow!("node image: {}", why.root_cause()))?;
-    Ok(fs::write(recipe_file(), IMAGE_RECIPE)?)
 }
 
 /// The file in `$LAB_SHELL_AGENT`, or else Debian's copy, fetched on first use. That needs the host's network, so call

@@ -1,8 +1,8 @@
 //! What happened, in order: the lab's own steps, merged with the nodes' journals.
 
-use crate::host;
 use crate::power::{BOTH, Rack};
 use crate::shell::{lock, now};
+use crate::stack::Stack;
 use anyhow::Result;
 use std::path::PathBuf;
 use std::sync::Mutex;
@@ -62,7 +62,7 @@ fn render(entries: impl IntoIterator<Item = (f64, impl AsRef<str>)>) -> String {
 
 /// Writes `NAME.log`, the story in brief, and each node's whole journal beside it. Returns the former's path.
 pub fn save(rack: &Rack, name: &str, since: f64) -> Result<PathBuf> {
-    let logs = host::home().join("logs");
+    let logs = Stack::chosen()?.logs();
     let mut story: Vec<_> = rack.timeline.since(since).into_iter().map(|(at, s)| (at, format!("== {s}"))).collect();
     for node in BOTH {
         let machine = rack.machine(node);

@@ -2,6 +2,7 @@
 
 use crate::host;
 use crate::shell::{capture, lock, pause, sh};
+use crate::stack::Stack;
 use anyhow::{Context, Result, ensure};
 use std::fs::{self, File};
 use std::net::IpAddr;
@@ -57,7 +58,7 @@ impl Machine {
             r#"mkdir -p "$1"/{root,upper,work,etcd,containers,bmc}; cd "$1"
                mount -t overlay -o "lowerdir=$2,upperdir=$1/upper,workdir=$1/work" overlay root
                tr -d - </proc/sys/kernel/random/uuid >root/etc/machine-id"#,
-            &[&self.dir, &host::image_dir()],
+            &[&self.dir, &Stack::chosen()?.images[self.index].dir()],
         )?;
         Ok(fs::write(self.dir.join("init"), include_str!("../node/init"))?)
     }

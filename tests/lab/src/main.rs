@@ -5,9 +5,11 @@ mod client;
 mod cluster;
 mod demo;
 mod host;
+mod image;
 mod journal;
 mod ledger;
 mod machine;
+mod matrix;
 mod pki;
 mod power;
 mod runner;
@@ -16,6 +18,7 @@ mod scenarios;
 mod shell;
 mod sidecar;
 mod soak;
+mod stack;
 
 use anyhow::{Context, Result};
 use clap::{Args, Parser};
@@ -23,10 +26,13 @@ use cluster::Settings;
 use host::Lab;
 use runner::{Runner, Tally};
 use scenarios::{Needs, Scenario};
+use stack::Stack;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 /// A real two-node cluster on one machine. It needs root, and keeps its files in $LAB_HOME (/var/tmp/podman-etcd-lab).
+/// $LAB_STACK picks the versions that the nodes run.
 #[derive(Parser)]
 #[command(name = "lab")]
 enum Command {
@@ -39,6 +45,17 @@ enum Command {
         /// Stop at the first failure
         #[arg(long)]
         fail_fast: bool,
+    },
+    /// Run the core scenarios on each stack, and print a table
+    Matrix {
+        /// Only these stacks
+        stacks: Vec<String>,
+        /// In place of the core scenarios
+        #[arg(long, value_delimiter = ',')]
+        scenarios: Vec<String>,
+        /// Options for `lab run`
+        #[arg(last = true)]
+        options: Vec<OsString>,
     },
     /// List the scenarios
     List,
@@ -199,6 +216,10 @@ fn dispatch(command: Command) -> Result<bool> {
             };
             run(options.settings()?, &chosen, fail_fast)
         }
+        Command::Matrix { stacks, scenarios, options } => {
+            let named: Vec<_> = stacks.iter().map(|name| Stack::named(name)).collect::<Result<_>>()?;
+            matrix::run(if named.is_empty() { &stack::ALL } else { &named }, &scenarios, &options)
+        }
         Command::List => {
             for each in scenarios::all() {
                 println!("{:<13}{:<32}{:<6}{}", each.theme, each.name, if each.core { "core" } else { "" }, each.about);
@@ -222,10 +243,11 @@ fn dispatch(command: Command) -> Result<bool> {
             Ok(machine.command(&script, 3600.0, &[])?.stdin(std::process::Stdio::null()).status()?.success())
         }
         Command::Image => {
-            if !host::has_image() {
+            let images = Stack::chosen()?.images;
+            if !images.iter().all(image::Image::is_built) {
                 Lab::open()?;
             }
-            println!("{}", host::image_dir().display());
+            println!("{}", images[0].dir().display());
             Ok(true)
         }
         Command::Janitor => host::janitor().map(|()| true),

@@ -1,0 +1,86 @@
+//! The versions of Pacemaker, podman and etcd that the nodes can run.
+
+use crate::host;
+use crate::image::Image;
+use anyhow::{Context, Result};
+use std::path::PathBuf;
+
+#[derive(Clone, Copy)]
+pub struct Stack {
+    pub name: &'static str,
+    pub images: [Image; 2],
+    /// What the matrix runs in place of the core scenarios.
+    pub scenarios: &'static [&'static str],
+}
+
+const DEBIAN_12: Image = Image::debian("bookworm");
+const DEBIAN_13: Image = Image::debian("trixie");
+const RHEL_9: Image = DEBIAN_12.with_pacemaker("pacemaker-2.1").with_etcd("etcd-openshift");
+
+/// The first is the default.
+pub const ALL: [Stack; 9] = [
+    Stack::of("debian-13", DEBIAN_13),
+    Stack::of("debian-unstable", Image::debian("sid")),
+    Stack::of("rhel-9", RHEL_9),
+    Stack::of("etcd-3.5-old", DEBIAN_13.with_etcd("etcd-3.5-old")),
+    Stack::of("etcd-3.6", DEBIAN_13.with_etcd("etcd-3.6")),
+    Stack::of("etcd-3.7", DEBIAN_13.with_etcd("etcd-3.7")),
+    // Neither pair can take every fault: the older node cannot return once the newer has been alone.
+    Stack {
+        name: "mixed-etcd",
+        images: [DEBIAN_13.with_etcd("etcd-3.5"), DEBIAN_13.with_etcd("etcd-3.6")],
+        scenarios: &["handover", "newer_node_comes_and_goes", "older_etcd_is_lost"],
+    },
+    Stack {
+        name: "mixed-pacemaker",
+        images: [RHEL_9, DEBIAN_13.with_etcd("etcd-openshift")],
+        scenarios: &["handover", "newer_node_comes_and_goes", "older_pacemaker_is_lost"],
+    },
+    Stack { name: "debian-12", images: [DEBIAN_12.with_etcd("etcd-3.6"); 2], scenarios: &["pacemaker_too_old"] },
+];
+
+impl Stack {
+    const fn of(name: &'static str, image: Image) -> Self {
+        Self { name, images: [image; 2], scenarios: &[] }
+    }
+
+    pub fn named(name: &str) -> Result<Self> {
+        let found = ALL.into_iter().find(|stack| stack.name == name);
+        found.with_context(|| format!("there is no stack `{name}`; there are {}", ALL.map(|it| it.name).join(", ")))
+    }
+
+    /// The one in `$LAB_STACK`.
+    pub fn chosen() -> Result<Self> {
+        std::env::var("LAB_STACK").ok().filter(|name| !name.is_empty()).map_or(Ok(ALL[0]), |name| Self::named(&name))
+    }
+
+    /// Why this stack cannot run here, if a build that the user supplies is not there.
+    pub fn lack(&self) -> Option<String> {
+        let absent = self.images.iter().flat_map(Image::supplied_files).find(|file| !file.exists())?;
+        Some(format!("the stack {} needs {}", self.name, absent.display()))
+    }
+
+    pub fn logs(&self) -> PathBuf {
+        host::home().join("logs").join(if self.name == ALL[0].name { "" } else { self.name })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_stack_names_scenarios_that_exist() {
+        for stack in ALL {
+            let names: Vec<_> = stack.scenarios.iter().map(ToString::to_string).collect();
+            assert_eq!(crate::scenarios::named(&names).unwrap().len(), names.len());
+        }
+    }
+
+    #[test]
+    fn a_stack_without_its_build_is_named_with_the_file() {
+        let lack = Stack::of("future", DEBIAN_13.with_etcd("etcd-99")).lack().unwrap();
+        assert!(lack.contains("future") && lack.ends_with("etcd-99/etcd"), "{lack}");
+        assert_eq!(ALL[0].lack(), None);
+    }
+}

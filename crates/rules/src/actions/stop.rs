@@ -9,8 +9,9 @@ use crate::state::data::Record;
 use crate::state::etcd::Etcd;
 use crate::state::fact::Fact;
 
-/// What a graceful end leaves of the timeout, and the least that it gets.
-const RESERVE: Duration = Duration::from_secs(10);
+/// etcd takes no new request once it is asked to end, but waits for open watches: 7 s, or 27 s in OpenShift's build. It may
+/// then wait as long again for a peer that has stopped to take the lead. It is safe to kill meanwhile.
+const FULL_GRACE: Duration = Duration::from_secs(10);
 /// An etcd that does not answer is unlikely to end by itself.
 const SILENT_GRACE: Duration = Duration::from_secs(3);
 /// Time for the database to catch up with the log. Open watches would hold the rest of a graceful stop up for 7 s and more.
@@ -57,17 +58,11 @@ pub fn parting(etcd: &Etcd, peer_stays: bool, attributes: Option<&Attributes>) -
 }
 
 /// How long etcd may take to stop by itself. Clients of a member that is of no more use only wait in vain.
-pub fn grace(
-    etcd: &Etcd,
-    has_left: bool,
-    force_kill: bool,
-    attributes: Option<&Attributes>,
-    timeout: Duration,
-) -> Duration {
+pub fn grace(etcd: &Etcd, has_left: bool, force_kill: bool, attributes: Option<&Attributes>) -> Duration {
     match etcd {
         _ if force_kill || has_left || etcd.is_leaderless() => Duration::ZERO,
         _ if attributes.is_some_and(|known| known.here(Attribute::QuickStop).is_some()) => QUICK_GRACE,
-        Etcd::Answers(_) | Etcd::Untrusted(_) => timeout.saturating_sub(RESERVE).max(RESERVE),
+        Etcd::Answers(_) | Etcd::Untrusted(_) => FULL_GRACE,
         _ => SILENT_GRACE,
     }
 }

@@ -88,7 +88,11 @@ fn disable_enable(c: &Cluster) -> Result<()> {
     let (members, learner) = (c.member_ids()?, Property("learner_node"));
     c.on_both(|node| c.run(node, &format!(": >{LOG}")).map(drop))?;
     c.set(learner, &c.name(B))?;
+    let began = now();
     c.disable()?;
+    let took = now() - began;
+    c.figure("stop_s", took);
+    ensure!(took < 15.0, "the stops took {took:.0} s");
     ensure!(c.get(learner)?.is_none(), "learner_node outlived the stop");
     c.run(A, "podman container exists etcd").context("the stop removed the container")?;
     c.set(learner, &c.name(B))?;

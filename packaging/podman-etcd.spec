@@ -24,7 +24,7 @@ BuildRequires:  pkgconfig(openssl) >= 3
 BuildRequires:  protobuf-compiler
 BuildRequires:  protobuf-devel
 BuildRequires:  rust >= 1.89
-Requires:       pacemaker
+Requires:       pacemaker >= 2.1.6
 Requires:       podman
 Suggests:       rclone
 # `make rpm` lists the bundled crates here.

@@ -13,6 +13,7 @@ use crate::engine::failure::Failure;
 use crate::engine::observe;
 use crate::sys::pacemaker::attributes;
 use crate::sys::pacemaker::plan::Plan;
+use crate::sys::pacemaker::version::{self, OLDEST};
 use crate::{files, log};
 use rules::actions::Next;
 use rules::actions::start::{PACE, REPAIR, Start, opening};
@@ -31,6 +32,9 @@ pub fn start(call: &Call) -> Exit {
     let checked = validate::check_host(&agent);
     if let Ok(Some(refusal)) = checked {
         return refusal;
+    }
+    if let Some(found) = version::too_old(agent.deadline) {
+        return Code::NotInstalled.because(format!("Pacemaker {found} is too old; install {OLDEST} or later"));
     }
     stop::log_lists(call);
     let whole = agent.deadline;

@@ -135,6 +135,15 @@ fn a_missing_tool_is_named_and_hinders_no_probe_and_no_stop() {
 }
 
 #[test]
+fn an_old_pacemaker_is_named_and_hinders_no_stop() {
+    let host = Host::sole_voter().running();
+    host.write("fake/pacemaker", "Pacemaker 2.1.5\n");
+    host.run("start").refuses(NOT_INSTALLED, "Pacemaker 2.1.5 is too old; install 2.1.6 or later");
+    host.run("stop").exits(SUCCESS);
+    assert!(!host.etcd_runs());
+}
+
+#[test]
 fn an_absent_image_is_an_error_only_if_it_may_not_be_pulled() {
     let mut host = Host::sole_voter();
     host.write("fake/no-image", "");

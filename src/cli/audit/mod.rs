@@ -28,7 +28,7 @@ pub fn first_fault(findings: &[Finding]) -> Option<Concern> {
 }
 
 pub fn cluster(site: &Site, status: Option<&Status>, deadline: Deadline) -> Vec<Finding> {
-    let mut findings = Vec::from_iter(nodes::missing_user(deadline));
+    let mut findings = Vec::from_iter(nodes::missing_user(deadline).into_iter().chain(nodes::old_pacemaker(deadline)));
     match &site.cib {
         Some(_) if site.source == Source::LocalFiles => findings.push(resource::missing(&site.resource)),
         Some(cib) => findings.extend(configuration(site, cib, status, deadline)),

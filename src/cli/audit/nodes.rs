@@ -7,6 +7,7 @@ use crate::deadline::{Deadline, secs};
 use crate::sys::host::program;
 use crate::sys::pacemaker::cib::Cib;
 use crate::sys::pacemaker::status::Status;
+use crate::sys::pacemaker::version::{self, OLDEST};
 
 /// getent's exit code for a name that it does not find.
 const NOT_FOUND: i32 = 2;
@@ -22,6 +23,14 @@ pub fn missing_user(deadline: Deadline) -> Option<Finding> {
              mkdir -p /var/{lib,log}/pacemaker && chown -R hacluster:haclient /var/{lib,log}/pacemaker",
         )
     })
+}
+
+pub fn old_pacemaker(deadline: Deadline) -> Option<Finding> {
+    Some(found("pacemaker", format!("Pacemaker {} is too old", version::too_old(deadline)?)).but(
+        Level::Error,
+        format!("{OLDEST} or later, without which no start succeeds"),
+        "dnf upgrade pacemaker # on Debian, upgrade to Debian 13",
+    ))
 }
 
 /// One finding for each cluster, remote or guest node that `node_ip_map` does not name.

@@ -6,6 +6,7 @@ pub mod plan;
 pub mod report;
 pub mod settings;
 pub mod status;
+pub mod version;
 pub mod xml;
 
 use std::time::Duration;

@@ -38,6 +38,9 @@ pub fn run(settings: Settings) -> Result<bool> {
         println!("{:9}  writes acknowledged", audit.acked);
         println!("{:9}  lost", audit.lost);
         println!("{:9}  revisions given twice", audit.reused_revisions);
+        println!("{:9}  requests checked for linearizability", audit.requests);
+        println!("{:9}  watch events checked for order and gaps", audit.watch_events);
+        println!("{:9}  violations", audit.violations.len());
     }
     if let Some(error) = &outcome.error {
         println!("\nThe demo failed: {error}");

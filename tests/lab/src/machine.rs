@@ -1,6 +1,7 @@
 //! One test host: Debian under systemd, in namespaces and a cgroup of its own.
 
 use crate::host;
+use crate::image::Image;
 use crate::shell::{capture, lock, pause, sh};
 use crate::stack::Stack;
 use anyhow::{Context, Result, ensure};
@@ -24,6 +25,7 @@ pub struct Machine {
     index: usize,
     dir: PathBuf,
     cgroup: PathBuf,
+    image: Mutex<Image>,
     launcher: Mutex<Option<Child>>,
 }
 
@@ -31,7 +33,8 @@ impl Machine {
     pub fn new(index: usize) -> Result<Self> {
         let mounts = sh("findmnt -n -t cgroup2 -o TARGET", &[]).context("the lab needs cgroup v2 mounted")?;
         let cgroup = Path::new(mounts.lines().next().context("no cgroup v2")?).join(format!("podman-etcd-lab-{index}"));
-        Ok(Self { index, dir: host::home().join(format!("nodes/{index}")), cgroup, launcher: Mutex::new(None) })
+        let image = Mutex::new(Stack::chosen()?.images[index]);
+        Ok(Self { index, dir: host::home().join(format!("nodes/{index}")), cgroup, image, launcher: Mutex::new(None) })
     }
 
     /// Where the lab finds one of the node's files, whether the node is on or off. `/run` is not visible this way.
@@ -51,6 +54,11 @@ impl Machine {
         Ok(fs::rename(draft, path)?)
     }
 
+    /// Takes effect at the next [`Self::format`].
+    pub fn use_image(&self, image: Image) {
+        *lock(&self.image) = image;
+    }
+
     /// Gives the machine a blank disk.
     pub fn format(&self) -> Result<()> {
         self.erase()?;
@@ -58,7 +66,7 @@ impl Machine {
             r#"mkdir -p "$1"/{root,upper,work,etcd,containers,bmc}; cd "$1"
                mount -t overlay -o "lowerdir=$2,upperdir=$1/upper,workdir=$1/work" overlay root
                tr -d - </proc/sys/kernel/random/uuid >root/etc/machine-id"#,
-            &[&self.dir, &Stack::chosen()?.images[self.index].dir()],
+            &[&self.dir, &lock(&self.image).dir()],
         )?;
         Ok(fs::write(self.dir.join("init"), include_str!("../node/init"))?)
     }

@@ -4,7 +4,7 @@ use crate::cluster::{A, Cluster, Settings};
 use crate::journal;
 use crate::scenarios::{Scenario, Skipped, Start};
 use crate::shell::{now, pause};
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use etcd_client::DeleteOptions;
 use serde::Serialize;
 use std::collections::BTreeMap;
@@ -116,8 +116,7 @@ impl Runner {
         outcome.figures = c.figures();
         let audit = outcome.audit.insert(ledger.audit());
         played?;
-        ensure!(audit.audited_members == 2, "only {} members could be audited", audit.audited_members);
-        ensure!(audit.lost + audit.reused_revisions + audit.moved_revisions == 0, "the audit failed");
+        audit.verdict()?;
         c.restore_agents()?;
         c.settle_accounts()?;
         c.check_screens()?;

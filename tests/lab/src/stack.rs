@@ -13,9 +13,10 @@ pub struct Stack {
     pub scenarios: &'static [&'static str],
 }
 
+pub const PACEMAKER_2_1: &str = "pacemaker-2.1";
 const DEBIAN_12: Image = Image::debian("bookworm");
 const DEBIAN_13: Image = Image::debian("trixie");
-const RHEL_9: Image = DEBIAN_12.with_pacemaker("pacemaker-2.1").with_etcd("etcd-openshift");
+const RHEL_9: Image = DEBIAN_12.with_pacemaker(PACEMAKER_2_1).with_etcd("etcd-openshift");
 
 /// The first is the default.
 pub const ALL: [Stack; 9] = [

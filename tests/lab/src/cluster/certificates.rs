@@ -65,7 +65,7 @@ fn client_of(authorities: &[Pair]) -> Result<SslConnector> {
 }
 
 impl Cluster {
-    pub(super) fn dialer(&self) -> Dialer {
+    pub fn dialer(&self) -> Dialer {
         let (rack, trust) = (self.rack.clone(), self.trust.clone());
         Arc::new(move |node| {
             let tls = lock(&trust).client.clone();

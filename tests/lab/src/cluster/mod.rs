@@ -177,7 +177,7 @@ impl Cluster {
 
     /// The write load of this scenario, which starts at the first call.
     pub fn ledger(&self) -> Arc<Ledger> {
-        lock(&self.episode).ledger.get_or_insert_with(|| Arc::new(Ledger::open(self.dialer()))).clone()
+        lock(&self.episode).ledger.get_or_insert_with(|| Arc::new(Ledger::open(self.dialer(), None))).clone()
     }
 
     /// When this scenario began.

@@ -6,6 +6,7 @@ use crate::journal::Timeline;
 use crate::machine::Identity;
 use crate::power::Rack;
 use crate::shell::{lock, pause, sh};
+use crate::stack::Stack;
 use anyhow::{Context, Result};
 use serde_json::json;
 use std::collections::BTreeMap;
@@ -73,17 +74,21 @@ impl Cluster {
 
     /// Brings the pair to where the operator creates the resource: Pacemaker and fencing work, etcd is a static pod.
     pub fn install_openshift(&self) -> Result<()> {
+        let images = Stack::chosen()?.images;
         self.on_both(|node| {
             self.format(node)?;
             self.boot(node)?;
             self.await_boot(node)?;
-            // A new cluster would spend 20 s listening for a controller that does not exist.
-            self.run(
-                node,
-                "export CIB_file=/var/lib/pacemaker/cib/cib.xml
-                 cibadmin --empty >$CIB_file; crm_attribute --name dc-deadtime --update 3s
-                 chown hacluster:haclient $CIB_file*",
-            )?;
+            // A new cluster would spend 20 s listening for a controller that does not exist. Of two versions, the
+            // older must be in charge and supply the CIB.
+            if node == A || images[0] == images[1] {
+                self.run(
+                    node,
+                    "export CIB_file=/var/lib/pacemaker/cib/cib.xml
+                     cibadmin --empty >$CIB_file; crm_attribute --name dc-deadtime --update 3s
+                     chown hacluster:haclient $CIB_file*",
+                )?;
+            }
             self.start_cluster_services(node)?;
             self.start_static_pod(node)
         })?;
@@ -228,8 +233,7 @@ impl Cluster {
         self.note(format!("{} gets the agent {}", self.name(node), agent.display()));
         let machine = self.machine(node);
         if agent.is_dir() {
-            let copy = r#"set -o pipefail; tar -cC "$1" . | tar -xC "$2" --keep-directory-symlink --no-overwrite-dir"#;
-            sh(copy, &[&agent, &machine.path("/")])?;
+            self.lay_over(node, agent)?;
         } else {
             let mut bytes = std::fs::read(agent).with_context(|| agent.display().to_string())?;
             // A shell agent is written for RHEL, whose /bin/sh is bash.
@@ -240,6 +244,11 @@ impl Cluster {
         }
         lock(&self.installed)[node as usize] = agent.to_owned();
         Ok(())
+    }
+
+    pub fn lay_over(&self, node: Node, tree: &Path) -> Result<()> {
+        let copy = r#"set -o pipefail; tar -cC "$1" . | tar -xC "$2" --keep-directory-symlink --no-overwrite-dir"#;
+        sh(copy, &[&tree, &self.machine(node).path("/")]).map(drop)
     }
 
     /// Runs every action under a command prefix, such as `strace`, for the rest of the scenario.

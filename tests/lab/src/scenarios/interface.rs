@@ -1,6 +1,7 @@
 //! What OpenShift's operator, its tests and OCF's own tools expect to find.
 
 use super::prelude::*;
+use super::versions::release_of;
 use crate::cluster::{BUNDLE, IMAGE, MANIFEST};
 
 pub fn scenarios() -> Vec<Scenario> {
@@ -81,7 +82,9 @@ fn metadata(c: &Cluster) -> Result<()> {
         $AGENT meta-data | xmllint --noout --valid -
         $AGENT meta-data | xmllint --noout --relaxng /usr/share/pcs/data/ocf-1.1.rng -
         pcs resource describe ocf:heartbeat:podman-etcd --full >/tmp/described
-        grep -qi 'default: -997' /tmp/described
+        crm_resource --show-metadata ocf:heartbeat:podman-etcd | grep -q 'default="-997"'
+        # Debian 12's pcs shows no agent's defaults.
+        [ "$(pcs --version)" = 0.11.5 ] || grep -qi 'default: -997' /tmp/described
         for name in node_ip_map pod_manifest image name authfile allow_pull run_opts run_cmd run_cmd_opts mount_points \
           monitor_cmd force_kill drop_in_dependency oom config_location backup_location max_backup_snapshots \
           kubeconfig nic reuse; do
@@ -126,6 +129,7 @@ fn container_and_files(c: &Cluster) -> Result<()> {
         c.run(node, CONTAINER_CHECKS)?;
         let (name, ip, host) = (c.name(node), c.ip(node), c.host(node));
         let certs = "/etc/kubernetes/static-pod-certs";
+        let prefix = if release_of(c, node, "etcd")? < (3, 6) { "experimental-" } else { "" };
         let settings = [
             &format!("name: {name}"),
             "data-dir: /var/lib/etcd",
@@ -134,9 +138,9 @@ fn container_and_files(c: &Cluster) -> Result<()> {
             "metrics: extensive",
             "force-new-cluster: false",
             "quota-backend-bytes: 8589934592",
-            "experimental-max-learners: 1",
-            "experimental-warning-apply-duration: 200000000",
-            "experimental-watch-progress-notify-interval: 5000000000",
+            &format!("{prefix}max-learners: 1"),
+            &format!("{prefix}warning-apply-duration: 200000000"),
+            &format!("{prefix}watch-progress-notify-interval: 5000000000"),
             &format!("election-timeout: {}", c.settings.election_ms),
             &format!("listen-client-urls: https://0.0.0.0:2379,unixs://{ip}:0"),
             "listen-peer-urls: https://0.0.0.0:2380",

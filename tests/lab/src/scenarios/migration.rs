@@ -41,6 +41,8 @@ fn swap_is_quiet(c: &Cluster, seconds: f64, swap: impl FnOnce() -> Result<()>) -
 
 /// A cluster that the shell agent created, with its timeouts and its 30 s monitor, where `node` now has this agent.
 fn mixed_pair(c: &Cluster, node: Node) -> Result<()> {
+    // The shell agent has OpenShift's etcd bump the revision by a fifth at each of its seeds.
+    c.ledger().may_be_compacted();
     BOTH.into_iter().try_for_each(|each| install_shell_agent(c, each))?;
     c.hand_over()?;
     swap_is_quiet(c, 33.0, || c.install(node, &c.settings.agents[node as usize]))
@@ -54,6 +56,7 @@ fn shell_agent_takes_over(c: &Cluster, victim: Node) -> Result<()> {
     c.cut_power(&[victim])?;
     pause(1.5);
     c.ledger().write_off_since(since);
+    c.ledger().restart_watchers();
     c.await_alone(victim.peer())?;
     c.rejoin(victim)
 }

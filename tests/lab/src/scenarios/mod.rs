@@ -14,6 +14,7 @@ macro_rules! scenario {
 mod audits;
 pub mod backups;
 mod certificates;
+mod clients;
 mod commands;
 mod crashes;
 mod evidence;
@@ -35,6 +36,7 @@ pub mod restores;
 mod revisions;
 mod screen;
 mod sickness;
+mod versions;
 
 use crate::cluster::{Cluster, Settings};
 use anyhow::{Result, ensure};
@@ -153,6 +155,8 @@ pub fn all() -> Vec<Scenario> {
         ("release", release::scenarios()),
         ("audits", audits::scenarios()),
         ("leftovers", leftovers::scenarios()),
+        ("clients", clients::scenarios()),
+        ("versions", versions::scenarios()),
         ("hosts", hosts::scenarios()),
     ];
     themes.into_iter().flat_map(|(theme, list)| list.into_iter().map(move |each| Scenario { theme, ..each })).collect()

@@ -49,6 +49,7 @@ fn prepare(c: &Cluster) -> Result<()> {
         c.step(node, "rm -r /usr/bin/crictl /usr/bin/oc /etc/kubernetes /var/lib/kubelet /var/lib/etcd/*").map(drop)
     })?;
     c.ledger().write_off_since(0.0);
+    c.ledger().restart_watchers();
 
     follow(c, blocks()?[1])?;
     let read = |name: &str| std::fs::read(c.machine(A).path(&format!("{PKI}/{name}")));

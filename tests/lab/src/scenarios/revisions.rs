@@ -84,6 +84,7 @@ fn restored_with_default_url(c: &Cluster) -> Result<()> {
     c.step(A, "ctl snapshot save /root/snapshot.db")?;
     c.disable()?;
     c.ledger().write_off_since(saved);
+    c.ledger().restart_watchers();
     c.step(
         A,
         "find /var/lib/etcd -mindepth 1 -delete; etcdutl snapshot restore /root/snapshot.db --data-dir /root/restored

@@ -40,7 +40,9 @@ impl Machine {
     /// Where the lab finds one of the node's files, whether the node is on or off. `/run` is not visible this way.
     pub fn path(&self, on_node: &str) -> PathBuf {
         match on_node.strip_prefix("/var/lib/") {
-            Some(rest) if rest.starts_with("etcd") || rest.starts_with("bmc") => self.dir.join(rest),
+            Some(rest) if ["etcd", "bmc", "containers"].iter().any(|name| rest.starts_with(name)) => {
+                self.dir.join(rest)
+            }
             _ => self.dir.join("root").join(on_node.trim_start_matches('/')),
         }
     }

@@ -78,14 +78,20 @@ impl Cluster {
         let mut authorities = lock(&self.trust).authorities.clone();
         authorities.push(Pair::authority()?);
         let client = client_of(&authorities)?;
-        let mut trust = lock(&self.trust);
         // The present client goes on with its certificate, and must trust the servers' next ones.
-        let context = trust.client.context();
-        let certificate = context.certificate().context("no certificate")?.to_owned();
-        let identity = Pair { certificate, key: context.private_key().context("no key")?.to_owned() };
+        let identity = self.client_identity()?;
+        let mut trust = lock(&self.trust);
         trust.client = credentials(&identity, authorities.iter().map(|authority| authority.certificate.clone()))?;
         trust.authorities = authorities;
         Ok(client)
+    }
+
+    /// The certificate that the lab's clients use now.
+    pub fn client_identity(&self) -> Result<Pair> {
+        let trust = lock(&self.trust);
+        let context = trust.client.context();
+        let certificate = context.certificate().context("no certificate")?.to_owned();
+        Ok(Pair { certificate, key: context.private_key().context("no key")?.to_owned() })
     }
 
     /// Takes all but the newest authority out of the bundle. Nothing is delivered yet.

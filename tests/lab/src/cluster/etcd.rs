@@ -162,6 +162,10 @@ impl Cluster {
         self.run(node, "cd /var/lib/etcd/member; find . -type f -print0 | sort -z | xargs -0 cksum")
     }
 
+    pub fn has_openshifts_etcd(&self, node: Node) -> Result<bool> {
+        Ok(self.run(node, "grep -c force-new-cluster-bump-amount /usr/bin/etcd || true")? != "0")
+    }
+
     /// Grows the database by about `mib` MiB.
     pub fn fill(&self, mib: u32) -> Result<()> {
         self.note(format!("writing {mib} MiB"));

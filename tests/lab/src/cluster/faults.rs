@@ -40,6 +40,12 @@ impl Cluster {
         Ok(())
     }
 
+    /// What CRI-O does at the boot after a power cut. The node must be off.
+    pub fn wipe_containers(&self, node: Node) -> Result<()> {
+        self.note(format!("{} loses its containers and images", self.name(node)));
+        crate::host::remove_tree(&self.machine(node).path("/var/lib/containers/storage"))
+    }
+
     /// Waits until a node has been fenced after `since`, and returns the time of the confirmation.
     pub fn await_fencing(&self, victim: Node, since: f64) -> Result<f64> {
         self.eventually(&format!("{} to be fenced", self.name(victim)), || {

@@ -172,6 +172,10 @@ impl Ledger {
         lock(&self.written_off).push(Span { from, until: until.min(now()) });
     }
 
+    pub fn is_written_off(&self, at: f64) -> bool {
+        lock(&self.written_off).iter().any(|gone| gone.meets(Span { from: at, until: at }))
+    }
+
     /// Has the watchers list again, as an administrator must after a loss that did not raise the revision.
     pub fn restart_watchers(&self) {
         self.book.watches.iter().for_each(|streams| lock(streams).clear());

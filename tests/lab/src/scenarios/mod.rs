@@ -21,11 +21,13 @@ mod evidence;
 mod hosts;
 mod images;
 mod interface;
+mod kubernetes;
 mod leftovers;
 mod membership;
 mod migration;
 pub mod moves;
 mod older_copies;
+mod openshift;
 mod orders;
 mod packages;
 mod plain;
@@ -156,6 +158,8 @@ pub fn all() -> Vec<Scenario> {
         ("audits", audits::scenarios()),
         ("leftovers", leftovers::scenarios()),
         ("clients", clients::scenarios()),
+        ("kubernetes", kubernetes::scenarios()),
+        ("openshift", openshift::scenarios()),
         ("versions", versions::scenarios()),
         ("hosts", hosts::scenarios()),
     ];

@@ -25,6 +25,11 @@ pub fn was_raised(c: &Cluster, node: Node, since: f64, high: i64) -> Result<()> 
 }
 
 fn revision_after_lossy_order(c: &Cluster) -> Result<()> {
+    lossy_order(c, 2.0)
+}
+
+/// B serves alone for a while and is lost too. A is ordered to go on without those writes.
+pub fn lossy_order(c: &Cluster, seconds_alone: f64) -> Result<()> {
     c.may_fail(&BOTH);
     // The tail of the log, which the database lacks, must survive the bump.
     c.ledger().burst(A, 1.5);
@@ -34,7 +39,7 @@ fn revision_after_lossy_order(c: &Cluster) -> Result<()> {
     let alone = now();
     c.await_alone(B)?;
     c.ledger().burst(B, 2.0);
-    pause(2.0);
+    pause(seconds_alone);
     let high = c.revision(B)?;
     c.cut_power(&[B])?;
     c.ledger().write_off_since(alone);
@@ -67,6 +72,10 @@ fn restored_twice(c: &Cluster) -> Result<()> {
 }
 
 fn order_without_etcdutl(c: &Cluster) -> Result<()> {
+    if c.has_openshifts_etcd(A)? {
+        // It raises the revision itself.
+        c.ledger().may_be_compacted();
+    }
     c.build_image(A, "localhost/etcd:bare", "rm usr/bin/etcdutl")?;
     c.disable()?;
     c.write_manifest(A, "localhost/etcd:bare", &[])?;

@@ -10,7 +10,7 @@ use crate::deadline::{Deadline, millis};
 use crate::engine::agent::Agent;
 use crate::log;
 use crate::sys::etcd::client::Connection;
-use crate::sys::etcd::peer_port::call_election;
+use crate::sys::etcd::peer_port::{call_election, has_applied};
 use crate::sys::etcd::setup::Setup;
 use crate::sys::etcd::tls::Credentials;
 use rules::state::log::Identity;
@@ -59,6 +59,15 @@ impl Caller {
         !self.is_over.load(Relaxed) && !self.deadline.has_passed()
     }
 
+    /// etcd 3.6 trims its log in memory a moment before raft learns that the first entries are applied. A call in that
+    /// moment makes it panic.
+    fn await_replay(&self, ip: IpAddr) {
+        while self.goes_on() && !has_applied(&self.credentials, ip, self.deadline.within(PATIENCE)) {
+            self.deadline.sleep(RETRY);
+        }
+        self.deadline.sleep(RETRY);
+    }
+
     /// Says whether the member took the message.
     fn call(&self, ip: IpAddr, identity: Identity) -> bool {
         call_election(&self.credentials, ip, identity, self.deadline.within(PATIENCE)).map_err(log::debug).is_ok()
@@ -68,8 +77,14 @@ impl Caller {
 fn while_awaiting(agent: &Agent, setup: &Setup, hasten: impl FnOnce(&Caller) + Send) {
     let Ok(credentials) = agent.credentials() else { return };
     let caller = Caller { credentials, deadline: agent.deadline, is_over: AtomicBool::new(false) };
+    let trims_early = agent.store.etcd_version(&setup.image).is_none_or(|version| version.is_at_least(3, 6));
     thread::scope(|scope| {
-        let _optional = thread::Builder::new().spawn_scoped(scope, || hasten(&caller));
+        let _optional = thread::Builder::new().spawn_scoped(scope, || {
+            if trims_early {
+                caller.await_replay(agent.node.ip);
+            }
+            hasten(&caller)
+        });
         awaiting::status_with(agent, setup, &caller.credentials);
         caller.is_over.store(true, Relaxed);
     });

@@ -1,4 +1,4 @@
-//! What the agent asks of a member on its peer port, which answers without quorum.
+//! What the agent asks of a member on its peer and metrics ports, which answer without quorum.
 
 use std::net::{IpAddr, SocketAddr};
 
@@ -11,14 +11,14 @@ use prost::bytes::Bytes;
 use tokio::time::timeout;
 
 use super::client::runtime;
-use super::config::EtcdVersion;
+use super::config::{EtcdVersion, METRICS_PORT};
 use super::tls::{Credentials, DialError};
 use crate::config::params::PEER_PORT;
 use crate::deadline::Deadline;
 use rules::state::log::Identity;
 
 const TIMEOUT_NOW: i32 = 14;
-const REPLY_LIMIT: usize = 4096;
+const REPLY_LIMIT: usize = 1 << 20;
 
 #[derive(Debug, thiserror::Error)]
 pub enum PeerPortError {
@@ -73,6 +73,19 @@ pub fn cluster_version(credentials: &Credentials, ip: IpAddr, deadline: Deadline
     EtcdVersion::parse(serde_json::from_slice::<serde_json::Value>(&reply).ok()?["etcdcluster"].as_str()?)
 }
 
+/// Whether a member that has just started is through with the first entries of its log.
+pub fn has_applied(credentials: &Credentials, ip: IpAddr, deadline: Deadline) -> bool {
+    let address = SocketAddr::new(ip, METRICS_PORT);
+    let request = Request::get("/metrics").header("Host", address.to_string()).body(Full::default());
+    let metrics = request.ok().and_then(|request| exchange(credentials, address, request, deadline).ok());
+    metrics.is_some_and(|metrics| shows_applied(&String::from_utf8_lossy(&metrics)))
+}
+
+fn shows_applied(metrics: &str) -> bool {
+    let index = metrics.lines().find_map(|line| line.strip_prefix("etcd_server_proposals_applied_total "));
+    index.and_then(|index| index.parse::<f64>().ok()).is_some_and(|index| index > 0.0)
+}
+
 fn exchange(
     credentials: &Credentials,
     address: SocketAddr,
@@ -91,4 +104,20 @@ fn exchange(
     };
     let sent = runtime().map_err(DialError::from)?.block_on(async { timeout(deadline.left(), send).await });
     sent.map_err(|_| DialError::TimedOut)?
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_an_applied_index_above_zero_counts() {
+        let metrics = |index| {
+            format!("# TYPE etcd_server_proposals_applied_total gauge\netcd_server_proposals_applied_total {index}\n")
+        };
+        assert_eq!(
+            ["3392", "1.2e+07", "0", ""].map(|index| shows_applied(&metrics(index))),
+            [true, true, false, false]
+        );
+    }
 }

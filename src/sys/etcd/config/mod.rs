@@ -23,7 +23,7 @@ use crate::input::document::{self, DocumentError};
 use crate::input::quote;
 use crate::sys::certs::TlsFiles;
 
-const METRICS_PORT: u16 = 9978;
+pub const METRICS_PORT: u16 = 9978;
 const FORCE: &str = "force-new-cluster";
 const STATE: &str = "initial-cluster-state";
 const CHECK_BEFORE_3_6: &str = "experimental-initial-corrupt-check";

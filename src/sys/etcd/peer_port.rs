@@ -93,7 +93,11 @@ fn exchange(
     deadline: Deadline,
 ) -> Result<Bytes, PeerPortError> {
     let send = async {
-        let (mut sender, connection) = http1::handshake(TokioIo::new(credentials.dial(address).await?)).await?;
+        let stream = match address.port() {
+            METRICS_PORT => credentials.dial_http1(address).await?,
+            _ => credentials.dial(address).await?,
+        };
+        let (mut sender, connection) = http1::handshake(TokioIo::new(stream)).await?;
         tokio::spawn(connection);
         let reply = sender.send_request(request).await?;
         if !reply.status().is_success() {

@@ -65,9 +65,19 @@ impl Credentials {
     }
 
     pub(super) async fn dial(&self, address: SocketAddr) -> Result<SslStream<TcpStream>, DialError> {
+        self.dial_with(Ssl::new(&self.context)?, address).await
+    }
+
+    /// The metrics port would take up an offer of HTTP/2.
+    pub(super) async fn dial_http1(&self, address: SocketAddr) -> Result<SslStream<TcpStream>, DialError> {
+        let mut session = Ssl::new(&self.context)?;
+        session.set_alpn_protos(b"\x08http/1.1")?;
+        self.dial_with(session, address).await
+    }
+
+    async fn dial_with(&self, mut session: Ssl, address: SocketAddr) -> Result<SslStream<TcpStream>, DialError> {
         let socket = TcpStream::connect(address).await?;
         socket.set_nodelay(true)?;
-        let mut session = Ssl::new(&self.context)?;
         session.param_mut().set_ip(address.ip())?;
         let mut stream = SslStream::new(session, socket)?;
         let handshake = Pin::new(&mut stream).connect().await;

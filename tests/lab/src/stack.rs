@@ -19,11 +19,12 @@ const DEBIAN_13: Image = Image::debian("trixie");
 const RHEL_9: Image = DEBIAN_12.with_pacemaker(PACEMAKER_2_1).with_etcd("etcd-openshift");
 
 /// The first is the default.
-pub const ALL: [Stack; 9] = [
+pub const ALL: [Stack; 10] = [
     Stack::of("debian-13", DEBIAN_13),
-    Stack::of("debian-unstable", Image::debian("sid")),
+    Stack::of("debian-testing", Image::debian("forky")),
+    Stack::of("pacemaker-3-new", DEBIAN_13.with_pacemaker("pacemaker-3-new")),
     Stack::of("rhel-9", RHEL_9),
-    Stack::of("etcd-3.5-old", DEBIAN_13.with_etcd("etcd-3.5-old")),
+    Stack::of("etcd-3.5", DEBIAN_13.with_etcd("etcd-3.5")),
     Stack::of("etcd-3.6", DEBIAN_13.with_etcd("etcd-3.6")),
     Stack::of("etcd-3.7", DEBIAN_13.with_etcd("etcd-3.7")),
     // Neither pair can take every fault: the older node cannot return once the newer has been alone.
@@ -61,8 +62,13 @@ impl Stack {
         Some(format!("the stack {} needs {}", self.name, absent.display()))
     }
 
+    /// Its name, unless it is the default.
+    pub fn unusual_name(&self) -> Option<&'static str> {
+        Some(self.name).filter(|name| *name != ALL[0].name)
+    }
+
     pub fn logs(&self) -> PathBuf {
-        host::home().join("logs").join(if self.name == ALL[0].name { "" } else { self.name })
+        host::home().join("logs").join(self.unusual_name().unwrap_or_default())
     }
 }
 

@@ -12,6 +12,7 @@ use crate::cluster::{A, B, BOTH, Cluster, Delivery, Settings};
 use crate::runner::{Runner, Verdict};
 use crate::scenarios::{Scenario, moves};
 use crate::shell::now;
+use crate::stack::Stack;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -67,6 +68,8 @@ struct Conditions {
     election_ms: u32,
     monitor_s: Option<u32>,
     scenario: String,
+    /// `None` for the default.
+    stack: Option<String>,
 }
 
 impl Conditions {
@@ -81,6 +84,9 @@ impl Conditions {
         }
         if self.election_ms != 1000 {
             title += &format!(", election {} ms", self.election_ms);
+        }
+        if let Some(stack) = &self.stack {
+            title += &format!(", on {stack}");
         }
         title
     }
@@ -131,11 +137,13 @@ impl Plan {
         let mut runner = Runner::new(Settings { real_delays: true, patience, ..settings });
         runner.database_mib = self.database_mib;
         let interval = monitor_s.unwrap_or(if agent == report::BASELINE { 30 } else { 2 });
+        let stack = Stack::chosen()?.unusual_name();
         let chosen = |case: &&Case| self.scenarios.is_empty() || self.scenarios.iter().any(|name| name == case.0);
         for round in 0..self.runs {
             for (name, body) in CASES.iter().filter(chosen) {
-                let scenario = (*name).to_owned();
-                let conditions = Conditions { database_mib: self.database_mib, election_ms, monitor_s, scenario };
+                let (scenario, stack) = ((*name).to_owned(), stack.map(String::from));
+                let conditions =
+                    Conditions { database_mib: self.database_mib, election_ms, monitor_s, scenario, stack };
                 if earlier.iter().filter(|run| run.agent == agent && run.conditions == conditions).count() > round {
                     continue;
                 }

@@ -58,7 +58,8 @@ mod tests {
     use super::*;
 
     fn run(agent: &str, outage: f64, error: Option<&str>) -> Run {
-        let conditions = Conditions { database_mib: 200, election_ms: 1000, monitor_s: None, scenario: "cut".into() };
+        let conditions =
+            Conditions { database_mib: 200, election_ms: 1000, monitor_s: None, scenario: "cut".into(), stack: None };
         let figures = [("outage_s".into(), outage)].into();
         Run { version: 1, agent: agent.into(), conditions, figures, timeline: vec![], error: error.map(Into::into) }
     }

@@ -1,5 +1,6 @@
 //! Nodes that lose power or each other.
 
+use super::Skipped;
 use super::prelude::*;
 
 pub fn scenarios() -> Vec<Scenario> {
@@ -12,6 +13,7 @@ pub fn scenarios() -> Vec<Scenario> {
         scenario!(fencing_pending, "In a partition, nobody goes on alone while fencing hangs"),
         scenario!(fencing_fails, "Nobody goes on alone while fencing fails"),
         scenario!(fencing_off, "Nobody goes on alone without fencing"),
+        scenario!(fencing_off_by_new_name, "The same when `fencing-enabled` turns it off"),
         scenario!(fencing_word_ignored, "Fencing is off if Pacemaker says so, whatever else the CIB holds")
             .spoils_cluster(),
         scenario!(both_power_cut, "Both lose power under heavy writing, return, and resume as the same members").core(),
@@ -94,17 +96,31 @@ fn fencing_fails(c: &Cluster) -> Result<()> {
     c.rejoin(B)
 }
 
+fn knows_new_fencing_names(c: &Cluster) -> Result<bool> {
+    Ok(c.run(A, "crm_mon --output-as=xml")?.contains("fencing-enabled="))
+}
+
 fn fencing_off(c: &Cluster) -> Result<()> {
-    c.set(Property("stonith-enabled"), "false")?;
+    fencing_off_by(c, "stonith-enabled")
+}
+
+fn fencing_off_by_new_name(c: &Cluster) -> Result<()> {
+    ensure!(knows_new_fencing_names(c)?, Skipped("it needs Pacemaker 3.0.2 or later"));
+    fencing_off_by(c, "fencing-enabled")
+}
+
+fn fencing_off_by(c: &Cluster, name: &'static str) -> Result<()> {
+    c.set(Property(name), "false")?;
     c.await_idle()?;
     c.cut_power(&[A])?;
     c.until("the loss to be noticed", || Ok(!c.is_online(B, A)))?;
     nobody_goes_on(c)?;
     c.rejoin(A)?;
-    c.unset(Property("stonith-enabled"))
+    c.unset(Property(name))
 }
 
 fn fencing_word_ignored(c: &Cluster) -> Result<()> {
+    ensure!(!knows_new_fencing_names(c)?, Skipped("this Pacemaker heeds the newer name"));
     c.may_fail(&BOTH);
     c.set(Property("stonith-enabled"), "false")?;
     c.set(Property("fencing-enabled"), "true")?;

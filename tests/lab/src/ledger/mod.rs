@@ -9,7 +9,7 @@ mod watcher;
 use crate::client::Etcd;
 use crate::power::{BOTH, Node};
 use crate::shell::{lock, now, pause, retry};
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result};
 pub use audit::Audit;
 use registers::{Competitor, History};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
@@ -221,7 +221,7 @@ impl Ledger {
     fn end_watches(&self) -> Vec<Stream> {
         let highest = self.book.highest_revision();
         let has_all = |streams: &Mutex<Vec<Stream>>| lock(streams).last().is_some_and(|it| it.reached() >= highest);
-        let _ = retry("the watches", 10.0, || Ok(ensure!(self.book.watches.iter().all(has_all))));
+        let _ = retry("the watches", 10.0, || self.book.watches.iter().all(has_all).then_some(()).context("one lags"));
         self.book.unwatched.store(true, Relaxed);
         // A watcher that could not list again still owes everything from where it was told to.
         let owed = |last: Option<&Stream>| last.map_or(Some(0), |stream| stream.compacted_at);

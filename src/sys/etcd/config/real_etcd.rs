@@ -59,6 +59,11 @@ impl Host {
         render(&self.setup, &self.launch).unwrap()
     }
 
+    /// In the last run. From 3.6 on, the settings that etcd logs do not show this.
+    fn checked_for_corruption(&self) -> bool {
+        fs::read_to_string(self.folder.path().join("log")).unwrap().contains("starting initial corruption check")
+    }
+
     /// Runs etcd until it serves, and gives the settings that it logged.
     fn run(&self, config: &str) -> Value {
         let mut config = config.replace("0.0.0.0", "127.0.0.1");
@@ -91,14 +96,16 @@ fn real_etcd_reads_a_new_a_forced_and_a_settled_file_as_meant() {
     let new = host.run(&host.render());
     assert_eq!((&new["election-timeout"], &new["heartbeat-interval"]), (&json!("2.5s"), &json!("500ms")));
     assert_eq!((&new["quota-backend-bytes"], &new["snapshot-count"]), (&json!(8_u64 << 30), &json!(10_000)));
-    assert_eq!((&new[FORCE], &new["initial-corrupt-check"]), (&json!(false), &json!(true)));
+    // A new member has nothing to check.
+    host.run(&host.render());
+    assert_eq!((&new[FORCE], host.checked_for_corruption()), (&json!(false), true));
 
     (host.launch.mode, host.launch.bump, host.launch.corruption_check) = (Mode::Forced, Some(7), false);
     let forced = host.run(&host.render());
-    assert_eq!((&forced[FORCE], &forced["initial-corrupt-check"]), (&json!(true), &json!(false)));
+    assert_eq!((&forced[FORCE], host.checked_for_corruption()), (&json!(true), false));
 
     let settled = host.run(&settle(host.render().as_bytes()).unwrap().unwrap());
-    assert_eq!((&settled[FORCE], &settled["initial-corrupt-check"]), (&json!(false), &json!(true)));
+    assert_eq!((&settled[FORCE], host.checked_for_corruption()), (&json!(false), true));
 }
 
 #[test]

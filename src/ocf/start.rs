@@ -13,6 +13,7 @@ use crate::engine::failure::Failure;
 use crate::engine::observe;
 use crate::sys::pacemaker::attributes;
 use crate::sys::pacemaker::plan::Plan;
+use crate::sys::pacemaker::version::{self, OLDEST};
 use crate::{files, log};
 use rules::actions::Next;
 use rules::actions::start::{PACE, REPAIR, Start, opening};
@@ -31,6 +32,9 @@ pub fn start(call: &Call) -> Exit {
     let checked = validate::check_host(&agent);
     if let Ok(Some(refusal)) = checked {
         return refusal;
+    }
+    if let Some(found) = version::too_old(agent.deadline) {
+        return Code::NotInstalled.because(format!("Pacemaker {found} is too old; install {OLDEST} or later"));
     }
     stop::log_lists(call);
     if let Some(ignored) = agent.params.ignored_by_etcd() {
@@ -51,14 +55,13 @@ pub fn start(call: &Call) -> Exit {
 
 fn begin(agent: &mut Agent, rescue: bool) -> Result<(), Failure> {
     agent.revision_is_due = true;
-    agent.exclusively(|agent| agent.memo.notes.image = agent.params.image.clone())?;
     agent.exclusively(|agent| {
         let runs = observe::process(agent).known().is_some();
         let [vital, rest @ ..] = opening(runs, &agent.store.record().into(), agent.memo.state.own_claim);
         act::carry_out(agent, &vital)?;
         files::remove(&agent.store.last_running)?;
         rest.iter().for_each(|effects| act::carry_out(agent, effects).unwrap_or_else(log::warn));
-        (agent.memo.failure, agent.memo.said) = (None, None);
+        (agent.memo.failure, agent.memo.said, agent.memo.notes.image) = (None, None, agent.params.image.clone());
         if rescue {
             agent.memo.order(Order::Seed);
         }

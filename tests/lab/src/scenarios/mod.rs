@@ -14,17 +14,20 @@ macro_rules! scenario {
 mod audits;
 pub mod backups;
 mod certificates;
+mod clients;
 mod commands;
 mod crashes;
 mod evidence;
 mod hosts;
 mod images;
 mod interface;
+mod kubernetes;
 mod leftovers;
 mod membership;
 mod migration;
 pub mod moves;
 mod older_copies;
+mod openshift;
 mod orders;
 mod packages;
 mod pki;
@@ -39,6 +42,7 @@ pub mod setup;
 mod sickness;
 pub mod upgrades;
 pub mod upkeep;
+mod versions;
 
 use crate::cluster::{Cluster, Settings};
 use anyhow::{Result, ensure};
@@ -161,6 +165,10 @@ pub fn all() -> Vec<Scenario> {
         ("release", release::scenarios()),
         ("audits", audits::scenarios()),
         ("leftovers", leftovers::scenarios()),
+        ("clients", clients::scenarios()),
+        ("kubernetes", kubernetes::scenarios()),
+        ("openshift", openshift::scenarios()),
+        ("versions", versions::scenarios()),
         ("hosts", hosts::scenarios()),
     ];
     themes.into_iter().flat_map(|(theme, list)| list.into_iter().map(move |each| Scenario { theme, ..each })).collect()

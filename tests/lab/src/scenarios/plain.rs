@@ -49,6 +49,7 @@ pub fn remove_openshift(c: &Cluster) -> Result<()> {
         c.step(node, "rm -r /usr/bin/crictl /usr/bin/oc /etc/kubernetes /var/lib/kubelet /var/lib/etcd/*").map(drop)
     })?;
     c.ledger().write_off_since(0.0);
+    c.ledger().restart_watchers();
     Ok(())
 }
 

@@ -72,13 +72,14 @@ impl Drill {
         let taken_over = progress.beside(|_| fence_and_watch(&agent, name, began));
         let Takeover { confirmed, last_served, alone } =
             taken_over.inspect_err(|error| record(format!("failed: {error}")))?;
-        let (device, outage) = (confirmed.as_secs_f32(), (alone - last_served).as_secs_f32());
-        let summary = format!("fenced {name}: the device took {device:.1} s, and etcd was out for {outage:.1} s");
+        // The confirmation travels through corosync, which first has to miss the node. So it says little of the device.
+        let (device, outage) = (last_served.as_secs_f32(), (alone - last_served).as_secs_f32());
+        let summary = format!("fenced {name}: it was off after {device:.1} s, and etcd was out for {outage:.1} s");
         record(summary.clone());
         let mut events = [
             (Duration::ZERO, "fencing is asked for".to_owned()),
-            (last_served, "the last read is served".into()),
-            (confirmed, "the fence device confirms".into()),
+            (last_served, "the last read that both members serve".into()),
+            (confirmed, "Pacemaker confirms the fencing".into()),
             (alone, format!("{} serves alone", site.node)),
         ];
         events.sort();

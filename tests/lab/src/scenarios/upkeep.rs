@@ -61,7 +61,12 @@ fn drill_times_takeover(c: &Cluster) -> Result<()> {
     c.set_fence_device(B, FenceDevice::Works);
     c.may_be_fenced(B);
     let since = now();
-    succeeds(c, A, &format!("{drill} --reason quarterly"), "REDUNDANT again")?;
+    // The lab's node boots before corosync has missed it. It would hear of its own fencing, and stop.
+    c.rack.outlet(B).held_off = true;
+    c.on_both(|node| match node {
+        A => succeeds(c, A, &format!("{drill} --reason quarterly"), "REDUNDANT again"),
+        B => c.await_alone(A).and_then(|()| c.boot(B)),
+    })?;
     c.two_voters()?;
     let history = c.run(A, "podman-etcd history | grep quarterly | tail -1")?;
     let said = history.split("was out for ").nth(1).and_then(|rest| rest.split(' ').next());

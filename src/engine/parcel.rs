@@ -136,6 +136,9 @@ impl Parcel {
         }
         for (path, content) in self.files() {
             files::make_private_folder(folder_of(&path))?;
+            if Some(&path) == params.settings_file.as_ref() || path == Path::new(backup::FILE) {
+                keep_former(&path, &content)?;
+            }
             files::write_durably(&path, content.as_bytes(), 0o600)?;
         }
         if self.authority.is_some() && self.next_authority.is_none() {
@@ -148,6 +151,12 @@ impl Parcel {
         }
         Ok(())
     }
+}
+
+/// Somebody may have written the file by hand.
+fn keep_former(path: &Path, new: &str) -> Result<(), FileError> {
+    let former = files::read(path, MAX_BYTES)?.filter(|former| UTF_8.decode(former).0 != new);
+    former.map_or(Ok(()), |former| files::write_durably(&path.with_extension("former"), &former, 0o600))
 }
 
 /// Pulls an image that this node lacks.
@@ -175,6 +184,17 @@ mod tests {
         let kinds =
             |key_file| Vec::from_iter(parcel(key_file).files().iter().map(|(_, it)| it.matches("BEGIN").count()));
         assert_eq!((kinds("/t/leaf"), kinds("/t/key")), (vec![2], vec![1, 1]));
+    }
+
+    #[test]
+    fn settings_that_are_written_over_are_kept_also_through_a_repeat() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("etcd.yaml");
+        for content in ["mine", "new"] {
+            std::fs::write(&path, content).unwrap();
+            keep_former(&path, "new").unwrap();
+        }
+        assert_eq!(std::fs::read(folder.path().join("etcd.former")).unwrap(), b"mine");
     }
 
     #[test]

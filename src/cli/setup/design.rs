@@ -129,6 +129,10 @@ fn parameters(image: &str, wishes: &Wishes, survey: &Survey) -> Result<BTreeMap<
                 None,
             );
         };
+        // They would be written over.
+        if files.iter().any(|(own, _)| *own == name) {
+            return refuse(format!("setup makes {name} itself; give your own files with --certificates"), None);
+        }
         values.insert(name.into(), value.into());
     }
     if !values.contains_key("node_ip_map") {

@@ -126,6 +126,7 @@ fn setup_over_ssh(c: &Cluster) -> Result<()> {
     refuses(c, A, &format!("{setup} --yes"), "fencing is off")?;
     c.step(A, "crm_attribute --name stonith-enabled --delete; crm_attribute --name fencing-enabled --delete")?;
     refuses(c, A, &format!("{setup} --set quota=1 --yes"), "quota=1")?;
+    refuses(c, A, &format!("{setup} --set ca_file=/root/pki/ca.crt --yes"), "--certificates")?;
     refuses(c, A, "setup --image localhost/absent --yes", "localhost/absent")?;
     succeeds(c, A, &format!("{setup} --dry-run"), "nothing was changed")?;
     ensure!(on_terminal(c, A, &format!("podman-etcd {setup}"), "no")?.contains("not confirmed"), "it did not ask");

@@ -7,11 +7,13 @@ use super::{Skipped, restores};
 use crate::cluster::IMAGE;
 use std::path::{Path, PathBuf};
 
+const GUIDE: &str = include_str!("../../../../docs/upkeep.md");
 const NEXT: &str = "localhost/etcd:next";
 
 pub fn scenarios() -> Vec<Scenario> {
     let all = [
         scenario!(upgrade_rolls, "Unsafe versions are refused, and an upgrade that is killed goes on from either node"),
+        scenario!(parameter_by_rule, "The guide's way to change a parameter never stops both members"),
         scenario!(upgrade_goes_back, "An image that passes its trial and then fails is taken back"),
         scenario!(upgrade_across_versions, "Through each etcd in $LAB_UPGRADES, with settings and authentication"),
         scenario!(authenticated_upkeep, "With authentication on, a failover, a rejoin and every command work"),
@@ -81,6 +83,21 @@ fn upgrade_goes_back(c: &Cluster) -> Result<()> {
     both_run(c, IMAGE)
 }
 
+fn parameter_by_rule(c: &Cluster) -> Result<()> {
+    set_up(c)?;
+    let mut blocks = GUIDE.split("```sh\n").filter_map(|rest| rest.split("```").next());
+    let block = blocks.find(|block| block.starts_with("cibadmin")).context("the guide has no such commands")?;
+    let since = now();
+    c.step(A, &block.replace("node2", &c.name(B)))?;
+    c.heal()?;
+    for node in BOTH {
+        c.run(node, "grep -x 'election-timeout: 2000' /var/lib/etcd/config.yaml")?;
+        c.never_seeded(node, since)?;
+        ensure!(c.logged(node, since, "[leave]")?, "{} stopped beside its peer", c.name(node));
+    }
+    Ok(())
+}
+
 fn image_of(c: &Cluster, folder: &Path, tag: &str) -> Result<()> {
     c.on_both(|node| {
         for program in ["etcd", "etcdctl", "etcdutl"] {
@@ -119,7 +136,7 @@ fn authenticated_upkeep(c: &Cluster) -> Result<()> {
     moves::power_cut(c, c.leader()?)?;
     restores::round_trip(c, B)?;
     let upgrade = format!("upgrade {}", next_image(c)?);
-    for command in ["defrag --compact", "certs renew", "rejoin", &upgrade] {
+    for command in ["defrag --compact", "certs renew", "rejoin", "restart", &upgrade] {
         succeeds(c, A, "can-stop --wait", "can stop")?;
         succeeds(c, A, &format!("{command} --yes"), "")?;
     }

@@ -72,7 +72,7 @@ impl Settings {
     }
 }
 
-fn parse(text: &[u8]) -> Result<Map<String, Value>, Problem> {
+pub fn parse(text: &[u8]) -> Result<Map<String, Value>, Problem> {
     let entries = match document::yaml_or_json(text)? {
         Value::Object(entries) => entries,
         Value::Null => Map::new(),

@@ -79,16 +79,7 @@ impl Cluster {
             self.format(node)?;
             self.boot(node)?;
             self.await_boot(node)?;
-            // A new cluster would spend 20 s listening for a controller that does not exist. Of two versions, the
-            // older must be in charge and supply the CIB.
-            if node == A || images[0] == images[1] {
-                self.run(
-                    node,
-                    "export CIB_file=/var/lib/pacemaker/cib/cib.xml
-                     cibadmin --empty >$CIB_file; crm_attribute --name dc-deadtime --update 3s
-                     chown hacluster:haclient $CIB_file*",
-                )?;
-            }
+            self.write_first_cib(node, images[0] != images[1])?;
             self.start_cluster_services(node)?;
             self.start_static_pod(node)
         })?;
@@ -105,6 +96,21 @@ impl Cluster {
         self.on_both(|node| {
             self.until("revision.json", || Ok(self.machine(node).path("/var/lib/etcd/revision.json").exists()))
         })
+    }
+
+    /// A new cluster would spend 20 s listening for a controller that does not exist. In a mixed pair the newer node
+    /// is left to do so, with a schema that the older knows, as the older must take charge.
+    fn write_first_cib(&self, node: Node, is_mixed: bool) -> Result<()> {
+        let change = match is_mixed && node == B {
+            true => r#"sed -i 's/validate-with="[^"]*"/validate-with="pacemaker-3.9"/' $CIB_file"#,
+            false => "crm_attribute --name dc-deadtime --update 3s",
+        };
+        let script = format!(
+            "export CIB_file=/var/lib/pacemaker/cib/cib.xml
+             cibadmin --empty >$CIB_file; {change}
+             chown hacluster:haclient $CIB_file*"
+        );
+        self.run(node, &script).map(drop)
     }
 
     /// Runs pcs commands on a copy of the configuration, and applies them together.

@@ -106,6 +106,7 @@ bench: lab
 	$(BENCH) --agent $(AGENT) --runs $(RUNS) --election-ms 2500 leader_power_cut
 	$(BENCH) --agent $(AGENT) --runs $(RUNS) --database-mib 200 $(AT_SCALE)
 	$(BENCH) --agent $(AGENT) --runs $(RUNS) --database-mib 2048 $(AT_SCALE)
+	$(BENCH) --agent $(AGENT) --runs $(RUNS) setup_defrag_upgrade
 	$(BENCH) --agent shell $(KILLS) || test $$? = 1
 	$(BENCH) --agent shell --runs $(RUNS) --patience 200 --chart $(RELEASE)/failover.svg $(COMPARED) || test $$? = 1
 

@@ -184,7 +184,7 @@ mod tests {
         let wanted = serde_json::json!({
             "version": 1, "resource": "etcd", "settings_from": "cib", "verdict": "redundant",
             "summary": "both members vote and serve", "next": null, "nodes": [json["nodes"][0], follower],
-            "warnings": [], "trust_expires": null, "quota_bytes": null, "backup": null,
+            "warnings": [], "trust_expires": null, "quota_bytes": null, "backup": null, "fence_devices": [],
         });
         assert_eq!(json, wanted);
     }

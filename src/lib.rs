@@ -22,6 +22,7 @@ use std::process::ExitCode;
 pub fn main() -> ExitCode {
     let word = std::env::args_os().nth(1).unwrap_or_default();
     let word = word.to_string_lossy();
-    let is_ocf = (ocf::is_action(&word) || ocf::is_caller()) && !matches!(&*word, "--version" | "-V");
+    let is_ocf =
+        (ocf::is_action(&word) || (ocf::is_caller() && !cli::is_alert())) && !matches!(&*word, "--version" | "-V");
     ExitCode::from(if is_ocf { ocf::run(&word) as u8 } else { cli::run() })
 }

@@ -14,8 +14,16 @@ const NEED_ROOT: [&str; 12] = [
     "status", "explain", "history", "doctor", "seed", "rejoin", "restart", "report", "init", "can-stop", "certs",
     "defrag",
 ];
-const WITH_ARGUMENTS: [&str; 7] =
-    ["setup --image i", "upgrade i", "replace n", "drill n", "certs renew", "certs rotate-ca", "certs client c"];
+const WITH_ARGUMENTS: [&str; 8] = [
+    "setup --image i",
+    "upgrade i",
+    "replace n",
+    "drill n",
+    "tune --undo",
+    "certs renew",
+    "certs rotate-ca",
+    "certs client c",
+];
 const NOBODY: u32 = 65534;
 
 /// A folder that anyone can read. Under root it holds a copy of the program, which then runs as nobody.

@@ -7,6 +7,7 @@ use rules::commands::drill::check;
 use rules::state::advice::{Advice, word};
 use rules::state::log::Role;
 
+use super::audit;
 use super::error::{Error, Outcome};
 use super::job::Job;
 use super::look::joined;
@@ -18,7 +19,8 @@ use super::site::{PATIENCE, Site};
 use crate::deadline::{Deadline, millis, secs};
 use crate::engine::agent::Agent;
 use crate::engine::observe;
-use crate::sys::host::program::{self, ProgramError};
+use crate::sys::pacemaker::fencing;
+use crate::sys::pacemaker::tuning::{Knob, OFF_MS};
 
 const EXAMPLES: &str = "\
 Run it on the node that stays. The device is asked without its delay, so a real outage is longer by that.
@@ -76,6 +78,8 @@ impl Drill {
         let (device, outage) = (last_served.as_secs_f32(), (alone - last_served).as_secs_f32());
         let summary = format!("fenced {name}: it was off after {device:.1} s, and etcd was out for {outage:.1} s");
         record(summary.clone());
+        // It went off between that read and the next.
+        keep_time(&site, name, last_served + READ / 2).unwrap_or_else(crate::log::warn);
         let mut events = [
             (Duration::ZERO, "fencing is asked for".to_owned()),
             (last_served, "the last read that both members serve".into()),
@@ -96,8 +100,14 @@ impl Drill {
     }
 }
 
-fn fence(node: &str, deadline: Deadline) -> Result<(), ProgramError> {
-    program::run("stonith_admin", ["--reboot", node, "--delay=-1", "--tag=podman-etcd"], deadline)?.checked().map(drop)
+/// For `tune` and `doctor`. The longest time stands.
+fn keep_time(site: &Site, node: &str, off: Duration) -> Result<(), Error> {
+    let cib = site.live_cib()?;
+    for knob in audit::first_devices_of(cib, node).into_iter().map(|device| Knob::meta(device, OFF_MS)) {
+        let longest = knob.value(cib).and_then(|text| text.parse().ok()).unwrap_or(0).max(off.as_millis());
+        knob.set(Some(&longest.to_string()), Deadline::after(PATIENCE))?;
+    }
+    Ok(())
 }
 
 fn fence_and_watch(agent: &Agent, node: &str, began: Instant) -> Result<Takeover, Error> {
@@ -111,12 +121,12 @@ fn fence_and_watch(agent: &Agent, node: &str, began: Instant) -> Result<Takeover
         alone.is_some()
     };
     let confirmed = thread::scope(|scope| {
-        let fencing = scope.spawn(|| fence(node, agent.deadline.within(FENCING)).map(|()| began.elapsed()));
-        while !fencing.is_finished() {
+        let request = scope.spawn(|| fencing::reboot(node, agent.deadline.within(FENCING)).map(|()| began.elapsed()));
+        while !request.is_finished() {
             is_alone();
             thread::sleep(READ / 4);
         }
-        joined(fencing)
+        joined(request)
     });
     let history = || Some(Advice::run(format!("pcs stonith history show {}", word(node))));
     let confirmed =

@@ -17,7 +17,8 @@ use crate::deadline::Deadline;
 use crate::files;
 use crate::input::document::{self, MAX_BYTES};
 use crate::sys::ssh;
-use crate::sys::store::{Store, history};
+use crate::sys::store::Store;
+use crate::sys::store::history::{self, Timeline};
 
 const EXAMPLES: &str = "\
 Each node keeps its own history. The two are put in one order by the nodes' clocks.
@@ -64,6 +65,8 @@ struct Event {
     reason: String,
     took_ms: u64,
     operator_reason: Option<String>,
+    #[serde(default)]
+    timeline: Option<Timeline>,
 }
 
 impl History {
@@ -114,11 +117,27 @@ impl Events {
     pub fn read(store: &Store, last: usize) -> Result<Events, Error> {
         let stored = history::read(store)?;
         let older = stored.len().saturating_sub(last);
-        let events = stored.into_iter().skip(older).map(|history::Event { at, node, rule, reason, took_ms, note }| {
-            Event { at, node, rule, reason, took_ms, operator_reason: note }
+        let events = stored.into_iter().skip(older).map(|event| {
+            let history::Event { at, node, rule, reason, took_ms, note, timeline } = event;
+            Event { at, node, rule, reason, took_ms, operator_reason: note, timeline }
         });
         Ok(Events { version: 1, events: events.collect() })
     }
+}
+
+/// Each moment, with the time since the last write.
+fn rows_of(timeline: &Timeline) -> impl Iterator<Item = [String; 5]> {
+    let moments = [
+        (Some(timeline.last_write), "the last write"),
+        (timeline.node_lost, "the peer is lost"),
+        (timeline.fencing_asked, "fencing is asked for"),
+        (timeline.fencing_confirmed, "fencing is confirmed"),
+        (Some(timeline.serving), "etcd serves"),
+    ];
+    moments.into_iter().filter_map(|(at, what)| {
+        let since = at?.duration_since(timeline.last_write).as_secs_f32();
+        Some([String::new(), String::new(), String::new(), String::new(), format!("{since:6.1} s  {what}")])
+    })
 }
 
 impl fmt::Display for Events {
@@ -126,10 +145,12 @@ impl fmt::Display for Events {
         if self.events.is_empty() {
             return f.write_str("This node has no history yet.");
         }
-        let rows = self.events.iter().map(|event| {
+        let rows = self.events.iter().flat_map(|event| {
             let note = event.operator_reason.as_ref().map(|note| format!(" (operator: {note})")).unwrap_or_default();
             let took = format!("{:.1} s", event.took_ms as f64 / 1000.0);
-            [local_time(event.at), event.node.clone(), event.rule.clone(), took, format!("{}{note}", event.reason)]
+            let row =
+                [local_time(event.at), event.node.clone(), event.rule.clone(), took, event.reason.clone() + &note];
+            [row].into_iter().chain(event.timeline.iter().flat_map(rows_of))
         });
         f.write_str(&table([["TIME", "NODE", "RULE", "TOOK", "REASON"].map(String::from)].into_iter().chain(rows)))
     }
@@ -145,7 +166,8 @@ mod tests {
         let of = |node: &str, seconds: [i64; 2]| {
             let event = |second| {
                 let (at, node) = (Timestamp::from_second(second).unwrap(), node.into());
-                Event { at, node, rule: String::new(), reason: String::new(), took_ms: 0, operator_reason: None }
+                let (rule, reason, took_ms, operator_reason, timeline) = Default::default();
+                Event { at, node, rule, reason, took_ms, operator_reason, timeline }
             };
             Events { version: 1, events: seconds.map(event).into() }
         };
@@ -160,9 +182,8 @@ mod tests {
         let params = Params::lenient(&|name| (name == "data_dir").then(|| folder.path().display().to_string()));
         let store = Store::new(&params, folder.path());
         for (rule, note) in [("join", None), ("ordered", Some("rack 4 burnt".into()))] {
-            let (at, node, reason) = (Timestamp::UNIX_EPOCH, "a".into(), "why".into());
-            history::append(&store, &history::Event { at, node, rule: rule.into(), reason, took_ms: 1240, note })
-                .unwrap();
+            let event = history::Event::now("a", rule, "why", crate::deadline::millis(1240));
+            history::append(&store, &history::Event { note, ..event }).unwrap();
         }
         let text = Events::read(&store, 1).unwrap().to_string();
         assert!(text.ends_with("ordered  1.2 s  why (operator: rack 4 burnt)\n") && !text.contains("join"), "{text}");

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 
 use super::error::Outcome;
 use crate::files::{self, FileError, failed_to, folder_of, unless_missing};
+use crate::sys::boot_unit;
 
 /// Where the `heartbeat` name points once it is taken over.
 const LINK_TARGET: &str = "../tnf/podman-etcd";
@@ -106,7 +107,8 @@ impl Tree {
     fn remove_units(&self) -> Result<(), FileError> {
         let paths =
             [ENABLED_TIMERS, UNIT_FOLDER].map(|folder| UNITS.map(|(name, _)| self.root.join(folder).join(name)));
-        paths.as_flattened().iter().try_for_each(|path| files::remove(path).map(drop))
+        let boot = boot_unit::FILES.map(|file| self.root.join(file));
+        paths.as_flattened().iter().chain(&boot).try_for_each(|path| files::remove(path).map(drop))
     }
 
     fn entries(&self) -> Result<Entries, FileError> {

@@ -1,7 +1,6 @@
 //! Moves leadership away from a member well before a command takes that member out.
 
-use std::time::Duration;
-
+use rules::effects::CLIENTS_RETRY;
 use rules::state::etcd::Who;
 
 use super::backup::cured;
@@ -11,10 +10,6 @@ use super::site::Site;
 use crate::deadline::{Deadline, secs};
 use crate::engine::failure::Failure;
 use crate::engine::observe;
-
-/// raft drops the writes that the follower forwards during a handover. Their clients time out and try again, and
-/// meanwhile the old leader's are served.
-const CLIENTS_RETRY: Duration = secs(2);
 
 /// Returns once the member follows, or is the only voter.
 pub fn take_from(site: &Site, name: &str, progress: &mut Progress) -> Result<(), Error> {

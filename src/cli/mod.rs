@@ -2,6 +2,7 @@
 
 mod audit;
 mod backup;
+mod boot_alone;
 mod can_stop;
 mod certs;
 mod courier;
@@ -32,6 +33,8 @@ mod seed;
 mod setup;
 mod site;
 mod status;
+mod switch_on;
+mod tune;
 mod upgrade;
 mod warnings;
 
@@ -40,6 +43,7 @@ use std::io::Write;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use error::{Outcome, UNKNOWN};
+pub use switch_on::is_called as is_alert;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -71,6 +75,7 @@ enum Command {
     Upgrade(upgrade::Upgrade),
     Replace(replace::Replace),
     Drill(drill::Drill),
+    Tune(tune::Tune),
     Seed(seed::Seed),
     Rejoin(rejoin::Rejoin),
     Restart(restart::Restart),
@@ -82,6 +87,8 @@ enum Command {
     Uninstall(install::Uninstall),
     #[command(hide = true)]
     Generate(generate::Generate),
+    #[command(hide = true)]
+    BootAlone(boot_alone::BootAlone),
     #[command(hide = true, subcommand)]
     Peer(peer::Peer),
 }
@@ -102,6 +109,8 @@ impl Command {
             Command::Replace(replace) => replace.run(),
             Command::Peer(peer) => peer.run(),
             Command::Drill(drill) => drill.run(),
+            Command::Tune(tune) => tune.run(),
+            Command::BootAlone(unit) => unit.run(),
             Command::Seed(seed) => seed.run(),
             Command::Rejoin(rejoin) => rejoin.run(),
             Command::Restart(restart) => restart.run(),
@@ -117,6 +126,9 @@ impl Command {
 }
 
 pub fn run() -> u8 {
+    if switch_on::is_called() {
+        return switch_on::run();
+    }
     match Cli::try_parse() {
         Ok(cli) => cli.command.run().unwrap_or_else(|error| {
             let next = error.advice().map(output::next_line).unwrap_or_default();

@@ -58,9 +58,7 @@ pub fn in_turn<T>(site: &Site, work: impl FnOnce(&mut Agent) -> Result<T, Failur
 
 /// Adds what the agent's own rules would not to this node's history.
 pub fn record(agent: &Agent, rule: &str, reason: String, took: Duration, consent: &Consent) {
-    let (at, node) = (jiff::Timestamp::now(), agent.node.name.clone());
-    let took_ms = took.as_millis().try_into().unwrap_or(u64::MAX);
-    let event = Event { at, node, rule: rule.into(), reason, took_ms, note: consent.note() };
+    let event = Event { note: consent.note(), ..Event::now(&agent.node.name, rule, &reason, took) };
     history::append(&agent.store, &event).unwrap_or_else(crate::log::warn);
 }
 

@@ -2,19 +2,24 @@
 
 use std::time::{Duration, Instant};
 
+use jiff::Timestamp;
+
 use crate::deadline::secs;
 use crate::engine::agent::Agent;
 use crate::engine::failure::Failure;
 use crate::engine::{act, cure, observe};
 use crate::log;
+use crate::sys::etcd::snapshot;
 use crate::sys::host::uptime;
-use crate::sys::store::history::{self, Event};
+use crate::sys::pacemaker::fencing::Moments;
+use crate::sys::store::history::{self, Event, Timeline};
 use rules::actions::Turn;
 use rules::decide::{Decision, Rule, Step, Until, all_is_well, decide};
 use rules::effects;
 use rules::memory::Since;
 use rules::state::advice::Concern;
 use rules::state::alarm::Kind;
+use rules::state::data::Ground;
 use rules::state::etcd::{Etcd, NO_ROLE};
 use rules::state::facts::{Bundle, Facts, Here, Occasion};
 
@@ -171,6 +176,12 @@ fn conclude(agent: &mut Agent, decision: &Decision, mut took: Duration) {
             return;
         }
         Step::Wait(_) | Step::Fail | Step::Publish(_) | Step::SetAttributes(_) | Step::Settle => return,
+        Step::RecordSeed(ground) => {
+            let last_write = snapshot::last_write(&agent.params.data_dir).filter(|_| ground == Ground::Survivor);
+            agent.memo.takeover = last_write.map(|last_write| Timeline { last_write, ..Timeline::default() });
+        }
+        // That step ends once etcd serves.
+        Step::Force => agent.memo.takeover.iter_mut().for_each(|it| it.serving = Timestamp::now()),
         Step::FinishSeed => took = agent.memo.age(Since::SeedBegan).unwrap_or(took),
         _ => {}
     }
@@ -178,20 +189,24 @@ fn conclude(agent: &mut Agent, decision: &Decision, mut took: Duration) {
     if !matches!(decision.step, Step::Halt | Step::Force | Step::Prove(_) | Step::Adopt | Step::EndReplay(_))
         || decision.rule == Rule::Revision
     {
-        remember(agent, decision.rule, &decision.reason, took);
+        let timeline = if decision.step == Step::FinishSeed { timeline(agent) } else { None };
+        remember(agent, decision.rule, &decision.reason, took, timeline);
     }
 }
 
-pub fn remember(agent: &mut Agent, rule: Rule, reason: &str, took: Duration) {
+fn timeline(agent: &mut Agent) -> Option<Timeline> {
+    let Timeline { last_write, serving, .. } = agent.memo.takeover.take()?;
+    let serving = if serving > last_write { serving } else { Timestamp::now() };
+    let moments =
+        Moments::of(&agent.peer.as_ref()?.name, last_write, agent.deadline).inspect_err(|why| log::debug(why));
+    let Moments { lost, asked, confirmed } = moments.unwrap_or_default();
+    Some(Timeline { last_write, node_lost: lost, fencing_asked: asked, fencing_confirmed: confirmed, serving })
+}
+
+pub fn remember(agent: &mut Agent, rule: Rule, reason: &str, took: Duration, timeline: Option<Timeline>) {
     let ordered = matches!(rule, Rule::Ordered | Rule::OrderDropped | Rule::Rejoin);
-    let event = Event {
-        at: jiff::Timestamp::now(),
-        node: agent.node.name.clone(),
-        rule: rule.name().into(),
-        reason: log::one_line(reason),
-        took_ms: took.as_millis().try_into().unwrap_or(u64::MAX),
-        note: if ordered { agent.memo.note.take() } else { None },
-    };
+    let note = if ordered { agent.memo.note.take() } else { None };
+    let event = Event { note, timeline, ..Event::now(&agent.node.name, rule.name(), reason, took) };
     history::append(&agent.store, &event).unwrap_or_else(log::debug);
 }
 

@@ -24,6 +24,8 @@ pub enum Failure {
     #[error(transparent)]
     File(#[from] FileError),
     #[error(transparent)]
+    Unit(#[from] crate::sys::boot_unit::UnitError),
+    #[error(transparent)]
     Store(#[from] StoreError),
     #[error(transparent)]
     Manifest(#[from] ManifestError),

@@ -16,8 +16,8 @@ use crate::input::document::{self, DocumentError, MAX_BYTES};
 use crate::sys::certs::authority::{Authority, CURRENT, NEXT};
 use crate::sys::certs::{Bundle, Leaf};
 use crate::sys::host::program;
-use crate::sys::podman;
 use crate::sys::store::versioned::{self, FormatError};
+use crate::sys::{boot_unit, podman, ssh};
 
 pub const TIMERS: [&str; 3] = ["podman-etcd-backup.timer", "podman-etcd-defrag.timer", "podman-etcd-metrics.timer"];
 
@@ -46,6 +46,8 @@ struct KeyPair {
 pub struct Outfit {
     pub settings: Option<String>,
     pub backup_settings: Option<String>,
+    #[serde(default)]
+    pub boots_alone: bool,
 }
 
 impl Outfit {
@@ -53,7 +55,7 @@ impl Outfit {
     pub fn of_this_node(params: &Params) -> Result<Outfit, FileError> {
         let read = |path: &Path| Ok(files::read(path, MAX_BYTES)?.map(|bytes| UTF_8.decode(&bytes).0.into_owned()));
         let settings = params.settings_file.as_deref().map(read).transpose()?.flatten();
-        Ok(Outfit { settings, backup_settings: read(backup::FILE.as_ref())? })
+        Ok(Outfit { settings, backup_settings: read(backup::FILE.as_ref())?, boots_alone: boot_unit::is_on() })
     }
 }
 
@@ -148,6 +150,9 @@ impl Parcel {
             files::make_private_folder(&params.data_dir)?;
             files::sync_folder(folder_of(&params.data_dir))?;
             program::run("systemctl", ["enable", "--now"].into_iter().chain(TIMERS), deadline)?.checked()?;
+        }
+        if self.outfit.as_ref().is_some_and(|outfit| outfit.boots_alone) {
+            boot_unit::turn_on(ssh::PROGRAM, &self.resource, "setup", deadline)?;
         }
         Ok(())
     }

@@ -88,7 +88,7 @@ fn take_leave(agent: &mut Agent, call: &Call) -> Duration {
     }
     let result = act::carry_out(agent, &effects).inspect_err(|error| log::warn(error));
     let reason = result.as_ref().map_or_else(|error| format!("{reason}, which failed: {error}"), |()| reason.into());
-    drive::remember(agent, rule, &format!("stopping: {reason}"), began.elapsed());
+    drive::remember(agent, rule, &format!("stopping: {reason}"), began.elapsed(), None);
     stop::grace(&etcd, leaves && result.is_ok(), agent.params.force_kill, attributes.as_ref())
 }
 

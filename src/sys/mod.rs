@@ -1,6 +1,8 @@
 //! An adapter for each outside system.
 
+pub mod boot_unit;
 pub mod certs;
+pub mod corosync;
 pub mod etcd;
 pub mod host;
 pub mod openshift;

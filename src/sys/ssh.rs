@@ -6,7 +6,7 @@ use super::host::program::{self, ProgramError};
 use crate::deadline::Deadline;
 
 /// Every way to install the agent puts it here, whatever a remote shell has in its PATH.
-const PROGRAM: &str = "/usr/lib/ocf/resource.d/tnf/podman-etcd";
+pub const PROGRAM: &str = "/usr/lib/ocf/resource.d/tnf/podman-etcd";
 
 /// Never asks for a password, and leaves host keys to the user's own rules.
 pub fn run(destination: &str, arguments: &[&str], input: &[u8], deadline: Deadline) -> Result<String, ProgramError> {

@@ -8,6 +8,7 @@ use crate::cli::output::age;
 use crate::sys::pacemaker::cib::Cib;
 use crate::sys::pacemaker::is_true;
 use crate::sys::pacemaker::status::Status;
+use crate::sys::pacemaker::tuning::alert;
 use crate::sys::pacemaker::xml::Element;
 
 pub(super) const CHECK: &str = "fence-health";
@@ -58,6 +59,20 @@ impl DeviceHealth {
         let watch = command(["pcs", "stonith", "update", &self.device, "op", "monitor", "interval=60s"]);
         finding.unless(!self.is_unwatched, Level::Warning, "a monitor, which shows a failure in time", watch)
     }
+}
+
+/// A device that `tune` has left to switch off only needs the alert that switches its node on.
+pub(super) fn switch_on(cib: &Cib, resource: &str, pair: &[&str]) -> Option<Finding> {
+    let tuning = cib.tuning(resource).ok()??;
+    let mut devices = pair.iter().flat_map(|node| super::fencing::devices_of(cib, node));
+    let is_owed = devices.any(|device| tuning.splits_reboot_of(device, cib));
+    (is_owed && !cib.has("alert", &alert(resource))).then(|| {
+        found("switch-on", format!("a fenced node would stay off, as the alert {} is gone", alert(resource))).but(
+            Level::Error,
+            "the alert that tune adds",
+            command(["podman-etcd", "tune", "--profile", &tuning.profile]),
+        )
+    })
 }
 
 fn is_recurring_monitor(cib: &Cib, op: &Element) -> bool {

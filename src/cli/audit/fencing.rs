@@ -2,12 +2,15 @@
 
 use super::devices::DeviceHealth;
 use super::finding::{Finding, Level, command, found};
+use super::outage::Outage;
 use super::quorum::Corosync;
 use super::resource::milliseconds;
+use crate::sys::corosync::Timeouts;
 use crate::sys::pacemaker::cib::Cib;
 use crate::sys::pacemaker::resource_of;
 use crate::sys::pacemaker::settings::rank;
 use crate::sys::pacemaker::status::Status;
+use crate::sys::pacemaker::tuning::OFF_MS;
 
 /// A node that its peer could not fence, and so could not go on without.
 struct Unfenceable {
@@ -47,17 +50,43 @@ pub fn health(cib: &Cib, status: &Status, pair: &[&str]) -> Vec<DeviceHealth> {
     usable(cib, pair).map(|(it, _)| DeviceHealth::of(cib, status, it.id, it.node, jiff::Timestamp::now())).collect()
 }
 
-/// How long the fencing of each node can be held back, in milliseconds.
-pub fn longest_delays<'a>(cib: &'a Cib, status: &Status, pair: &[&'a str]) -> Vec<(&'a str, u64)> {
-    let by_priority = status.option("priority-fencing-delay-ms").and_then(|millis| millis.parse().ok()).unwrap_or(0);
-    let longest = |(device, peer): (Device<'a>, &str)| {
-        let base = MATCHINGS.iter().map(|it| device.base_delay(*it)).max().unwrap_or(0);
-        let seconds = Some(device.seconds("pcmk_delay_max")).filter(|most| *most > 0).unwrap_or(base);
+fn priority_delay_ms(status: &Status) -> u64 {
+    status.option("priority-fencing-delay-ms").and_then(|millis| millis.parse().ok()).unwrap_or(0)
+}
+
+/// With the longest that the fencing of each node can be held back.
+pub fn outages(cib: &Cib, status: &Status, pair: &[&str], timeouts: Timeouts) -> Vec<Outage> {
+    let outage = |(device, peer): (Device, &str)| {
         let is_spared = priority(cib, status, device.node) > priority(cib, status, peer);
-        let fixed = seconds.saturating_add(device.seconds("delay")).saturating_mul(1000);
-        (device.node, fixed.saturating_add(if is_spared { by_priority } else { 0 }))
+        let delay_ms = device.longest_delay_ms().saturating_add(if is_spared { priority_delay_ms(status) } else { 0 });
+        let device_ms = cib.meta(device.id, OFF_MS).and_then(|text| text.parse().ok()).filter(|it| *it < 3_600_000);
+        Outage { node: device.node.into(), timeouts, delay_ms, device_ms }
     };
-    usable(cib, pair).map(longest).collect()
+    usable(cib, pair).map(outage).collect()
+}
+
+/// Whether the node with more priority wins, whichever has the longer delay of its own.
+pub fn priority_outweighs_delays(cib: &Cib, status: &Status, pair: &[&str]) -> bool {
+    let delays = Vec::from_iter(usable(cib, pair).map(|(device, _)| device.longest_delay_ms()));
+    matches!(delays[..], [one, other] if priority_delay_ms(status) >= one.abs_diff(other).saturating_mul(2).max(1))
+}
+
+/// Every device that can fence the node.
+pub fn devices_of<'a>(cib: &'a Cib, node: &str) -> Vec<&'a str> {
+    let is_device = |it| cib.agent(it, "class") == Some("stonith") && cib.agent(it, "type") != Some("fence_watchdog");
+    let devices = cib.0.all("primitive").into_iter().filter(|it| is_device(it)).filter_map(|it| it.get("id"));
+    devices.filter(|id| Device { cib, id, node }.covers()).collect()
+}
+
+/// Those that Pacemaker may ask first: the one that its levels begin with, or else any.
+pub fn first_devices_of<'a>(cib: &'a Cib, node: &str) -> Vec<&'a str> {
+    let levels = cib.0.all("fencing-level").into_iter().filter(|level| level.has("target", node));
+    let first = levels.min_by_key(|level| level.get("index").map(rank)).and_then(|level| level.get("devices"));
+    first.map_or_else(|| devices_of(cib, node), |list| list.split(',').take(1).collect())
+}
+
+pub fn agent_of<'a>(cib: &'a Cib, device: &str) -> &'a str {
+    cib.lineage(device).first().and_then(|primitive| cib.agent(primitive, "type")).unwrap_or_default()
 }
 
 /// Each node, with the one that would fence it.
@@ -73,10 +102,8 @@ fn device_for<'a>(
     node: &str,
     peer: &str,
 ) -> Result<Option<&'a str>, Unfenceable> {
-    let is_device = |it| cib.agent(it, "class") == Some("stonith") && cib.agent(it, "type") != Some("fence_watchdog");
-    let devices = cib.0.all("primitive").into_iter().filter(|it| is_device(it)).filter_map(|it| it.get("id"));
     let mut obstacle = None;
-    for id in devices.filter(|id| Device { cib, id, node }.covers()) {
+    for id in first_devices_of(cib, node).into_iter().chain(devices_of(cib, node)) {
         let (why, fix) = if cib.meta(id, "target-role").is_some_and(|role| role.eq_ignore_ascii_case("stopped")) {
             ("disabled".into(), command(["pcs", "stonith", "enable", id]))
         } else if let Some(ban) = cib.ban(id, peer) {
@@ -134,6 +161,12 @@ impl Device<'_> {
         let mut entries = map.split([' ', '\t', ';']).filter_map(|entry| entry.split_once(':'));
         let entry = entries.find(|(name, _)| matches(&node, &name.to_ascii_lowercase()));
         milliseconds(entry.map_or(&map, |(_, delay)| delay)).unwrap_or(0) / 1000
+    }
+
+    fn longest_delay_ms(&self) -> u64 {
+        let base = MATCHINGS.iter().map(|it| self.base_delay(*it)).max().unwrap_or(0);
+        let seconds = Some(self.seconds("pcmk_delay_max")).filter(|most| *most > 0).unwrap_or(base);
+        seconds.saturating_add(self.seconds("delay")).saturating_mul(1000)
     }
 
     fn fixed_delay(&self, matches: Matching) -> u64 {

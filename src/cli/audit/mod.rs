@@ -4,13 +4,15 @@ mod devices;
 mod fencing;
 mod finding;
 mod nodes;
+mod outage;
 mod quorum;
 mod resource;
 
 pub use devices::DeviceHealth;
-pub use fencing::{health, longest_delays};
+pub use fencing::{agent_of, devices_of, first_devices_of, health, outages, priority_outweighs_delays};
 pub use finding::{Finding, Level, command, found};
 pub use nodes::missing_user;
+pub use outage::Outage;
 use quorum::Corosync;
 use rules::state::advice::{Advice, Concern};
 
@@ -59,6 +61,7 @@ fn configuration(site: &Site, cib: &Cib, status: Option<&Status>, deadline: Dead
             .collect(),
         None => vec![found("fencing", "Pacemaker does not say").but(Level::Unknown, "on", "pcs cluster start")],
     };
+    findings.extend(devices::switch_on(cib, &site.resource.id, pair));
     findings.extend([quorum::retries(cib), quorum::votes(corosync, pair, quorum::runs_without_two_node(deadline))]);
     let meta = |id: &str, name: &str| {
         let in_force = status.and_then(|_| cib.meta_in_force(id, name, deadline).ok());

@@ -5,18 +5,17 @@ use std::path::Path;
 use super::finding::{Finding, Level, found};
 use crate::deadline::Deadline;
 use crate::files;
+use crate::sys::corosync::{FILE as COROSYNC_CONF, FILE_LIMIT, Runtime};
 use crate::sys::pacemaker::cib::Cib;
+use crate::sys::pacemaker::is_true;
 use crate::sys::pacemaker::status::Status;
-use crate::sys::pacemaker::{ask, is_true};
-
-const COROSYNC_CONF: &str = "/etc/corosync/corosync.conf";
 
 /// The text of `corosync.conf`, which is what the node boots with.
 pub struct Corosync(pub(super) String);
 
 impl Corosync {
     pub fn read() -> Option<Corosync> {
-        let text = files::read(Path::new(COROSYNC_CONF), 1 << 20).ok()??;
+        let text = files::read(Path::new(COROSYNC_CONF), FILE_LIMIT).ok()??;
         Some(Corosync(String::from_utf8_lossy(&text).into()))
     }
 
@@ -44,7 +43,7 @@ impl Corosync {
 
 /// Whether the running corosync says that `two_node` is off, whatever its file says.
 pub fn runs_without_two_node(deadline: Deadline) -> bool {
-    ask("corosync-cmapctl", &["-g", "runtime.votequorum.two_node"], deadline).is_ok_and(|it| it.trim().ends_with("= 0"))
+    Runtime::query(deadline).is_ok_and(|runtime| runtime.lacks_two_node())
 }
 
 pub fn retries(cib: &Cib) -> Finding {

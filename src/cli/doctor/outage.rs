@@ -1,51 +1,36 @@
-//! The outage to expect when each node is lost, term by term, from the settings in force.
+//! The outage to expect when each node is lost, from the settings in force, and what `tune` would add.
 
-use crate::cli::audit::{self, Finding, found};
-use crate::cli::site::{Site, Source};
+use crate::cli::audit::{self, Finding, Level, found};
+use crate::cli::site::Site;
 use crate::deadline::Deadline;
-use crate::sys::pacemaker::ask;
+use crate::sys::boot_unit;
+use crate::sys::corosync::Runtime;
 use crate::sys::pacemaker::status::Status;
-
-/// Neither has a setting. Both are as measured in the lab, with a small database.
-const PACEMAKER_MS: u64 = 1000;
-const AGENT_MS: u64 = 700;
+use crate::sys::pacemaker::tuning::marker;
 
 pub fn forecast(site: &Site, deadline: Deadline) -> Option<Vec<Finding>> {
-    let cib = site.cib.as_ref().filter(|_| site.source == Source::Cib)?;
-    let totem = |name: &str| {
-        let line = ask("corosync-cmapctl", &["-g", &format!("runtime.config.totem.{name}")], deadline).ok()?;
-        line.rsplit_once('=')?.1.trim().parse().ok()
-    };
-    let (token, consensus) = (totem("token")?, totem("consensus")?);
+    let cib = site.live_cib().ok().filter(|_| site.pair().len() == 2)?;
+    let timeouts = Runtime::query(deadline).ok()?.timeouts().ok()?;
     let status = Status::query(deadline).ok().filter(Status::fencing_is_on)?;
-    let delays = audit::longest_delays(cib, &status, &site.pair());
-    Some(delays.into_iter().map(|(node, delay)| found("outage", sum(node, token, consensus, delay))).collect())
-}
+    let outages = audit::outages(cib, &status, &site.pair(), timeouts);
+    let mut findings = Vec::from_iter(outages.iter().map(|outage| found("outage", outage)));
 
-fn sum(node: &str, token_ms: u64, consensus_ms: u64, delay_ms: u64) -> String {
-    let terms = [
-        ("token", token_ms),
-        ("consensus", consensus_ms),
-        ("Pacemaker", PACEMAKER_MS),
-        ("fence delay", delay_ms),
-        ("agent", AGENT_MS),
-    ];
-    let seconds = |millis: u64| millis as f64 / 1000.0;
-    let total: f64 = terms.iter().map(|(_, millis)| seconds(*millis)).sum();
-    let terms = terms.map(|(name, millis)| format!("{name} {:.1}", seconds(millis))).join(" + ");
-    format!("about {total:.0} s and the fence device's time, if {node} is lost: {terms}")
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_terms_add_up() {
-        assert_eq!(
-            sum("a", 3000, 3600, 10_000),
-            "about 18 s and the fence device's time, if a is lost: \
-             token 3.0 + consensus 3.6 + Pacemaker 1.0 + fence delay 10.0 + agent 0.7"
-        );
+    let tuning = cib.tuning(&site.resource.id).ok().flatten();
+    let tune = format!("podman-etcd tune --profile {}", tuning.as_ref().map_or("steady", |it| &it.profile));
+    let is_marked = tuning.is_some() && !cib.is_disabled(&marker(&site.resource.id));
+    let wins = is_marked && audit::priority_outweighs_delays(cib, &status, &site.pair());
+    let race = found("only-voter", if wins { "wins a fencing race" } else { "can lose a fencing race to its peer" });
+    findings.push(race.unless(wins, Level::Note, "the node with the data to be spared", &tune));
+    if let Some(late) =
+        tuning.and_then(|it| site.pair().into_iter().find(|node| it.written.get(*node) != it.written.get(&site.node)))
+    {
+        let half = found("tune", format!("has not left {late} and {} with the same settings", site.node));
+        findings.push(half.but(Level::Warning, "the same on both nodes", format!("{tune} # on both nodes")));
     }
+
+    let boots = boot_unit::is_on();
+    let boot =
+        found("boot-alone", if boots { "on" } else { "off: after a power failure the only voter waits for its peer" });
+    findings.push(boot.unless(boots, Level::Note, "on, where nobody is at hand", "podman-etcd tune --boot-alone"));
+    Some(findings)
 }

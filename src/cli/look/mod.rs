@@ -1,6 +1,6 @@
 //! One look at both nodes, which every command but `inspect` and `history` starts from.
 
-mod scheduler;
+pub mod scheduler;
 
 use std::net::SocketAddr;
 use std::thread::{self, ScopedJoinHandle};

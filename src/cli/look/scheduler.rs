@@ -30,13 +30,23 @@ pub fn place(
         None | Some(Err(_)) => Place::of("unknown"),
         Some(Ok((cib, status))) => {
             let view = View { cib, status, resource, node };
-            view.absence().or_else(|| view.standstill()).or_else(|| view.exclusion()).unwrap_or_else(|| {
-                let state = view.activity();
-                let is_idle = state == "stopped" && plan().is_some_and(|plan| !plan.starts(&resource.id, node));
-                Place { unplanned: is_idle.then(|| view.neglect()), ..Place::of(state) }
-            })
+            view.absence()
+                .or_else(|| view.standstill())
+                .or_else(|| view.deadlock())
+                .or_else(|| view.exclusion())
+                .unwrap_or_else(|| {
+                    let state = view.activity();
+                    let is_idle = state == "stopped" && plan().is_some_and(|plan| !plan.starts(&resource.id, node));
+                    Place { unplanned: is_idle.then(|| view.neglect()), ..Place::of(state) }
+                })
         }
     }
+}
+
+/// What would keep the resource from starting on this node even with quorum, and with its peer fenced.
+pub fn beyond_quorum(cib: &Cib, status: &Status, resource: &Resource, node: &str) -> Option<Concern> {
+    let view = View { cib, status, resource, node };
+    view.absence().or_else(|| view.standstill()).or_else(|| view.exclusion())?.hindrance
 }
 
 fn hindered(state: &'static str, why: String, cure: Advice) -> Place {
@@ -116,9 +126,12 @@ impl View<'_> {
             let why = format!("an action has failed on {}, and Pacemaker does not recover it", self.node);
             return Some(hindered("failed", why, Advice::run(format!("pcs resource cleanup {id}"))));
         }
-        if instance.is_some_and(|it| it.has("managed", "false")) {
-            return unmanaged("the resource is unmanaged", format!("pcs resource manage {id}"));
-        }
+        instance.filter(|it| it.has("managed", "false"))?;
+        unmanaged("the resource is unmanaged", format!("pcs resource manage {id}"))
+    }
+
+    /// Pacemaker waits for quorum, or for a fencing.
+    fn deadlock(&self) -> Option<Place> {
         let has_quorum = self.controller_is("with_quorum");
         let lost =
             self.nodes().find(|node| node.has("unclean", "true") || (node.has("online", "false") && !has_quorum))?;

@@ -99,11 +99,20 @@ impl Site {
         Site::find_for_change(&Target { resource: Some(self.resource.id.clone()) })
     }
 
+    pub fn live_cib(&self) -> Result<&Cib, Error> {
+        let cib = self.cib.as_ref().filter(|_| self.source == Source::Cib);
+        cib.map_or_else(|| refuse("Pacemaker does not answer", Advice::run("pcs cluster start")), Ok)
+    }
+
+    /// The program that Pacemaker runs for the resource, on either node.
+    pub fn agent_path(&self) -> String {
+        let provider = self.cib.as_ref().and_then(|cib| cib.agent(cib.lineage(&self.resource.id).first()?, "provider"));
+        format!("/usr/lib/ocf/resource.d/{}/podman-etcd", provider.unwrap_or("tnf"))
+    }
+
     /// The ID and value of a parameter that a command can change for both nodes.
     pub fn plain_parameter(&self, name: &str) -> Result<(&str, &str), Error> {
-        let Some(cib) = self.cib.as_ref().filter(|_| self.source == Source::Cib) else {
-            return refuse("Pacemaker does not answer", Advice::run("pcs cluster start"));
-        };
+        let cib = self.live_cib()?;
         let why = || format!("{name} is set by a rule, a template or in several places, and must have one plain value");
         cib.plain_parameter(&self.resource.id, name).map_or_else(|| refuse(why(), None), Ok)
     }
@@ -144,10 +153,14 @@ fn saved_cib() -> Option<Cib> {
 }
 
 impl Resource {
+    pub fn all(cib: &Cib) -> Vec<Resource> {
+        let primitives = cib.0.all("primitive").into_iter().filter(|it| cib.agent(it, "type") == Some("podman-etcd"));
+        primitives.filter_map(|primitive| Resource::of(cib, primitive)).collect()
+    }
+
     /// The one primitive of this agent, under any provider. `wanted` is its ID or its clone's.
     pub fn among(cib: &Cib, wanted: Option<&str>) -> Result<Option<Resource>, Error> {
-        let primitives = cib.0.all("primitive").into_iter().filter(|it| cib.agent(it, "type") == Some("podman-etcd"));
-        let all: Vec<_> = primitives.filter_map(|primitive| Resource::of(cib, primitive)).collect();
+        let all = Resource::all(cib);
         let ids = all.iter().map(|resource| resource.id.as_str()).collect::<Vec<_>>().join(", ");
         let mut chosen = all.iter().filter(|resource| wanted.is_none_or(|id| resource.is_called(id)));
         match (chosen.next(), chosen.next()) {

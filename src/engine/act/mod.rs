@@ -12,7 +12,7 @@ pub mod trial;
 
 use std::time::Duration;
 
-use rules::effects::{Awaited, Effect, Ending, Launch, Note};
+use rules::effects::{Awaited, CLIENTS_RETRY, Effect, Ending, Launch, Note};
 
 use super::agent::Agent;
 use super::failure::Failure;
@@ -112,6 +112,7 @@ fn apply(agent: &mut Agent, effect: &Effect, drawn: &mut Option<Blueprint>) -> R
 
         Effect::Read => members::read(agent)?,
         Effect::HandOver(to) => members::hand_over(agent, *to).unwrap_or_else(log::warn),
+        Effect::Linger => std::thread::sleep(CLIENTS_RETRY.min(agent.deadline.left() / 4)),
         Effect::AddLearner(via) => members::add_learner(agent, *via)?,
         Effect::Promote(via, member) => members::promote(agent, *via, *member)?,
         Effect::Remove(via, member) => members::remove(agent, *via, *member)?,

@@ -9,6 +9,11 @@ pub fn database(data_dir: &Path) -> PathBuf {
     data_dir.join("member/snap/db")
 }
 
+/// etcd stores what it has applied within a tenth of a second, and leaves the file alone otherwise.
+pub fn last_write(data_dir: &Path) -> Option<jiff::Timestamp> {
+    database(data_dir).metadata().ok()?.modified().ok()?.try_into().ok()
+}
+
 /// etcd receives the database as `*.snap.db`, then writes `*.snap`, and last renames the database into place.
 pub fn is_installed(data_dir: &Path) -> bool {
     let paths = paths_in(&data_dir.join("member/snap")).unwrap_or_default();

@@ -13,7 +13,7 @@ pub enum Scope {
     Transient,
 }
 
-pub const ALL: [Attribute; 15] = [
+pub const ALL: [Attribute; 16] = [
     Attribute::NodeIp,
     Attribute::Revision,
     Attribute::RevisionMark,
@@ -26,6 +26,7 @@ pub const ALL: [Attribute; 15] = [
     Attribute::OwnClaim,
     Attribute::TrialRequest,
     Attribute::QuickStop,
+    Attribute::OnlyVoter,
     Attribute::PromotionScore,
     Attribute::StandaloneNode,
     Attribute::LearnerNode,
@@ -45,6 +46,7 @@ pub fn name_and_scope(attribute: Attribute, resource: &str) -> (String, Scope) {
         Attribute::OwnClaim => ("podman_etcd_claim", Scope::Transient),
         Attribute::TrialRequest => ("podman_etcd_trial", Scope::Transient),
         Attribute::QuickStop => ("podman_etcd_quick_stop", Scope::Transient),
+        Attribute::OnlyVoter => ("podman_etcd_only_voter", Scope::Transient),
         Attribute::PromotionScore => return (format!("master-{resource}"), Scope::Transient),
         Attribute::StandaloneNode => ("standalone_node", Scope::Cluster),
         Attribute::LearnerNode => ("learner_node", Scope::Cluster),

@@ -16,7 +16,7 @@ pub const UNFINISHED: &str = "podman-etcd-setup";
 /// An operation's name, its interval and its timeout, in seconds.
 pub type Operation<'a> = (&'a str, u32, u32);
 
-fn pairs<'a>(owner: &str, values: impl IntoIterator<Item = (&'a str, &'a str)>) -> String {
+pub(super) fn pairs<'a>(owner: &str, values: impl IntoIterator<Item = (&'a str, &'a str)>) -> String {
     let pair = |(name, value)| format!(r#"<nvpair id="{owner}-{name}" name="{name}" value="{}"/>"#, escape(value));
     values.into_iter().map(pair).collect()
 }

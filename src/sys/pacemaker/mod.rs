@@ -3,10 +3,12 @@
 pub mod attributes;
 pub mod cib;
 pub mod edit;
+pub mod fencing;
 pub mod plan;
 pub mod report;
 pub mod settings;
 pub mod status;
+pub mod tuning;
 pub mod version;
 pub mod xml;
 

@@ -3,12 +3,14 @@
 use std::fs::File;
 use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Store, versioned};
 use crate::files::{self, FileError, failed_to};
+use crate::log::one_line;
 
 /// The current file, then the one before it. Each holds up to `LIMIT` bytes and one more event.
 const FILES: [&str; 2] = ["history.jsonl", "history.1.jsonl"];
@@ -23,6 +25,33 @@ pub struct Event {
     pub took_ms: u64,
     /// The operator's own words.
     pub note: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub timeline: Option<Timeline>,
+}
+
+/// A takeover's moments, by this node's clock. Pacemaker's are missing if it logs to no journal, or fenced nobody.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Timeline {
+    pub last_write: Timestamp,
+    pub node_lost: Option<Timestamp>,
+    pub fencing_asked: Option<Timestamp>,
+    pub fencing_confirmed: Option<Timestamp>,
+    pub serving: Timestamp,
+}
+
+impl Event {
+    pub fn now(node: &str, rule: &str, reason: &str, took: Duration) -> Event {
+        let (at, took_ms) = (Timestamp::now(), took.as_millis().try_into().unwrap_or(u64::MAX));
+        Event {
+            at,
+            node: node.into(),
+            rule: rule.into(),
+            reason: one_line(reason),
+            took_ms,
+            note: None,
+            timeline: None,
+        }
+    }
 }
 
 pub fn append(store: &Store, event: &Event) -> Result<(), FileError> {
@@ -58,14 +87,7 @@ mod tests {
         let params = Params::lenient(&|name| (name == "data_dir").then(|| folder.path().display().to_string()));
         let store = Store::new(&params, folder.path());
         let reason = "x".repeat(1000);
-        let event = |took_ms| Event {
-            at: Timestamp::UNIX_EPOCH,
-            node: "a".into(),
-            rule: "r".into(),
-            reason: reason.clone(),
-            took_ms,
-            note: None,
-        };
+        let event = |took_ms| Event::now("a", "r", &reason, Duration::from_millis(took_ms));
         (0..999).for_each(|number| append(&store, &event(number)).unwrap());
         File::options().append(true).open(store.durable(FILES[0])).unwrap().write_all(b"\n{\"versi").unwrap();
         append(&store, &event(999)).unwrap();

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::history::Timeline;
 use crate::sys::etcd::config::EtcdVersion;
 use crate::sys::host::process::Process;
 use crate::sys::host::uptime;
@@ -32,6 +33,9 @@ pub struct Memo {
 
     /// An operator's reason for an order, for the history.
     pub note: Option<String>,
+    /// What is known of the takeover that is under way, for the history.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub takeover: Option<Timeline>,
     /// The last wait and warnings in the log, so that they are not repeated at every monitor.
     pub said: Option<String>,
     pub warned: Option<String>,

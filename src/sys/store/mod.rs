@@ -27,6 +27,7 @@ use rules::state::data::Record;
 use rules::state::log::Identity;
 
 const FILE_LIMIT: usize = 64 * 1024;
+const BOOTED_ALONE: &str = "booted-alone.json";
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
@@ -159,6 +160,21 @@ impl Store {
 
     pub fn remove_record(&self) -> Result<(), FileError> {
         if files::remove(&self.durable("record.json"))? { files::sync_folder(&self.durable) } else { Ok(()) }
+    }
+
+    /// Whether this node has ended its wait for quorum since it last heard its peer. In doubt it has.
+    pub fn has_booted_alone(&self) -> bool {
+        self.durable(BOOTED_ALONE).try_exists().unwrap_or(true)
+    }
+
+    pub fn set_booted_alone(&self, has: bool) -> Result<(), FileError> {
+        let path = self.durable(BOOTED_ALONE);
+        if !has {
+            return if files::remove(&path)? { files::sync_folder(&self.durable) } else { Ok(()) };
+        }
+        self.make_durable_folder()?;
+        let content = versioned::encode(&serde_json::json!({ "at": jiff::Timestamp::now() }));
+        files::write_durably(&path, content.as_bytes(), 0o600)
     }
 
     /// A token that cannot be read vouches for nothing.

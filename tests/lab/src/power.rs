@@ -5,7 +5,7 @@ use crate::machine::{Identity, Machine};
 use crate::shell::{lock, now};
 use anyhow::{Context, Result};
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard};
 
 /// One of the two places in the cluster. `A` sorts first by name.
@@ -43,6 +43,11 @@ pub struct Fencing {
 #[derive(Default)]
 pub struct Outlet {
     pub device: FenceDevice,
+    /// How long the device takes to switch. A reboot takes both, and is confirmed at its end, as with Redfish.
+    pub off_seconds: f64,
+    pub on_seconds: f64,
+    /// The device fails while its node is held off, as a BMC on the same power supply does.
+    pub dies_with_node: bool,
     /// Stays off after fencing, until it is booted by hand.
     pub held_off: bool,
     pub may_be_fenced: bool,
@@ -51,10 +56,20 @@ pub struct Outlet {
     boot_at: Option<f64>,
 }
 
+/// A request that a device has taken. It is carried out even if the node that made it goes off meanwhile.
+struct Switching {
+    request: PathBuf,
+    victim: Node,
+    off_at: Option<f64>,
+    done_at: f64,
+    switches_on: bool,
+}
+
 pub struct Rack {
     machines: [Machine; 2],
     identities: Mutex<[Identity; 2]>,
     outlets: [Mutex<Outlet>; 2],
+    switchings: Mutex<Vec<Switching>>,
     boot_seconds: f64,
     pub fencings: Mutex<Vec<Fencing>>,
     pub timeline: Timeline,
@@ -67,6 +82,7 @@ impl Rack {
             machines,
             identities,
             outlets: Default::default(),
+            switchings: Mutex::default(),
             boot_seconds,
             fencings: Mutex::default(),
             timeline,
@@ -98,15 +114,16 @@ impl Rack {
         self.machine(node).power_on(&identity)
     }
 
-    /// Answers the waiting requests one at a time, so that a fencing race has one winner, and boots what is due.
+    /// Takes the waiting requests, and switches and boots what is due. Only devices that take time let two requests cross.
     pub fn attend(&self) -> Result<()> {
         for node in BOTH {
             let requests = fs::read_dir(self.machine(node).path("/var/lib/bmc")).into_iter().flatten().flatten();
             for request in requests.map(|entry| entry.path()) {
                 if request.extension().is_some_and(|kind| kind == "request") && self.machine(node).is_on() {
-                    self.answer(&request)?;
+                    self.take(&request)?;
                 }
             }
+            self.switch()?;
             let due = {
                 let mut outlet = self.outlet(node);
                 outlet.boot_at.take_if(|at| *at <= now()).is_some() && !outlet.held_off
@@ -118,29 +135,50 @@ impl Rack {
         Ok(())
     }
 
-    fn answer(&self, request: &Path) -> Result<()> {
+    fn take(&self, request: &Path) -> Result<()> {
+        if lock(&self.switchings).iter().any(|it| it.request == request) {
+            return Ok(());
+        }
         let text = fs::read_to_string(request)?;
         let (action, name) = text.trim().split_once(' ').context("a fence request without a target")?;
         let Some(victim) = BOTH.into_iter().find(|&node| self.identity(node).name == name) else {
             return Ok(fs::remove_file(request)?);
         };
         let mut outlet = self.outlet(victim);
-        if outlet.device != FenceDevice::Works {
+        let device = if outlet.dies_with_node && outlet.held_off { FenceDevice::Fails } else { outlet.device };
+        if device != FenceDevice::Works {
             outlet.refusals += 1;
-            if outlet.device == FenceDevice::Fails {
+            if device == FenceDevice::Fails {
                 fs::remove_file(request)?;
             }
             return Ok(());
         }
-        if action != "on" {
-            let surprise = self.machine(victim).is_on() && !outlet.may_be_fenced;
-            self.machine(victim).power_off()?;
-            lock(&self.fencings).push(Fencing { victim, at: now(), surprise });
-            self.timeline.note(format!("the fence device confirms that {name} is off"));
+        let (off_at, switches_on) = ((action != "on").then(|| now() + outlet.off_seconds), action != "off");
+        let done_at = off_at.unwrap_or_else(now) + if switches_on { outlet.on_seconds } else { 0.0 };
+        self.timeline.note(format!("the fence device of {name} is asked for `{action}`"));
+        lock(&self.switchings).push(Switching { request: request.into(), victim, off_at, done_at, switches_on });
+        Ok(())
+    }
+
+    fn switch(&self) -> Result<()> {
+        let mut switchings = lock(&self.switchings);
+        for Switching { victim, off_at, .. } in switchings.iter_mut() {
+            if off_at.take_if(|at| *at <= now()).is_some() {
+                let (mut outlet, victim) = (self.outlet(*victim), *victim);
+                let surprise = self.machine(victim).is_on() && !outlet.may_be_fenced;
+                outlet.boot_at = None;
+                self.machine(victim).power_off()?;
+                lock(&self.fencings).push(Fencing { victim, at: now(), surprise });
+                self.timeline.note(format!("the fence device confirms that {} is off", self.identity(victim).name));
+            }
         }
-        if action != "off" {
-            outlet.boot_at = Some(now() + self.boot_seconds);
+        for done in switchings.extract_if(.., |it| it.off_at.is_none() && it.done_at <= now()) {
+            if done.switches_on {
+                self.outlet(done.victim).boot_at = Some(now() + self.boot_seconds);
+            }
+            // The request is gone if its node has booted since.
+            let _ = fs::rename(&done.request, done.request.with_extension("done"));
         }
-        Ok(fs::rename(request, request.with_extension("done"))?)
+        Ok(())
     }
 }

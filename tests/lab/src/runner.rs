@@ -2,7 +2,7 @@
 
 use crate::cluster::{A, Cluster, Settings};
 use crate::journal;
-use crate::scenarios::{Scenario, Skipped, Start};
+use crate::scenarios::{Scenario, Skipped, Start, tuning};
 use crate::shell::{now, pause};
 use anyhow::Result;
 use etcd_client::DeleteOptions;
@@ -41,13 +41,16 @@ pub struct Runner {
     settings: Settings,
     /// Written to each new cluster.
     pub database_mib: u32,
+    /// How long the fence devices take to switch off, and the profile that each new cluster is tuned to.
+    pub fence_seconds: f64,
+    pub profile: Option<String>,
     cluster: Option<Cluster>,
     healed_at: f64,
 }
 
 impl Runner {
     pub fn new(settings: Settings) -> Self {
-        Self { settings, database_mib: 0, cluster: None, healed_at: 0.0 }
+        Self { settings, database_mib: 0, fence_seconds: 0.0, profile: None, cluster: None, healed_at: 0.0 }
     }
 
     pub fn run(&mut self, scenario: &Scenario) -> Outcome {
@@ -97,6 +100,11 @@ impl Runner {
             cluster.hand_over()?;
             self.healed_at = now();
         }
+        if let Some(profile) = &self.profile {
+            cluster.slow_devices(self.fence_seconds, 0.0);
+            tuning::drill_and_tune(cluster, profile)?;
+            self.healed_at = now();
+        }
         if self.database_mib > 0 {
             cluster.fill(self.database_mib)?;
         }
@@ -106,6 +114,7 @@ impl Runner {
     fn play(&mut self, delay: f64, body: impl FnOnce(&Cluster) -> Result<()>, outcome: &mut Outcome) -> Result<()> {
         let Some(c) = &self.cluster else { anyhow::bail!("there is no cluster") };
         c.begin();
+        c.slow_devices(self.fence_seconds, 0.0);
         let ledger = c.ledger();
         let loaded = c.await_write(None, 0.0)?;
         pause((self.healed_at + SETTLE_SECONDS - now()).max(0.5) + delay);

@@ -5,7 +5,7 @@ use stateright::{Checker, HasDiscoveries, Model, Property};
 use crate::events::Event;
 use crate::recovery;
 use crate::setup::Setup;
-use crate::world::{Breach, World};
+use crate::world::{Breach, SIDES, World};
 
 pub const RECOVERS: &str = "recovers once the faults stop, as the screen says";
 
@@ -32,6 +32,10 @@ impl Model for Setup {
             world[side].standby = true;
         }
         let mut world = recovery::at_rest(world, &sound);
+        for side in SIDES.into_iter().filter(|_| self.dark) {
+            world.cut_power(side);
+            world[side].standby = false;
+        }
         if let Some(side) = self.ordered {
             world[side].attributes.force_new_cluster = true;
         }
@@ -59,6 +63,10 @@ impl Model for Setup {
             Property::always("never two reloads at once", |_, world: &World| world.breach != Some(TwoReloads)),
             Property::always("the ordered node wins", |_, world: &World| world.breach != Some(OrderUndone)),
             Property::always("the revision never goes back", |_, world: &World| world.breach != Some(RevisionWentBack)),
+            Property::always("only a node that can serve boots alone", |_, world: &World| {
+                world.breach != Some(StaleNodeFenced)
+            }),
+            Property::always("no fencing loop", |_, world: &World| world.breach != Some(FencingLoop)),
             Property::always(RECOVERS, |setup: &Setup, world: &World| {
                 setup.without.is_some() || world.breach.is_some() || recovery::recovers(world, setup)
             }),

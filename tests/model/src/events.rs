@@ -7,7 +7,7 @@ use crate::pacemaker::{OPERATIONS, Operation};
 use crate::raft::{SPREADS, Spread};
 use crate::setup::Setup;
 use crate::timers::{TIMERS, Timer};
-use crate::world::{SIDES, Side, Task, World};
+use crate::world::{Quorum, SIDES, Side, Task, World};
 
 pub type Event = (Side, What);
 
@@ -20,6 +20,10 @@ pub enum What {
     Expired(Timer),
     GivesUp,
     Joins,
+    /// The two hear each other after a boot.
+    Meets,
+    BootUnit,
+    Mends,
     Unstandby,
     LinkBack,
     /// With fencing off, a partition can end with both nodes alive.
@@ -48,7 +52,11 @@ impl World {
             What::ReportArrives => next[side].earlier_report = None,
             What::Expired(timer) => next.expire(side, timer),
             What::GivesUp => next.end_action(side, false),
+            What::Joins if setup.boots_alone => next.power_on(side, setup).then_some(())?,
             What::Joins => next.join(side),
+            What::Meets => next.meet(),
+            What::BootUnit => next.run_boot_unit(side, setup),
+            What::Mends => next.severed = false,
             What::Unstandby => next[side].standby = false,
             What::FollowsAdvice => return None,
             What::LinkBack => next.link_cut = false,
@@ -96,7 +104,13 @@ impl World {
         let agent = (self[side].task != Task::Idle).then_some(What::Agent);
         let operations = OPERATIONS.into_iter().filter(move |&operation| self.is_due(side, operation, setup));
         let report = self[side].earlier_report.map(|_| What::ReportArrives);
-        spreads.chain(report).chain(agent).chain(operations.map(What::Pacemaker)).map(move |what| (side, what))
+        let meets = (setup.boots_alone && self.can_meet()).then_some(What::Meets);
+        let boot = meets.into_iter().chain((self[side].quorum != Quorum::Settled).then_some(What::BootUnit));
+        boot.chain(spreads)
+            .chain(report)
+            .chain(agent)
+            .chain(operations.map(What::Pacemaker))
+            .map(move |what| (side, what))
     }
 
     pub fn timeouts(&self, setup: &Setup) -> impl Iterator<Item = Event> {
@@ -112,7 +126,8 @@ impl World {
     pub fn repairs(&self, side: Side, setup: &Setup) -> impl Iterator<Item = Event> {
         let is_kept_disabled = setup.order_must_win && self.nodes.iter().any(|node| node.is_restoring());
         let due = [
-            (self.can_join(side), What::Joins),
+            (self.severed && !self.partitioned && side == Side::A, What::Mends),
+            (self.can_join(side) && self[side].quorum == Quorum::Settled, What::Joins),
             (self[side].standby && !is_kept_disabled, What::Unstandby),
             (self.link_cut && side == Side::A, What::LinkBack),
             (self.partitioned && !setup.fencing && side == Side::A, What::Heals),

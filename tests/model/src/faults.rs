@@ -40,6 +40,10 @@ pub enum Fault {
     MemoLost,
     /// The peer is taken out of `node_ip_map` while it is off.
     MapShrinks,
+    /// The link breaks while a node is away, and stays broken.
+    Sever,
+    /// `pcs quorum unblock` and an order, on a node that has booted alone.
+    OrderAlone,
 }
 
 impl World {
@@ -52,6 +56,8 @@ impl World {
         match fault {
             Fault::PowerCut if node.powered => self.cut_power(side),
             Fault::Partition if both_online && side == Side::A => self.partitioned = true,
+            Fault::Sever if !self.severed && !both_online && side == Side::A => self.severed = true,
+            Fault::OrderAlone => return self.order_alone(side),
             Fault::LinkCut if !self.link_cut && side == Side::A => self.link_cut = true,
             Fault::Standby if !node.standby => self[side].standby = true,
             Fault::PlannedRestart if !node.standby && node.instance == Instance::Started && node.is_online() => {

@@ -38,6 +38,10 @@ pub enum Guard {
     SpentOrders,
     HiddenReplay,
     RestoreAfterPeerStops,
+    OnlyVoterBootsAlone,
+    BootsAloneOnce,
+    /// The warning of `seed` and `restore`.
+    KeptOffAfterOrder,
 }
 
 impl Guard {

@@ -1,6 +1,7 @@
 //! Checks the agent's shipped rules in a model of two nodes, Pacemaker and etcd.
 
 mod agent;
+mod boot;
 mod check;
 mod etcd;
 mod events;

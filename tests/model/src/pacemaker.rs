@@ -51,7 +51,7 @@ impl Node {
 }
 
 impl World {
-    /// With fencing off, a node that is lost counts as gone at once. Only one without power is ever `Lost`.
+    /// With fencing off, a node that is lost counts as gone at once. Only one that runs nothing is ever `Lost`.
     fn must_fence_peer(&self, side: Side, setup: &Setup) -> bool {
         (self.partitioned && setup.fencing) || self[side.peer()].standing == Standing::Lost
     }
@@ -171,9 +171,10 @@ impl World {
 
     /// Only the disk is left. The peer's Pacemaker remembers the instance until it has fenced the node.
     pub fn cut_power(&mut self, side: Side) {
-        let Node { disk, staged, record, config, standby, instance, standing, .. } = self[side];
+        let Node { disk, staged, record, config, standby, booted_alone, instance, standing, .. } = self[side];
         let standing = if standing == Standing::Offline { standing } else { Standing::Lost };
-        self[side] = Node { disk, staged, record, config, standby, instance, standing, ..Node::default() };
+        self[side] =
+            Node { disk, staged, record, config, standby, booted_alone, instance, standing, ..Node::default() };
         self.partitioned = false;
         if !self[side.peer()].is_online() {
             for side in SIDES {

@@ -24,7 +24,7 @@ impl World {
     }
 
     pub fn is_linked(&self) -> bool {
-        !self.partitioned && !self.link_cut
+        !self.partitioned && !self.link_cut && !self.severed
     }
 
     /// Both run in one cluster and can reach each other.

@@ -14,7 +14,7 @@ use crate::events::{Event, What};
 use crate::faults::Fault;
 use crate::screen;
 use crate::setup::Setup;
-use crate::world::{ConfigFile, Image, Instance, Node, SIDES, Said, Side, Task, World};
+use crate::world::{ConfigFile, Image, Instance, Node, Quorum, SIDES, Said, Side, Task, World};
 
 /// Far more than any recovery takes.
 const MOST_ROUNDS: usize = 2000;
@@ -63,7 +63,7 @@ pub fn run(world: &World, setup: &Setup, recovering: &mut HashSet<u64>, watch: W
 
 /// Only where the settings are sound and both nodes run this agent does the verdict rest on the rules alone.
 fn has_screen(world: &World, setup: &Setup) -> bool {
-    setup.shell.is_none() && setup.fencing && world.single.is_none()
+    setup.shell.is_none() && setup.fencing && world.single.is_none() && !setup.boots_alone
 }
 
 fn go_on(mut calm: Calm, setup: &Setup, recovering: &mut HashSet<u64>, watch: Watch) -> Result<(), &'static str> {
@@ -202,7 +202,9 @@ impl World {
         let peer = &self[side.peer()];
         // An order holds the other node back until it is carried out, also on a node in standby.
         let held_back = peer.attributes.force_new_cluster || node.attributes.force_new_cluster;
-        let can_run = node.is_online() && !node.standby && !self.partitioned && setup.shell != Some(side);
+        let will_boot = node.quorum == Quorum::Awaited(0) && !node.booted_alone;
+        let can_run =
+            (node.is_online() || will_boot) && !node.standby && !self.partitioned && setup.shell != Some(side);
         can_run && !held_back && ((survives && setup.fencing) || is_alone)
     }
 

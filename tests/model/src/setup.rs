@@ -25,6 +25,10 @@ pub struct Setup {
     /// Pacemaker never tells which starts are due.
     pub plan_unknown: bool,
     pub fencing: bool,
+    /// A node that boots waits for its peer, and has the unit of `tune --boot-alone`.
+    pub boots_alone: bool,
+    /// Both nodes have lost power by then, and nothing is in standby any more.
+    pub dark: bool,
     pub order_must_win: bool,
     pub shell: Option<Side>,
     pub without: Option<Guard>,
@@ -43,6 +47,8 @@ const fn setup(name: &'static str, most_faults: u8, faults: &'static [Fault]) ->
         hasty: false,
         plan_unknown: false,
         fencing: true,
+        boots_alone: false,
+        dark: false,
         order_must_win: false,
         shell: None,
         without: None,
@@ -86,6 +92,15 @@ impl Setup {
         Setup { fencing: false, ..self }
     }
 
+    fn booting_alone(self) -> Setup {
+        Setup { boots_alone: true, ..self }
+    }
+
+    /// The first node was the only voter.
+    fn after_blackout(self) -> Setup {
+        Setup { dark: true, ..self.rejoining().booting_alone() }
+    }
+
     fn hasty(self) -> Setup {
         Setup { hasty: true, ..self }
     }
@@ -117,6 +132,7 @@ const EVERY_FAULT: &[Fault] = &[
 const INTERRUPTIONS: &[Fault] = &[PowerCut, PlannedRestart, LinkCut, EtcdKilled];
 const IMAGES: &[Fault] = &[ImageTaken, ImageRestored, Standby, PowerCut];
 const WITHOUT_FENCING: &[Fault] = &[PowerCut, Partition, Standby, EtcdKilled];
+const ORDER_APART: &[Fault] = &[OrderAlone, Sever];
 const BESIDE_SHELL: &[Fault] = &[PowerCut, Standby, EtcdKilled];
 
 pub fn small() -> Vec<Setup> {
@@ -138,6 +154,10 @@ pub fn small() -> Vec<Setup> {
         setup("a restore", 2, &[Restore, PowerCut, AgentKilled]).stopped(),
         Setup { order_must_win: true, ..setup("a restore wins", 2, &[Restore, Standby]).rejoining() },
         setup("a restore beside a lost peer", 3, &[Restore, Standby, Partition]),
+        setup("booting alone", 3, &[PowerCut, Partition, Sever]).booting_alone(),
+        setup("booting alone after a blackout", 2, &[PowerCut, Sever, LogDamaged, Standby]).after_blackout(),
+        setup("an order beside a lasting partition", 2, ORDER_APART).after_blackout(),
+        Setup { order_must_win: true, ..setup("an order whose warning is heeded", 2, ORDER_APART).after_blackout() },
         Setup { shell: Some(Side::A), ..setup("shell agent on a", 2, BESIDE_SHELL) },
         Setup { shell: Some(Side::B), ..setup("shell agent on b", 2, BESIDE_SHELL) },
     ]
@@ -208,5 +228,8 @@ pub fn weakened() -> Vec<(Guard, Setup)> {
         (Guard::SpentOrders, up_to(3, &[ImageTaken, ImageRestored, PowerCut]).ordered()),
         (Guard::HiddenReplay, up_to(1, &[Order]).stopped()),
         (Guard::RestoreAfterPeerStops, Setup { order_must_win: true, ..up_to(2, &[Restore, Standby]).rejoining() }),
+        (Guard::OnlyVoterBootsAlone, up_to(0, &[]).after_blackout()),
+        (Guard::BootsAloneOnce, up_to(2, ORDER_APART).after_blackout()),
+        (Guard::KeptOffAfterOrder, Setup { order_must_win: true, ..up_to(2, ORDER_APART).after_blackout() }),
     ]
 }

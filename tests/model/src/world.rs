@@ -38,6 +38,10 @@ pub struct World {
     pub partitioned: bool,
     /// Only etcd's own traffic is cut.
     pub link_cut: bool,
+    /// A node that boots does not hear the other, however often either is fenced.
+    pub severed: bool,
+    /// How often a wait for quorum has been ended since the two last met.
+    pub lone_boots: u8,
     /// `node_ip_map` names this node alone.
     pub single: Option<Side>,
     pub standalone_node: Option<Side>,
@@ -71,6 +75,17 @@ pub enum Breach {
     OrderUndone,
     /// Clients are served after an order, at a revision that has not been raised.
     RevisionWentBack,
+    /// A node that cannot serve has ended its wait for quorum, and so fences the other.
+    StaleNodeFenced,
+    FencingLoop,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Quorum {
+    #[default]
+    Settled,
+    /// The node has booted and waits for its peer. Its unit has done so many deeds.
+    Awaited(u8),
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -81,8 +96,10 @@ pub struct Node {
     pub record: Option<Kept>,
     pub config: ConfigFile,
     pub standby: bool,
+    pub booted_alone: bool,
 
     pub powered: bool,
+    pub quorum: Quorum,
     pub etcd: Option<Process>,
     pub stale_bundle: bool,
     pub token: Option<Life>,
@@ -259,6 +276,8 @@ impl World {
             nodes: [node; 2],
             partitioned: false,
             link_cut: false,
+            severed: false,
+            lone_boots: 0,
             single: None,
             standalone_node: None,
             learner_node: None,

@@ -1,6 +1,7 @@
 //! Whether each command that changes things may go ahead, and what it would cost.
 
 pub mod backup;
+pub mod boot_alone;
 pub mod can_stop;
 pub mod certs;
 pub mod defrag;
@@ -12,6 +13,7 @@ pub mod restart;
 pub mod restore;
 pub mod seed;
 pub mod setup;
+pub mod tune;
 pub mod upgrade;
 
 use crate::decide::{Decision, Rule};
@@ -49,6 +51,12 @@ fn needs_fit_host(decision: &Decision) -> Result<(), Refusal> {
         }
         _ => Ok(()),
     }
+}
+
+/// An only voter that boots without having heard of an order would fence the ordered node, and serve its old data.
+fn keep_off(peer: &Side) -> (&'static str, String) {
+    let name = peer.name();
+    ("Warning", format!("keep {name} off until the two nodes are connected: if it boots alone, it may fence this one"))
 }
 
 /// What a node runs or holds, in words.

@@ -3,7 +3,7 @@
 //! The new data is made beside the old while etcd still serves. With both instances stopped, one record then turns it
 //! into an order that has been given, which the rules carry out like any other.
 
-use super::{Plan, Refusal, describe, needs_actions, refuse};
+use super::{Plan, Refusal, describe, keep_off, needs_actions, refuse};
 use crate::decide::{HIGHEST_CEILING, ORDER_BUMP, ceiling_above, highest_ceiling};
 use crate::effects::{self, Effect};
 use crate::screen::{Pair, Side};
@@ -56,6 +56,7 @@ pub fn check(pair: &Pair, revision: u64, copies: usize) -> Result<Plan, Refusal>
             format!("{name} cannot start now, and gives way on its return: start it only beside this node"),
         ));
     }
+    plan.extend(pair.peer.as_ref().filter(|_| !f.peer_is_online()).map(keep_off));
     Ok(plan)
 }
 

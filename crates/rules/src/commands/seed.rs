@@ -1,6 +1,6 @@
 //! When a node may be ordered to go on alone.
 
-use super::{Plan, Refusal, describe, needs_actions, needs_fit_host, refuse};
+use super::{Plan, Refusal, describe, keep_off, needs_actions, needs_fit_host, refuse};
 use crate::decide::Step;
 use crate::screen::{Forecast, Pair, Side};
 use crate::state::advice::Advice;
@@ -32,6 +32,7 @@ pub fn check(pair: &Pair, last_written: Option<&str>) -> Result<Plan, Refusal> {
     if !matches!(here.data().and_then(Data::role), Some(Role::Alone | Role::Paired | Role::Crowded)) {
         plan.push(("Loses", "what is only in this node's log, as the cluster is rebuilt from its database".into()));
     }
+    plan.extend(pair.peer.as_ref().filter(|_| !pair.facts.peer_is_online()).map(keep_off));
     Ok(plan)
 }
 

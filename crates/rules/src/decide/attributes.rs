@@ -33,6 +33,7 @@ pub(super) fn while_running(f: &Facts) -> Option<Decision> {
             (Attribute::MemberId, Some(status.identity.member.to_string())),
             (Attribute::LearnerNode, learner.map(|_| f.peer.name.clone())),
             (Attribute::RemovalLock, None),
+            (Attribute::OnlyVoter, (alone && !here.single).then(|| "true".into())),
         ]);
         let needed = ceiling_above(status.revision);
         if ceiling(current.here(Attribute::RevisionCeiling)) < Some(needed) {
@@ -58,7 +59,7 @@ pub(super) fn while_running(f: &Facts) -> Option<Decision> {
 pub fn at_stop(here: &Here, current: &Attributes) -> Vec<Change> {
     let alone_beside_shell = here.holding().alone && !here.single && !current.peer_is_marked();
     let mut wanted = identifying(here, current, alone_beside_shell);
-    wanted.extend([(Attribute::PromotionScore, None), (Attribute::QuickStop, None)]);
+    wanted.extend([(Attribute::PromotionScore, None), (Attribute::QuickStop, None), (Attribute::OnlyVoter, None)]);
     // A shell-agent learner that is no longer named takes the loss of its voter for a reason to force.
     if !(alone_beside_shell && current.peer_probed) {
         wanted.push((Attribute::LearnerNode, None));

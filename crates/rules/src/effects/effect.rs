@@ -62,6 +62,8 @@ pub enum Effect {
     Read,
     /// May fail, at the cost of an election.
     HandOver(MemberId),
+    /// Goes on serving for [`CLIENTS_RETRY`](super::CLIENTS_RETRY).
+    Linger,
     /// Adds the other node to the member list of the one that is asked.
     AddLearner(Via),
     Promote(Via, MemberId),

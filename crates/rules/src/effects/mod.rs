@@ -5,6 +5,8 @@ mod effect;
 
 pub use effect::{Awaited, Bump, Effect, Ending, Launch, Mode, Note, Via};
 
+use std::time::Duration;
+
 use crate::decide::{Step, ceiling_above};
 use crate::state::attributes::Attribute;
 use crate::state::data::{Data, Ground, Record, Seed};
@@ -14,6 +16,10 @@ use crate::state::log::{Identity, Role};
 use crate::state::orders::Orders;
 use crate::state::report::Report;
 use Effect::*;
+
+/// raft drops the writes that the follower forwards during a handover. Their clients time out and try again, and
+/// meanwhile the old leader's are served.
+pub const CLIENTS_RETRY: Duration = Duration::from_secs(2);
 
 /// Empty for a step that does nothing, or that does not fit the facts.
 pub fn of(step: &Step, f: &Facts) -> Vec<Effect> {
@@ -148,7 +154,8 @@ pub fn handing_over(status: &Status) -> Vec<Effect> {
 }
 
 pub fn leaving(status: &Status) -> Vec<Effect> {
-    [handing_over(status), vec![Passed("leave-moved"), Leave(status.identity.member), Passed("leave-removed")]].concat()
+    let handover = handing_over(status).into_iter().flat_map(|effect| [effect, Linger]).collect();
+    [handover, vec![Passed("leave-moved"), Leave(status.identity.member), Passed("leave-removed")]].concat()
 }
 
 fn begun(f: &Facts, identity: Identity, ground: Ground) -> Record {

@@ -25,6 +25,8 @@ pub enum Attribute {
     TrialRequest,
     /// `podman-etcd restore` is about to replace the data, so the next stop need not wait for clients.
     QuickStop,
+    /// This node serves as the only voter. On a tuned pair, that wins it a fencing race.
+    OnlyVoter,
     PromotionScore,
     StandaloneNode,
     LearnerNode,

@@ -3,6 +3,7 @@
 //! Memory does not grow with the log. The reader holds one record (at most 32 MiB) and the membership changes since
 //! the last snapshot (at most 32 MiB, for at most 1,024 members). A log beyond these limits counts as damaged.
 
+mod bookmark;
 mod error;
 mod hole;
 mod lock;

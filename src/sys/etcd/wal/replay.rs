@@ -21,6 +21,7 @@ struct Position {
     term: u64,
 }
 
+#[derive(Clone)]
 pub struct Replay {
     pub metadata: Metadata,
     pub state: HardState,

@@ -9,7 +9,7 @@ use super::records::{Next, Records};
 use super::replay::Replay;
 use super::segment::{self, Segment};
 use super::wire::{HardState, Metadata, Record};
-use super::{Examined, SegmentSummary, hole, lock};
+use super::{Examined, SegmentSummary, bookmark, hole, lock};
 
 const ATTEMPTS_BESIDE_ETCD: usize = 3;
 
@@ -55,10 +55,15 @@ fn lists_its_owner(examined: &Examined) -> bool {
 }
 
 fn starting_at(start: usize, segments: &[Segment]) -> Result<Scan, WalError> {
-    let (mut current, mut later) = (&segments[start], segments[start + 1..].iter());
-    let mut records = Records::open(current, None)?;
-    let mut replay = Replay::new(header(&mut records, current)?, current.first_index);
-    let metadata = replay.metadata;
+    let mut stamps = bookmark::stamps(&segments[start..]);
+    let (skipped, replay, crc) = bookmark::find(&stamps).map_or((0, None, None), |it| (it.0, Some(it.1), it.2));
+    let (mut current, mut later) = (&segments[start + skipped], segments[start + skipped + 1..].iter());
+    let mut records = Records::open(current, crc)?;
+    let metadata = header(&mut records, current)?;
+    let mut replay = replay.unwrap_or_else(|| Replay::new(metadata, current.first_index));
+    if replay.metadata != metadata {
+        return Err(Damage::OtherMember.at(&current.path, 0));
+    }
     let torn = loop {
         let offset = records.offset;
         match records.next()? {
@@ -67,6 +72,9 @@ fn starting_at(start: usize, segments: &[Segment]) -> Result<Scan, WalError> {
             Next::Torn(damage) => return Err(damage.at(&current.path, offset)),
             Next::End => {
                 let Some(next) = later.next() else { break false };
+                if segments.len() - later.len() - 1 == start + stamps.len() {
+                    bookmark::place(std::mem::take(&mut stamps), replay.clone(), records.crc);
+                }
                 (current, records) = (next, Records::open(next, records.crc)?);
                 if header(&mut records, current)? != metadata {
                     return Err(Damage::OtherMember.at(&current.path, 0));

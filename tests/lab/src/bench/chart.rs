@@ -85,7 +85,7 @@ mod tests {
         Run {
             version: 1,
             agent: "a<b".into(),
-            conditions: Conditions { database_mib, election_ms: 1000, monitor_s: None, scenario, stack: None },
+            conditions: Conditions { database_mib, election_ms: 1000, scenario, ..Conditions::default() },
             figures: BTreeMap::new(),
             timeline: steps.map(|(at, text)| (at, text.to_owned())).into(),
             error: None,

@@ -11,8 +11,8 @@ mod upkeep;
 
 use crate::cluster::{A, B, BOTH, Cluster, Delivery, Settings};
 use crate::runner::{Runner, Verdict};
-use crate::scenarios::{Scenario, moves, setup};
-use crate::shell::now;
+use crate::scenarios::{Scenario, hosts, moves, setup, tuning};
+use crate::shell::{lock, now};
 use crate::stack::Stack;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
@@ -22,12 +22,14 @@ use std::path::{Path, PathBuf};
 
 type Case = (&'static str, fn(&Cluster) -> Result<()>);
 
-const CASES: [Case; 13] = [
+const CASES: [Case; 15] = [
     ("monitor_cost", monitor::cost),
     ("etcd_by_hand", scale::etcd_by_hand),
     ("leader_power_cut", |c| scale::watching_memory(c, || moves::power_cut(c, c.leader()?))),
     ("follower_power_cut", |c| moves::power_cut(c, c.leader()?.peer())),
     ("partition", |c| moves::partition(c, B)),
+    ("split", |c| tuning::split(c).map(drop)),
+    ("saturated", saturated),
     ("etcd_killed", |c| moves::kill_etcd(c, B)),
     ("standby_leader", |c| moves::standby(c, c.leader()?)),
     ("graceful_reboot", |c| moves::graceful_reboot(c, c.leader()?)),
@@ -37,6 +39,13 @@ const CASES: [Case; 13] = [
     ("backup_and_restore", backups::backup_and_restore),
     (upkeep::CASE, upkeep::setup_defrag_upgrade),
 ];
+
+/// Twenty minutes with both cores and the disk busy.
+fn saturated(c: &Cluster) -> Result<()> {
+    let result = hosts::saturate(c, 1200.0);
+    c.figure("fencings", lock(&c.rack.fencings).len() as f64);
+    result
+}
 
 #[derive(clap::Args)]
 pub struct Plan {
@@ -49,6 +58,12 @@ pub struct Plan {
     /// Fill the database with this many MiB first
     #[arg(long, default_value_t = 0)]
     database_mib: u32,
+    /// Tune the pair to this profile first, after a drill
+    #[arg(long, value_parser = ["steady", "fast"])]
+    profile: Option<String>,
+    /// How long the fence devices take to switch off
+    #[arg(long, default_value_t = 0)]
+    fence_seconds: u32,
     /// The agent's name in the results [default: `shell` for the shell agent, else `podman-etcd`]
     #[arg(long)]
     pub label: Option<String>,
@@ -64,7 +79,7 @@ pub struct Plan {
 }
 
 /// What makes runs comparable.
-#[derive(Clone, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
+#[derive(Clone, Default, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
 struct Conditions {
     database_mib: u32,
     election_ms: u32,
@@ -72,6 +87,9 @@ struct Conditions {
     scenario: String,
     /// `None` for the default.
     stack: Option<String>,
+    profile: Option<String>,
+    #[serde(default)]
+    fence_seconds: u32,
 }
 
 impl Conditions {
@@ -89,6 +107,12 @@ impl Conditions {
         }
         if let Some(stack) = &self.stack {
             title += &format!(", on {stack}");
+        }
+        if let Some(profile) = &self.profile {
+            title += &format!(", {profile}");
+        }
+        if self.fence_seconds > 0 {
+            title += &format!(", device {} s", self.fence_seconds);
         }
         title
     }
@@ -137,15 +161,17 @@ impl Plan {
         let (monitor_s, election_ms) = (settings.monitor_seconds, settings.election_ms);
         let patience = settings.patience + f64::from(self.database_mib) / 4.0;
         let mut runner = Runner::new(Settings { real_delays: true, patience, ..settings });
-        runner.database_mib = self.database_mib;
+        let (database_mib, fence_seconds) = (self.database_mib, self.fence_seconds);
+        (runner.database_mib, runner.fence_seconds) = (database_mib, fence_seconds.into());
+        runner.profile = self.profile.clone();
         let interval = monitor_s.unwrap_or(if agent == report::BASELINE { 30 } else { 2 });
         let stack = Stack::chosen()?.unusual_name();
         let chosen = |case: &&Case| self.scenarios.is_empty() || self.scenarios.iter().any(|name| name == case.0);
         for round in 0..self.runs {
             for (name, body) in CASES.iter().filter(chosen) {
-                let (scenario, stack) = ((*name).to_owned(), stack.map(String::from));
+                let (scenario, stack, profile) = ((*name).to_owned(), stack.map(String::from), self.profile.clone());
                 let conditions =
-                    Conditions { database_mib: self.database_mib, election_ms, monitor_s, scenario, stack };
+                    Conditions { database_mib, election_ms, monitor_s, scenario, stack, profile, fence_seconds };
                 if earlier.iter().filter(|run| run.agent == agent && run.conditions == conditions).count() > round {
                     continue;
                 }

@@ -59,7 +59,7 @@ mod tests {
 
     fn run(agent: &str, outage: f64, error: Option<&str>) -> Run {
         let conditions =
-            Conditions { database_mib: 200, election_ms: 1000, monitor_s: None, scenario: "cut".into(), stack: None };
+            Conditions { database_mib: 200, election_ms: 1000, scenario: "cut".into(), ..Conditions::default() };
         let figures = [("outage_s".into(), outage)].into();
         Run { version: 1, agent: agent.into(), conditions, figures, timeline: vec![], error: error.map(Into::into) }
     }

@@ -80,6 +80,12 @@ impl Cluster {
         self.rack.outlet(of).device = device;
     }
 
+    pub fn slow_devices(&self, off_seconds: f64, on_seconds: f64) {
+        for mut outlet in BOTH.into_iter().map(|node| self.rack.outlet(node)) {
+            (outlet.off_seconds, outlet.on_seconds) = (off_seconds, on_seconds);
+        }
+    }
+
     /// By default, the fencing of a node that has power fails the scenario.
     pub fn may_be_fenced(&self, node: Node) {
         self.rack.outlet(node).may_be_fenced = true;

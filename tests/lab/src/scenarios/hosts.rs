@@ -12,15 +12,19 @@ pub fn scenarios() -> Vec<Scenario> {
 }
 
 fn saturated_host(c: &Cluster) -> Result<()> {
-    let load = r#"systemd-run --collect -u load -p RuntimeMaxSec=330 bash -c '
+    saturate(c, 300.0)?;
+    BOTH.into_iter().try_for_each(|node| c.launched(node, c.began(), 0))
+}
+
+pub fn saturate(c: &Cluster, seconds: f64) -> Result<()> {
+    let load = r#"systemd-run --collect -u load -p RuntimeMaxSec=1500 bash -c '
         for _ in $(seq $(nproc)); do sha256sum /dev/zero & done
         while true; do dd if=/dev/zero of=/var/lib/containers/load bs=1M count=128 conv=fsync status=none; done'"#;
     let members = c.member_ids()?;
     c.on_both(|node| c.step(node, load).map(drop))?;
-    pause(300.0);
+    pause(seconds);
     c.on_both(|node| c.step(node, "systemctl stop load; rm /var/lib/containers/load").map(drop))?;
-    c.same_members(&members)?;
-    BOTH.into_iter().try_for_each(|node| c.launched(node, c.began(), 0))
+    c.same_members(&members)
 }
 
 fn slow_catch_up(c: &Cluster) -> Result<()> {

@@ -13,12 +13,13 @@ macro_rules! scenario {
 
 mod audits;
 pub mod backups;
+mod boots;
 mod certificates;
 mod clients;
 mod commands;
 mod crashes;
 mod evidence;
-mod hosts;
+pub mod hosts;
 mod images;
 mod interface;
 mod kubernetes;
@@ -40,6 +41,7 @@ mod revisions;
 mod screen;
 pub mod setup;
 mod sickness;
+pub mod tuning;
 pub mod upgrades;
 pub mod upkeep;
 mod versions;
@@ -162,6 +164,8 @@ pub fn all() -> Vec<Scenario> {
         ("pki", pki::scenarios()),
         ("upgrades", upgrades::scenarios()),
         ("upkeep", upkeep::scenarios()),
+        ("tuning", tuning::scenarios()),
+        ("boots", boots::scenarios()),
         ("release", release::scenarios()),
         ("audits", audits::scenarios()),
         ("leftovers", leftovers::scenarios()),

@@ -81,6 +81,12 @@ pub struct Board {
     pub learner_node: Option<Side>,
 }
 
+impl Board {
+    pub fn alone(self) -> Board {
+        Board { peer: Transient::default(), peer_probed: false, ..self }
+    }
+}
+
 impl Look {
     pub fn local(world: &World, side: Side, occasion: Occasion, setup: &Setup) -> Look {
         let node = &world[side];

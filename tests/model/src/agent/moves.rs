@@ -250,7 +250,9 @@ pub fn part(effect: &Effect, look: &Look) -> Option<Part> {
         Effect::Remove(via, id) => Part::Remove(*via, number_of(*id)),
         Effect::Leave(_) => Part::Leave,
         // These only wait, check or tidy up. One that fails ends the step as the agent's death would.
-        Effect::Passed(_) | Effect::Await(_) | Effect::AwaitLearner(_) | Effect::HandOver(_) => return None,
+        Effect::Passed(_) | Effect::Await(_) | Effect::AwaitLearner(_) | Effect::HandOver(_) | Effect::Linger => {
+            return None;
+        }
         Effect::CheckLink | Effect::TryLaunch | Effect::MakeRoom(_) | Effect::EmptyBin | Effect::PruneProven => {
             return None;
         }

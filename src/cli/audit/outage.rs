@@ -1,0 +1,67 @@
+//! The outage to expect when a node is lost, term by term.
+
+use std::fmt;
+
+use crate::sys::corosync::Timeouts;
+
+/// Neither has a setting. Both are as measured in the lab, with a small database.
+const PACEMAKER_MS: u64 = 1000;
+const AGENT_MS: u64 = 700;
+
+pub struct Outage {
+    /// The one that is lost.
+    pub node: String,
+    pub timeouts: Timeouts,
+    pub delay_ms: u64,
+    /// As a drill has measured it.
+    pub device_ms: Option<u64>,
+}
+
+impl Outage {
+    fn terms(&self) -> impl Iterator<Item = (&'static str, f64)> {
+        let terms = [
+            ("token", Some(self.timeouts.token)),
+            ("consensus", Some(self.timeouts.consensus)),
+            ("Pacemaker", Some(PACEMAKER_MS)),
+            ("fence delay", Some(self.delay_ms)),
+            ("device", self.device_ms),
+            ("agent", Some(AGENT_MS)),
+        ];
+        terms.into_iter().filter_map(|(name, millis)| Some((name, millis? as f64 / 1000.0)))
+    }
+
+    fn total(&self) -> String {
+        let untimed = if self.device_ms.is_none() { " and the fence device's time" } else { "" };
+        format!("about {:.0} s{untimed}", self.terms().map(|(_, seconds)| seconds).sum::<f64>())
+    }
+
+    pub fn against(&self, after: &Outage) -> String {
+        let before = Outage { node: String::new(), device_ms: after.device_ms, ..*self };
+        let seconds: f64 = before.terms().map(|(_, seconds)| seconds).sum();
+        format!("if {} is lost: about {seconds:.0} s -> {}", self.node, after.total())
+    }
+}
+
+impl fmt::Display for Outage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let terms = Vec::from_iter(self.terms().map(|(name, seconds)| format!("{name} {seconds:.1}")));
+        write!(f, "{}, if {} is lost: {}", self.total(), self.node, terms.join(" + "))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_terms_add_up() {
+        let timeouts = Timeouts { token: 3000, consensus: 3600 };
+        let outage = |delay_ms, device_ms| Outage { node: "a".into(), timeouts, delay_ms, device_ms };
+        assert_eq!(
+            outage(10_000, None).to_string(),
+            "about 18 s and the fence device's time, if a is lost: \
+             token 3.0 + consensus 3.6 + Pacemaker 1.0 + fence delay 10.0 + agent 0.7"
+        );
+        assert_eq!(outage(10_000, None).against(&outage(4000, Some(3000))), "if a is lost: about 21 s -> about 15 s");
+    }
+}

@@ -1,0 +1,91 @@
+//! Asking Pacemaker's fencer to switch a node, and when it last did so.
+
+use jiff::Timestamp;
+
+use super::ask;
+use super::xml::Element;
+use crate::deadline::{Deadline, secs};
+use crate::sys::host::program::{self, ProgramError};
+
+const STONITH_ADMIN: &str = "stonith_admin";
+
+fn switch(action: &str, node: &str, deadline: Deadline) -> Result<(), ProgramError> {
+    program::run(STONITH_ADMIN, [action, node, "--delay=-1", "--tag=podman-etcd"], deadline)?.checked().map(drop)
+}
+
+/// Without the device's delay.
+pub fn reboot(node: &str, deadline: Deadline) -> Result<(), ProgramError> {
+    switch("--reboot", node, deadline)
+}
+
+pub fn switch_on(node: &str, deadline: Deadline) -> Result<(), ProgramError> {
+    switch("--unfence", node, deadline)
+}
+
+/// Whether another node can switch a node on through this agent. Those for shared storage cannot, nor can sbd.
+pub fn is_power_switch(agent: &str, deadline: Deadline) -> Result<bool, ProgramError> {
+    let metadata = ask(STONITH_ADMIN, &["--metadata", "--agent", agent], deadline)?;
+    Ok(!agent.ends_with("sbd") && has_power_actions(&Element::parse(STONITH_ADMIN, &metadata, "resource-agent")?))
+}
+
+fn has_power_actions(metadata: &Element) -> bool {
+    let is_remote = |action: &Element| !action.has("on_target", "1") && !action.has("automatic", "1");
+    let has = |name: &&str| metadata.all("action").into_iter().any(|it| it.has("name", name) && is_remote(it));
+    ["on", "off", "reboot"].iter().all(has)
+}
+
+/// The last time that Pacemaker logged each.
+#[derive(Debug, Default, PartialEq)]
+pub struct Moments {
+    pub lost: Option<Timestamp>,
+    pub asked: Option<Timestamp>,
+    pub confirmed: Option<Timestamp>,
+}
+
+impl Moments {
+    /// Only the log has all three.
+    pub fn of(node: &str, since: Timestamp, deadline: Deadline) -> Result<Moments, ProgramError> {
+        let since = format!("--since=@{}", since.as_second());
+        let arguments = ["--identifier=pacemaker-controld", "--output=short-unix", "--quiet", "--lines=500", &since];
+        Ok(Moments::parse(&program::run("journalctl", arguments, deadline.within(secs(1)))?.checked()?, node))
+    }
+
+    fn parse(journal: &str, node: &str) -> Moments {
+        let last = |words: &[&str]| {
+            let line = journal.lines().rfind(|line| words.iter().all(|it| format!("{line} ").contains(it)))?;
+            Timestamp::from_microsecond(line.split(' ').next()?.replace('.', "").parse().ok()?).ok()
+        };
+        let name = format!(" {node} ");
+        Moments {
+            lost: last(&[&name, "state is now lost"]),
+            asked: last(&[&name, "Requesting fencing"]),
+            confirmed: last(&[&format!("Peer {node} was terminated")]),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_moment_is_the_last_for_that_very_node() {
+        let journal = "1.000000 a pacemaker-controld[9]:  notice: Node b state is now lost\n\
+            2.500000 a pacemaker-controld[9]:  notice: Node b state is now lost\n\
+            3.000000 a pacemaker-controld[9]:  notice: Requesting fencing (reboot) targeting node b\n\
+            4.000000 a pacemaker-controld[9]:  notice: Requesting fencing (reboot) targeting node b2\n\
+            5.000000 a pacemaker-controld[9]:  notice: Peer b was not terminated (reboot) by a";
+        let at = |millis| Timestamp::from_millisecond(millis).ok();
+        assert_eq!(Moments::parse(journal, "b"), Moments { lost: at(2500), asked: at(3000), confirmed: None });
+    }
+
+    #[test]
+    fn a_device_that_the_node_itself_must_switch_on_is_no_power_switch() {
+        let has = |on: &str| {
+            let text = format!("<a><actions><action name='off'/><action name='reboot'/>{on}</actions></a>");
+            has_power_actions(&Element::parse("t", &text, "a").unwrap())
+        };
+        let actions = ["<action name='on' automatic='0'/>", "<action name='on' on_target='1'/>", ""];
+        assert_eq!(actions.map(has), [true, false, false]);
+    }
+}

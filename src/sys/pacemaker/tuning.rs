@@ -1,0 +1,172 @@
+//! What `tune` keeps in the CIB: a marker resource that follows the only voter, an alert, and the values to put back.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use quick_xml::escape::escape;
+use rules::state::attributes::Attribute;
+use serde::{Deserialize, Serialize};
+
+use super::ask;
+use super::attributes::name_and_scope;
+use super::cib::Cib;
+use super::edit::pairs;
+use crate::deadline::Deadline;
+use crate::sys::corosync::Totem;
+use crate::sys::host::program::ProgramError;
+use crate::sys::store::versioned::{self, FormatError};
+
+/// A device's meta attribute: the longest that it has taken in a drill to switch its node off.
+pub const OFF_MS: &str = "podman-etcd-off-ms";
+pub const REBOOT_ACTION: &str = "pcmk_reboot_action";
+const RECORD: &str = "podman-etcd-tuning";
+/// Above what the other resources of a node are likely to add up to.
+const MARKER_PRIORITY: &str = "100000";
+/// How long the alert may go on trying to switch a node on.
+pub const SWITCH_ON_S: u64 = 600;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Knob {
+    Parameter { of: String, name: String },
+    Meta { of: String, name: String },
+    Property { name: String },
+}
+
+/// `None` is not set.
+pub type Setting = (Knob, Option<String>);
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Tuning {
+    pub profile: String,
+    /// In the order in which they were first changed.
+    pub former: Vec<Setting>,
+    pub former_totem: Totem,
+    /// The nodes on which `tune` has run, and what it left in their `corosync.conf`.
+    pub written: BTreeMap<String, Totem>,
+}
+
+impl Knob {
+    pub fn parameter(of: &str, name: &str) -> Knob {
+        Knob::Parameter { of: of.into(), name: name.into() }
+    }
+
+    pub fn meta(of: &str, name: &str) -> Knob {
+        Knob::Meta { of: of.into(), name: name.into() }
+    }
+
+    pub fn value(&self, cib: &Cib) -> Option<String> {
+        match self {
+            Knob::Parameter { of, name } => cib.parameters(of, None).remove(name),
+            Knob::Meta { of, name } => cib.meta(of, name).map(str::to_owned),
+            Knob::Property { name } => cib.property(name).map(str::to_owned),
+        }
+    }
+
+    pub fn exists(&self, cib: &Cib) -> bool {
+        match self {
+            Knob::Parameter { of, .. } | Knob::Meta { of, .. } => !cib.lineage(of).is_empty(),
+            Knob::Property { .. } => true,
+        }
+    }
+
+    pub fn set(&self, value: Option<&str>, deadline: Deadline) -> Result<(), ProgramError> {
+        let (of, name, kind): (_, _, &[&str]) = match self {
+            Knob::Parameter { of, name } => (of, name, &[]),
+            Knob::Meta { of, name } => (of, name, &["--meta"]),
+            Knob::Property { name } => {
+                let action = value.map_or("--delete".into(), |value| format!("--update={value}"));
+                return ask("crm_attribute", &["--type", "crm_config", "--name", name, &action], deadline).map(drop);
+            }
+        };
+        let change = match value {
+            Some(value) => vec!["--set-parameter", name, "--parameter-value", value],
+            None => vec!["--delete-parameter", name],
+        };
+        ask("crm_resource", &[&["--resource", of, "--force"], kind, &change].concat(), deadline).map(drop)
+    }
+}
+
+impl fmt::Display for Knob {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Knob::Parameter { of, name } | Knob::Meta { of, name } => write!(f, "{name} of {of}"),
+            Knob::Property { name } => f.write_str(name),
+        }
+    }
+}
+
+pub fn marker(resource: &str) -> String {
+    format!("{resource}-only-voter")
+}
+
+pub fn alert(resource: &str) -> String {
+    format!("{resource}-switch-on")
+}
+
+impl Cib {
+    pub fn tuning(&self, resource: &str) -> Result<Option<Tuning>, FormatError> {
+        self.meta(&marker(resource), RECORD).map(|text| versioned::decode(text.as_bytes())).transpose()
+    }
+
+    pub fn has(&self, kind: &str, id: &str) -> bool {
+        self.0.all(kind).into_iter().any(|element| element.has("id", id))
+    }
+}
+
+fn put(scope: &str, xml: &str, deadline: Deadline) -> Result<(), ProgramError> {
+    let xml = format!("<{scope}>{xml}</{scope}>");
+    ask("cibadmin", &["--modify", "--allow-create", "--scope", "configuration", "--xml-text", &xml], deadline).map(drop)
+}
+
+impl Tuning {
+    /// Whether `tune` has made this device's reboot stop at off, and so owes its node the other half.
+    pub fn splits_reboot_of(&self, device: &str, cib: &Cib) -> bool {
+        let knob = Knob::parameter(device, REBOOT_ACTION);
+        self.former.iter().any(|(it, _)| *it == knob) && knob.value(cib).as_deref() == Some("off")
+    }
+
+    /// With the marker, which holds it. Pacemaker spares the node whose resources have more priority.
+    pub fn save(&self, resource: &str, deadline: Deadline) -> Result<(), ProgramError> {
+        let (id, record) = (marker(resource), versioned::encode(self));
+        let meta = pairs(&format!("{id}-meta"), [("priority", MARKER_PRIORITY), (RECORD, &record)]);
+        let primitive = format!(
+            r#"<primitive id="{id}" class="ocf" provider="pacemaker" type="Dummy">
+            <meta_attributes id="{id}-meta">{meta}</meta_attributes></primitive>"#
+        );
+        put("resources", &primitive, deadline)?;
+        let attribute = name_and_scope(Attribute::OnlyVoter, resource).0;
+        let place = |(test, score)| {
+            format!(
+                r#"<rsc_location id="{id}-{test}" rsc="{id}"><rule id="{id}-{test}-rule" score="{score}">
+                <expression id="{id}-{test}-test" attribute="{attribute}" operation="{test}"/></rule></rsc_location>"#
+            )
+        };
+        put("constraints", &PLACES.map(place).concat(), deadline)
+    }
+}
+
+const PLACES: [(&str, &str); 2] = [("not_defined", "-INFINITY"), ("defined", "INFINITY")];
+
+/// Has Pacemaker run `agent` after each fencing.
+pub fn add_alert(resource: &str, agent: &str, deadline: Deadline) -> Result<(), ProgramError> {
+    let id = alert(resource);
+    let timeout = format!("{}s", SWITCH_ON_S + 10);
+    let xml = format!(
+        r#"<alert id="{id}" path="{}"><select><select_fencing/></select>
+        <meta_attributes id="{id}-meta">{}</meta_attributes></alert>"#,
+        escape(agent),
+        pairs(&format!("{id}-meta"), [("timeout", timeout.as_str())])
+    );
+    put("alerts", &xml, deadline)
+}
+
+/// The record goes last, so that a removal that is cut short can be repeated.
+pub fn remove(cib: &Cib, resource: &str, deadline: Deadline) -> Result<(), ProgramError> {
+    let places = PLACES.map(|(test, _)| ("rsc_location", format!("{}-{test}", marker(resource))));
+    let all = [("alert", alert(resource))].into_iter().chain(places).chain([("primitive", marker(resource))]);
+    all.filter(|(kind, id)| cib.has(kind, id)).try_for_each(|(kind, id)| {
+        let xml = format!(r#"<{kind} id="{id}"/>"#);
+        ask("cibadmin", &["--delete", "--scope", "configuration", "--xml-text", &xml], deadline).map(drop)
+    })
+}

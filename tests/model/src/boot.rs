@@ -1,0 +1,103 @@
+//! corosync's wait for the peer after a boot, and the unit that ends it for the only voter.
+
+use std::cell::RefCell;
+
+use ahash::HashMap;
+use rules::commands::boot_alone::{self, Boot, Deed, GOING_ON, GRACE, Next, Prospect};
+use rules::state::facts::Occasion;
+
+use crate::agent::facts;
+use crate::agent::look::{Look, Reads};
+use crate::guards::Guard;
+use crate::setup::Setup;
+use crate::world::{Breach, Quorum, SIDES, Side, Standing, World};
+
+thread_local! {
+    static ANSWERS: RefCell<HashMap<(Look, bool, bool), bool>> = RefCell::default();
+}
+
+impl World {
+    /// An administrator who heeds the warning of an order boots the other node only beside the ordered one.
+    pub fn power_on(&mut self, side: Side, setup: &Setup) -> bool {
+        let peer = self[side.peer()];
+        let is_overruled = peer.attributes.force_new_cluster || peer.record.is_some_and(|record| record.outranks);
+        let is_kept_off = is_overruled && setup.order_must_win && !setup.lacks(Guard::KeptOffAfterOrder);
+        if is_kept_off && self.severed {
+            return false;
+        }
+        (self[side].powered, self[side].quorum) = (true, Quorum::Awaited(0));
+        if is_kept_off {
+            self.meet();
+        }
+        true
+    }
+
+    pub fn can_meet(&self) -> bool {
+        let is_ready = |side: Side| self[side].is_online() || (self[side].powered && self.can_join(side));
+        !self.severed && SIDES.into_iter().all(is_ready) && self.nodes.iter().any(|node| !node.is_online())
+    }
+
+    pub fn meet(&mut self) {
+        for node in &mut self.nodes {
+            (node.standing, node.quorum, node.booted_alone) = (Standing::Online, Quorum::Settled, false);
+        }
+        self.lone_boots = 0;
+    }
+
+    /// The unit's next deed. Its grace may be over at any moment, as the peer can take any time to be heard.
+    pub fn run_boot_unit(&mut self, side: Side, setup: &Setup) {
+        let Quorum::Awaited(done) = self[side].quorum else { return };
+        if done == 0 && !self.may_boot_alone(side, setup) {
+            return;
+        }
+        self[side].quorum = Quorum::Awaited(done + 1);
+        match GOING_ON[usize::from(done)] {
+            Deed::RecordSpent => self[side].booted_alone = true,
+            Deed::EndWait => self.end_wait(side),
+        }
+    }
+
+    fn may_boot_alone(&self, side: Side, setup: &Setup) -> bool {
+        let mut look = Look::local(self, side, Occasion::Start, setup);
+        look.read_on(self, Reads::ALL, None);
+        // Without quorum it hears nothing of Pacemaker on the other node.
+        look.board = look.board.map(|board| board.alone());
+        look.report = Some(None);
+        let (spent, standby) = (self[side].booted_alone && !setup.lacks(Guard::BootsAloneOnce), self[side].standby);
+        let ask = || {
+            let boot = Boot { peer_heard: false, awaits_quorum: true, waited: GRACE, spent };
+            let hindrance = standby.then(|| "standby".into());
+            boot_alone::next(boot, || Ok(Prospect { facts: facts::facts(&look), fences_unseen_nodes: true, hindrance }))
+        };
+        let is_forced = setup.lacks(Guard::OnlyVoterBootsAlone) && !spent;
+        is_forced
+            || ANSWERS
+                .with_borrow_mut(|known| *known.entry((look, spent, standby)).or_insert_with(|| ask() == Next::GoOn))
+    }
+
+    fn end_wait(&mut self, side: Side) {
+        (self[side].standing, self[side].quorum) = (Standing::Online, Quorum::Settled);
+        match self[side.peer()].standing {
+            Standing::Online => self.partitioned = true,
+            Standing::Lost | Standing::Offline => self[side.peer()].standing = Standing::Lost,
+        }
+        let data = self[side].rebuilt().unwrap_or(self[side].disk).wal();
+        if !data.is_some_and(|wal| wal.is_current() || wal.excused) {
+            self.flag(Breach::StaleNodeFenced);
+        }
+        self.lone_boots += 1;
+        if usize::from(self.lone_boots) > SIDES.len() {
+            self.flag(Breach::FencingLoop);
+        }
+    }
+
+    /// An administrator has made sure that the peer is off, unblocks quorum, and gives the order.
+    pub fn order_alone(&mut self, side: Side) -> bool {
+        let can = self[side].quorum == Quorum::Awaited(0) && !self[side.peer()].powered;
+        if can {
+            (self[side].standing, self[side].quorum) = (Standing::Online, Quorum::Settled);
+            (self[side].attributes.force_new_cluster, self[side.peer()].standing) = (true, Standing::Offline);
+        }
+        can
+    }
+}

@@ -23,11 +23,13 @@ pub struct Timeouts {
     pub consensus: u64,
 }
 
-/// The two timeouts as the file gives them, if it does.
+/// The timeouts as the file gives them, if it does.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Totem {
     pub token: Option<u64>,
     pub consensus: Option<u64>,
+    pub ping_interval: Option<u64>,
+    pub ping_timeout: Option<u64>,
 }
 
 /// The running corosync's state.
@@ -50,6 +52,11 @@ impl Runtime {
     pub fn timeouts(&self) -> Result<Timeouts, ProgramError> {
         let totem = |name| self.number(&format!("config.totem.{name}")).ok_or_else(|| garbage(CMAPCTL, "no timeouts"));
         Ok(Timeouts { token: totem("token")?, consensus: totem("consensus")? })
+    }
+
+    pub fn has_only_first_link(&self) -> bool {
+        let mut links = self.0.keys().filter_map(|key| key.strip_prefix("runtime.config.totem.interface."));
+        links.all(|rest| rest.starts_with("0."))
     }
 
     pub fn lacks_two_node(&self) -> bool {
@@ -83,43 +90,102 @@ pub fn try_file(path: &Path, deadline: Deadline) -> Result<(), ProgramError> {
     program::run("corosync", arguments, deadline.within(2 * PATIENCE))?.checked().map(drop)
 }
 
-/// What a line of the file is. corosync reads it by lines too.
-#[derive(PartialEq)]
-enum Line {
-    OpensTotem,
-    Token(Option<u64>),
-    Consensus(Option<u64>),
-    Other,
+const TOTEM: &str = "totem";
+const LINK: &str = "totem.interface";
+/// The section and key of each of [`Totem::values`].
+const KEYS: [(&str, &str); 4] =
+    [(TOTEM, "token"), (TOTEM, "consensus"), (LINK, "knet_ping_interval"), (LINK, "knet_ping_timeout")];
+
+/// corosync reads its file by lines too.
+struct Line {
+    bytes: Vec<u8>,
+    /// Empty for a comment.
+    text: String,
+    /// The one that it is in, or opens.
+    section: String,
 }
 
-fn lines(file: &[u8]) -> impl Iterator<Item = (&[u8], Line)> {
+fn lines(file: &[u8]) -> Vec<Line> {
     let mut sections = Vec::new();
-    file.split_inclusive(|byte| *byte == b'\n').map(move |bytes| {
-        let text = String::from_utf8_lossy(bytes);
-        let text = Some(text.trim()).filter(|text| !text.starts_with('#')).unwrap_or_default();
-        if let Some(name) = text.strip_suffix('{') {
-            sections.push(name.trim().to_owned());
-        } else if text == "}" {
-            sections.pop();
+    let line = |bytes: &[u8]| {
+        let text = Some(String::from_utf8_lossy(bytes).trim().to_owned()).filter(|text| !text.starts_with('#'));
+        let text = text.unwrap_or_default();
+        sections.extend(text.strip_suffix('{').map(|name| name.trim().to_owned()));
+        let section = sections.join(".");
+        sections.pop_if(|_| text == "}");
+        Line { bytes: bytes.into(), text, section }
+    };
+    file.split_inclusive(|byte| *byte == b'\n').map(line).collect()
+}
+
+impl Line {
+    fn value(&self, (section, key): (&str, &str)) -> Option<&str> {
+        self.text
+            .split_once(':')
+            .filter(|(name, _)| self.section == section && name.trim() == key)
+            .map(|it| it.1.trim())
+    }
+
+    fn opens(&self, section: &str) -> bool {
+        self.section == section && self.text.ends_with('{')
+    }
+
+    /// A line with this one's ending, and its indent and some more.
+    fn beside(&self, indent: &str, text: &str) -> Vec<u8> {
+        let own = &self.bytes[..self.bytes.len() - self.bytes.trim_ascii_start().len()];
+        let ending = if self.bytes.ends_with(b"\r\n") { "\r\n" } else { "\n" };
+        [own, format!("{indent}{text}{ending}").as_bytes()].concat()
+    }
+}
+
+/// Every other line stays as it is.
+fn with_setting(file: &[u8], key: (&str, &str), value: Option<u64>) -> Vec<u8> {
+    let lines = lines(file);
+    let setting =
+        |beside: &Line, indent| value.map(|it| beside.beside(indent, &format!("{}: {it}", key.1))).unwrap_or_default();
+    let is_set = lines.iter().any(|line| line.value(key).is_some());
+    let lacks_link = key.0 == LINK && value.is_some() && !lines.iter().any(|line| line.opens(LINK));
+    let edit = |line: &Line| match line.value(key) {
+        Some(_) => setting(line, ""),
+        None if line.opens(key.0) && !is_set => [line.bytes.clone(), setting(line, "    ")].concat(),
+        None if line.opens(TOTEM) && lacks_link => {
+            let [opens, number, closes] =
+                ["interface {", "    linknumber: 0", "}"].map(|text| line.beside("    ", text));
+            [line.bytes.clone(), opens, number, setting(line, "        "), closes].concat()
         }
-        let kind = match text.split_once(':').map(|(key, value)| (key.trim(), value.trim().parse().ok())) {
-            _ if sections != ["totem"] => Line::Other,
-            Some(("token", value)) => Line::Token(value),
-            Some(("consensus", value)) => Line::Consensus(value),
-            None if text.ends_with('{') => Line::OpensTotem,
-            _ => Line::Other,
-        };
-        (bytes, kind)
-    })
+        None => line.bytes.clone(),
+    };
+    lines.iter().flat_map(edit).collect()
+}
+
+fn without_empty_link(file: &[u8]) -> Vec<u8> {
+    let mut lines = lines(file);
+    let is_empty = |it: &[Line]| it[0].opens(LINK) && it[1].value((LINK, "linknumber")).is_some() && it[2].text == "}";
+    if let Some(at) = lines.windows(3).position(is_empty) {
+        lines.drain(at..at + 3);
+    }
+    lines.into_iter().flat_map(|line| line.bytes).collect()
 }
 
 impl Totem {
     pub fn of(file: &[u8]) -> Totem {
-        lines(file).fold(Totem::default(), |totem, (_, line)| match line {
-            Line::Token(token) => Totem { token, ..totem },
-            Line::Consensus(consensus) => Totem { consensus, ..totem },
-            Line::OpensTotem | Line::Other => totem,
-        })
+        let lines = lines(file);
+        let [token, consensus, ping_interval, ping_timeout] =
+            KEYS.map(|key| lines.iter().rev().find_map(|line| line.value(key))?.parse().ok());
+        Totem { token, consensus, ping_interval, ping_timeout }
+    }
+
+    fn values(self) -> [Option<u64>; 4] {
+        [self.token, self.consensus, self.ping_interval, self.ping_timeout]
+    }
+
+    /// Each key, with its value here and in the other.
+    pub fn differences(
+        self,
+        other: Totem,
+    ) -> impl Iterator<Item = ((&'static str, &'static str), Option<u64>, Option<u64>)> {
+        let all = KEYS.into_iter().zip(self.values()).zip(other.values());
+        all.map(|((key, own), others)| (key, own, others)).filter(|(_, own, others)| own != others)
     }
 
     /// With corosync's defaults for two nodes.
@@ -128,27 +194,10 @@ impl Totem {
         Timeouts { token, consensus: self.consensus.unwrap_or(token.saturating_mul(12) / 10) }
     }
 
-    /// The file with these timeouts. Every other line stays as it is, which pcs would not do for comments.
+    /// The file with these settings. pcs would drop its comments.
     pub fn put_into(self, file: &[u8]) -> Vec<u8> {
-        let (present, mut edited) = (Totem::of(file), Vec::new());
-        for (bytes, line) in lines(file) {
-            let ending = if bytes.ends_with(b"\r\n") { "\r\n" } else { "\n" };
-            let indent = String::from_utf8_lossy(&bytes[..bytes.len() - bytes.trim_ascii_start().len()]);
-            let setting = |indent: &str, name, value: Option<u64>| {
-                value.map(|value| format!("{indent}{name}: {value}{ending}")).unwrap_or_default().into_bytes()
-            };
-            match line {
-                Line::Token(_) => edited.extend(setting(&indent, "token", self.token)),
-                Line::Consensus(_) => edited.extend(setting(&indent, "consensus", self.consensus)),
-                Line::Other => edited.extend(bytes),
-                Line::OpensTotem => {
-                    edited.extend(bytes);
-                    edited.extend(setting("    ", "token", self.token.filter(|_| present.token.is_none())));
-                    edited.extend(setting("    ", "consensus", self.consensus.filter(|_| present.consensus.is_none())));
-                }
-            }
-        }
-        edited
+        let changes = Totem::of(file).differences(self);
+        without_empty_link(&changes.fold(file.into(), |file: Vec<u8>, (key, _, value)| with_setting(&file, key, value)))
     }
 }
 
@@ -157,13 +206,20 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_the_two_timeouts_change_and_the_file_comes_back_as_it_was() {
-        let file = b"# caf\xe9 token: 1\r\ntotem {\r\n\ttoken: 5000\r\n\t# consensus: 9\r\n\tinterface {\r\n\t\ttoken: 7\r\n\t}\r\n}\r\n";
-        let (before, fast) = (Totem::of(file), Totem { token: Some(1000), consensus: Some(300) });
-        assert_eq!(before.timeouts(), Timeouts { token: 5000, consensus: 6000 });
-        let tuned = fast.put_into(file);
-        assert_eq!((Totem::of(&tuned), fast.put_into(&tuned)), (fast, tuned.clone()));
-        assert_eq!(before.put_into(&tuned), file);
+    fn only_the_timeouts_change_and_the_file_comes_back_as_it_was() {
+        let fast =
+            Totem { token: Some(1000), consensus: Some(300), ping_interval: Some(200), ping_timeout: Some(5000) };
+        for link in ["", "\tinterface {\r\n\t\tlinknumber: 0\r\n\t\ttoken: 7\r\n\t}\r\n"] {
+            let file =
+                [b"# caf\xe9 token: 1\r\ntotem {\r\n\ttoken: 5000\r\n\t# consensus: 9\r\n", link.as_bytes(), b"}\r\n"]
+                    .concat();
+            let before = Totem::of(&file);
+            assert_eq!(before.timeouts(), Timeouts { token: 5000, consensus: 6000 });
+            let tuned = fast.put_into(&file);
+            assert_eq!((Totem::of(&tuned), fast.put_into(&tuned)), (fast, tuned.clone()));
+            assert_eq!(lines(&tuned).iter().filter(|line| line.opens(LINK)).count(), 1);
+            assert_eq!(before.put_into(&tuned), file);
+        }
     }
 
     #[test]

@@ -10,13 +10,24 @@ use crate::cli::audit::{self, Outage};
 use crate::cli::error::Error;
 use crate::cli::site::Site;
 use crate::deadline::{Deadline, millis};
-use crate::sys::corosync::Totem;
+use crate::sys::corosync::{Runtime, Totem};
 use crate::sys::pacemaker::cib::Cib;
 use crate::sys::pacemaker::fencing;
 use crate::sys::pacemaker::settings::rank;
 use crate::sys::pacemaker::tuning::{Knob, REBOOT_ACTION, Setting, Tuning};
 
-const FAST: Totem = Totem { token: Some(1000), consensus: Some(300) };
+/// Pacemaker sleeps for a second if it finds updates of the CIB pending when it plans. By then they have been made.
+const TRANSITION_DELAY: &str = "50ms";
+
+/// knet would take its timers from the token, and drop the link over one late ping, or in the reload itself.
+fn fast(former: Totem) -> Totem {
+    Totem {
+        token: Some(1000),
+        consensus: Some(300),
+        ping_interval: former.ping_interval.or(Some(200)),
+        ping_timeout: former.ping_timeout.or(Some(former.timeouts().token.max(1000))),
+    }
+}
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Profile {
@@ -54,13 +65,14 @@ impl Goal {
         deadline: Deadline,
     ) -> Result<Goal, Error> {
         let cib = site.live_cib()?;
+        let steady = Advice::run("podman-etcd tune --profile steady");
         if profile == Profile::Fast && cib.node_names().len() > 2 {
-            return refuse(
-                "corosync's short consensus is safe only with two nodes",
-                Advice::run("podman-etcd tune --profile steady"),
-            );
+            return refuse("corosync's short consensus is safe only with two nodes", steady);
         }
-        let totem = if profile == Profile::Fast { FAST } else { tuning.former_totem };
+        if profile == Profile::Fast && !Runtime::query(deadline)?.has_only_first_link() {
+            return refuse("fast is for corosync on one link, number 0: a second could not take over in time", steady);
+        }
+        let totem = if profile == Profile::Fast { fast(tuning.former_totem) } else { tuning.former_totem };
         let timeouts = totem.timeouts();
         let timed = fence_time.or(outages.iter().filter_map(|it| it.device_ms).max().map(millis));
         let delays = delays(timed.unwrap_or(UNTIMED_DEVICE), millis(timeouts.token));
@@ -69,6 +81,9 @@ impl Goal {
         let mut settings = delay_settings(cib, nodes);
         let by_priority = Knob::Property { name: "priority-fencing-delay".into() };
         settings.push((by_priority, Some(format!("{}s", delays.only_voter))));
+        let pause = Knob::Property { name: "transition-delay".into() };
+        let has_pause = pause.value(cib).is_some_and(|it| audit::milliseconds(&it) != Some(0));
+        settings.extend((!has_pause).then(|| (pause, Some(TRANSITION_DELAY.into()))));
         // Until the marker has started, a node on which etcd has stopped loses by this.
         let priority = Knob::meta(site.resource.outermost(), "priority");
         settings.extend((priority.value(cib).map_or(0, |it| rank(&it)) <= 0).then(|| (priority, Some("1".into()))));

@@ -91,7 +91,6 @@ impl Change {
     fn settings(&self, cib: &Cib) -> [Vec<Setting>; 2] {
         let all = match &self.goal {
             Some(goal) => [goal.settings.clone(), goal.split_reboots.clone()],
-            // Short delays must not outlast the short timeouts that they were made for, so they go back first.
             None => [self.tuning.former.iter().rev().cloned().collect(), Vec::new()],
         };
         all.map(|list| list.into_iter().filter(|(knob, value)| knob.exists(cib) && knob.value(cib) != *value).collect())
@@ -104,9 +103,8 @@ impl Change {
         let changes = self.settings(cib).concat().into_iter();
         let mut plan: Plan =
             changes.filter_map(|(knob, new)| sets(knob.to_string(), or_dash(knob.value(cib)), or_dash(new))).collect();
-        let (old, new) = (Totem::of(&self.file).timeouts(), self.totem().timeouts());
-        for (name, old, new) in [("token", old.token, new.token), ("consensus", old.consensus, new.consensus)] {
-            plan.extend(sets(format!("corosync's {name}"), format!("{old} ms"), format!("{new} ms")));
+        for ((_, name), old, new) in Totem::of(&self.file).differences(self.totem()) {
+            plan.extend(sets(format!("corosync's {name}"), or_dash(old), or_dash(new)));
         }
         let (marker, alert) = (tuning::marker(id), tuning::alert(id));
         let Some(goal) = &self.goal else {

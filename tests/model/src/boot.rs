@@ -50,6 +50,10 @@ impl World {
         if done == 0 && !self.may_boot_alone(side, setup) {
             return;
         }
+        let data = self[side].rebuilt().unwrap_or(self[side].disk).wal();
+        if done == 0 && !data.is_some_and(|wal| wal.is_current() || wal.excused) {
+            self.flag(Breach::StaleNodeFenced);
+        }
         self[side].quorum = Quorum::Awaited(done + 1);
         match GOING_ON[usize::from(done)] {
             Deed::RecordSpent => self[side].booted_alone = true,
@@ -80,10 +84,6 @@ impl World {
         match self[side.peer()].standing {
             Standing::Online => self.partitioned = true,
             Standing::Lost | Standing::Offline => self[side.peer()].standing = Standing::Lost,
-        }
-        let data = self[side].rebuilt().unwrap_or(self[side].disk).wal();
-        if !data.is_some_and(|wal| wal.is_current() || wal.excused) {
-            self.flag(Breach::StaleNodeFenced);
         }
         self.lone_boots += 1;
         if usize::from(self.lone_boots) > SIDES.len() {

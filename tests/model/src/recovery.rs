@@ -159,7 +159,9 @@ impl Calm {
             let node = &self.world[side];
             // Without fencing, a node that has promoted its peer must wait for it.
             let needs_peer = !setup.fencing && !node.disk.wal().is_some_and(|wal| wal.is_alone(side));
-            let is_released = node.memo.unfit || !node.disk.is_current() || needs_peer;
+            // A fencing that was due can still meet a node that boots.
+            let is_fenced = setup.boots_alone && !node.powered;
+            let is_released = node.memo.unfit || !node.disk.is_current() || needs_peer || is_fenced;
             let duty = &mut self.must_serve[side as usize];
             *duty = !self.all_back && !is_released && (*duty || self.world.can_serve_by_itself(side, setup));
         }

@@ -27,7 +27,7 @@ pub(super) fn decide(f: &Facts) -> Decision {
 
 fn choose(f: &Facts) -> Decision {
     // An offer must be withdrawn. So must an invitation: a peer that joined during a seed would be forced out again.
-    let hides_seed = |active: &Active| f.here.is_seeding() && (active.admits || !active.alone);
+    let hides_seed = |active: &Active| f.here.is_seeding() && !active.announces_seed();
     if !f.cluster.is_absent() && f.here.published_active().is_none_or(hides_seed) {
         return Rule::Report.then(Step::Publish(Report::Active(report::current(f))), "etcd runs here");
     }

@@ -52,12 +52,10 @@ pub(super) fn decide(f: &Facts) -> Option<Decision> {
         return Some(refusal);
     }
     // An offer may have been withdrawn already. It counts only when read beside this node's own announcement.
-    // A report that still admits the peer is from before its promotion, and announces nothing.
-    let announces = |active: &Active| active.alone && !active.admits;
-    let announced = cluster.peer == Presence::Offline || f.here.published_active().is_some_and(announces);
+    let announced = cluster.peer == Presence::Offline || f.here.published_active().is_some_and(Active::announces_seed);
     let step = match (&f.here.etcd, f.here.config) {
         (Etcd::Down, Config::Held) if !announced => {
-            Step::Publish(Report::Active(Active { alone: true, orders: f.here.holding().orders, ..Active::default() }))
+            Step::Publish(Report::Active(Active::seeding(f.here.holding().orders)))
         }
         (Etcd::Down, Config::Held) => Step::RecordSeed(Ground::Survivor),
         _ => Step::Halt,

@@ -14,7 +14,7 @@ use crate::state::etcd::{Etcd, Status, Who};
 use crate::state::facts::{Bundle, Facts};
 use crate::state::log::{Identity, Role};
 use crate::state::orders::Orders;
-use crate::state::report::Report;
+use crate::state::report::{Active, Report};
 use Effect::*;
 
 /// raft drops the writes that the follower forwards during a handover. Their clients time out and try again, and
@@ -53,7 +53,11 @@ fn list(step: &Step, f: &Facts) -> Option<Vec<Effect>> {
         // Anyone can run `podman restart etcd`, and a member with a patched log must never run beside the other.
         Step::Halt => vec![Remember(Note::SeedBegan), HoldConfig, EndEtcd(Ending::Kill), Passed("seed-halted")],
         Step::RecordSeed(ground) => {
-            vec![SaveRecord(begun(f, here.identity()?, *ground)), Passed("seed-recorded"), Remember(Note::Seeding)]
+            let record = begun(f, here.identity()?, *ground);
+            // The rules would ask for this next, at the price of one more look.
+            let is_untold = *ground == Ground::Survivor && !here.published_active().is_some_and(Active::announces_seed);
+            let tell = is_untold.then(|| Publish(Report::Active(Active::seeding(record.orders))));
+            [SaveRecord(record), Passed("seed-recorded"), Remember(Note::Seeding)].into_iter().chain(tell).collect()
         }
         // Forcing a learner or a removed member makes etcd panic, so an order there starts from the database.
         Step::Rebuild => {

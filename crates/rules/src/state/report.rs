@@ -53,6 +53,17 @@ pub enum Proof {
     Token,
 }
 
+impl Active {
+    pub fn seeding(orders: Orders) -> Active {
+        Active { alone: true, orders, ..Active::default() }
+    }
+
+    /// A report that still admits the peer is from before its promotion, and announces nothing.
+    pub fn announces_seed(&self) -> bool {
+        self.alone && !self.admits
+    }
+}
+
 impl Report {
     pub fn offer(&self) -> Option<&Offer> {
         match self {

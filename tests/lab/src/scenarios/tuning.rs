@@ -84,6 +84,10 @@ fn tune_and_undo(c: &Cluster) -> Result<()> {
     let after = settings(c)?;
     ensure!(after == before, "it was {before:?}, and is {after:?}");
     succeeds(c, A, "tune --undo --yes", "nothing to change")?;
+    for node in BOTH {
+        let log = c.machine(node).journal(since, &["--identifier=corosync"])?;
+        ensure!(!log.contains("is down") && !log.contains("new membership"), "corosync was disturbed: {log}");
+    }
     c.figure("tune_pause_s", c.ledger().outage_since(since));
     BOTH.into_iter().try_for_each(|node| c.launched(node, since, 0))
 }

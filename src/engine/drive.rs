@@ -53,7 +53,7 @@ impl Round {
 /// `None` if a monitor found all well here and had no need to ask further.
 pub fn glance_or_round(agent: &mut Agent, must_ask: bool) -> Result<Option<Round>, Failure> {
     agent.exclusively(|agent| {
-        let here = observe::here(agent);
+        let here = observe::here(agent, Occasion::Monitor);
         if must_ask || !all_is_well(&here) || agent.memo.failing.is_some() {
             let facts = observe::beyond(agent, here, Occasion::Monitor);
             return Some(take_step(agent, facts));

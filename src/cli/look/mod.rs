@@ -89,7 +89,7 @@ impl Look {
 /// What this node's next action would observe, and the peer's notes.
 pub fn facts(site: &Site, deadline: Deadline) -> (Facts, Option<Notes>) {
     let mut agent = site.agent(deadline);
-    let here = observe::here(&mut agent);
+    let here = observe::here(&mut agent, Occasion::Monitor);
     let occasion = if agent.memo.state.stage == Stage::Launched { Occasion::Monitor } else { Occasion::Start };
     (observe::beyond(&mut agent, here, occasion), agent.peer_notes)
 }

@@ -29,7 +29,7 @@ pub fn ask_with(agent: &Agent, node: &Node, patience: Patience) -> Etcd {
         Err(EtcdError::Dial(_, DialError::Untrusted(why))) => Etcd::Untrusted(why),
         // From 3.6 even a status takes a user. An etcd that says no is neither down nor hung.
         Err(error) if error.is_denial() => Etcd::Untrusted(NO_ROLE.into()),
-        Err(error) => diagnose(&credentials, node, &error, agent.deadline),
+        Err(error) => diagnose(&credentials, node, &error, agent.deadline.within(2 * patience.handshake)),
     }
 }
 
@@ -64,12 +64,12 @@ fn status(agent: &Agent, node: &Node, connection: &mut Connection, patience: Pat
         let listed = if learner { Vec::new() } else { connection.members(soon())? };
         Ok(members(agent, &listed, (node, identity.member)))
     };
-    // A leader takes a second or two to notice that it lacks this node's vote, and would keep the read waiting.
-    let early = if patience.without_my_vote && leader.is_some() { Some(list(connection)?) } else { None };
+    // A leader takes a second or two to notice that it lacks a vote, and would keep the read waiting.
+    let early = if patience.without_vote_of.is_some() && leader.is_some() { Some(list(connection)?) } else { None };
     // From 3.6 a member still reads under this alarm, and nobody must copy its data or give way to it.
     let is_corrupt = reply.errors().iter().filter_map(|it| Alarm::parse(it)).any(|it| it.kind == Kind::Corrupt);
     let may_serve = !learner && leader.is_some() && !is_corrupt;
-    let (serving, members) = match early.filter(|listed| needs_my_vote(listed)) {
+    let (serving, members) = match early.filter(|listed| needs_vote(listed, patience.without_vote_of)) {
         Some(listed) => (false, listed),
         None => (may_serve && connection.read_linearizably(soon()).is_ok(), list(connection)?),
     };
@@ -89,9 +89,9 @@ fn status(agent: &Agent, node: &Node, connection: &mut Connection, patience: Pat
     })
 }
 
-fn needs_my_vote(members: &[Member]) -> bool {
+fn needs_vote(members: &[Member], of: Option<Who>) -> bool {
     let voters = || members.iter().filter(|member| !member.learner);
-    voters().count() == 2 && voters().any(|voter| voter.who == Who::Me)
+    voters().count() == 2 && voters().any(|voter| Some(voter.who) == of)
 }
 
 /// The member that answers is its node's, whatever its entry says. Of the others, one that has not started has no

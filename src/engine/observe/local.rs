@@ -21,14 +21,14 @@ use rules::state::advice::Advice;
 use rules::state::data::Data;
 use rules::state::etcd::Etcd;
 use rules::state::fact::Fact;
-use rules::state::facts::{Here, Obstacle};
+use rules::state::facts::{Here, Obstacle, Occasion};
 
-pub fn here(agent: &mut Agent) -> Here {
+pub fn here(agent: &mut Agent, occasion: Occasion) -> Here {
     // Before the process: with config.yaml seen away first, an etcd that is not running then cannot be starting.
     let config = config_file(agent);
-    let (mut process, mut answer) = etcd(agent);
+    let (mut process, mut answer) = etcd(agent, occasion);
     if answer.status().is_none() && process.known().is_some_and(|process| !process.is_alive()) {
-        (process, answer) = etcd(agent);
+        (process, answer) = etcd(agent, occasion);
     }
     let launched = agent.memo.state.stage == Stage::Launched;
     let obstacle = if launched { None } else { obstacle(agent) };
@@ -103,9 +103,9 @@ pub fn process(agent: &mut Agent) -> Fact<Process> {
     found
 }
 
-fn etcd(agent: &mut Agent) -> (Fact<Process>, Etcd) {
+fn etcd(agent: &mut Agent, occasion: Occasion) -> (Fact<Process>, Etcd) {
     let process = process(agent);
-    let ask = |_| super::etcd::ask_with(agent, &agent.node, Patience::for_own(&agent.memo.state, uptime()));
+    let ask = |_| super::etcd::ask_with(agent, &agent.node, Patience::for_own(occasion, &agent.memo.state, uptime()));
     match process.known().map_or(Etcd::Down, ask) {
         Etcd::Untrusted(why) => {
             (process, Etcd::Untrusted(certificates::culprit(agent).map_or(why, |it| it.to_string())))

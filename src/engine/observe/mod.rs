@@ -13,6 +13,6 @@ use crate::engine::agent::Agent;
 use rules::state::facts::{Facts, Occasion};
 
 pub fn facts(agent: &mut Agent, occasion: Occasion) -> Facts {
-    let here = here(agent);
+    let here = here(agent, occasion);
     beyond(agent, here, occasion)
 }

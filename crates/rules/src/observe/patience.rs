@@ -4,8 +4,8 @@
 use std::time::Duration;
 
 use crate::memory::{Memory, Since};
-use crate::state::etcd::Etcd;
-use crate::state::facts::{Facts, Presence};
+use crate::state::etcd::{Etcd, Who};
+use crate::state::facts::{Facts, Occasion, Presence};
 use crate::state::log::Role;
 
 /// No election takes this long.
@@ -17,8 +17,8 @@ const VERY_SLOW: Duration = Duration::from_secs(10);
 pub struct Patience {
     pub handshake: Duration,
     pub each_call: Duration,
-    /// This node's etcd is down, so a member that needs its vote is not worth a read.
-    pub without_my_vote: bool,
+    /// That node's etcd is down, so a member that needs its vote is not worth a read.
+    pub without_vote_of: Option<Who>,
 }
 
 impl Patience {
@@ -27,19 +27,22 @@ impl Patience {
     const USUAL: Patience = Patience::of(Duration::from_secs(1));
     /// For an etcd that is likely to be waiting for quorum.
     const NEW: Patience = Patience { handshake: Patience::BRIEF, ..Patience::USUAL };
+    /// For the peer, when quorum has only just gone. It may be dead, and fenced before a longer wait would end.
+    const FIRST: Patience = Patience { handshake: Duration::from_millis(100), ..Patience::USUAL };
     pub const AMPLE: Patience = Patience::of(Duration::from_secs(2));
 
     pub const fn of(limit: Duration) -> Patience {
-        Patience { handshake: limit, each_call: limit, without_my_vote: false }
+        Patience { handshake: limit, each_call: limit, without_vote_of: None }
     }
 
-    pub fn for_own(memory: &Memory, now: Duration) -> Patience {
+    pub fn for_own(occasion: Occasion, memory: &Memory, now: Duration) -> Patience {
         let is_slow = memory.since.age(Since::QuorumLost, now).is_some_and(|age| age >= SLOW);
-        match (memory.etcd.has_answered(), is_slow) {
+        let patience = match (memory.etcd.has_answered(), is_slow) {
             (false, false) if !memory.etcd.is_adopted() => Patience::NEW,
             (true, true) => Patience::of(SLOW),
             _ => Patience::USUAL,
-        }
+        };
+        Patience { without_vote_of: (occasion == Occasion::PeerStopped).then_some(Who::Peer), ..patience }
     }
 
     /// `None` if no rule needs the answer. Dialling a dead peer costs a timeout, just when every moment is an outage.
@@ -51,11 +54,13 @@ impl Patience {
         if is_needless || here.single || super::cluster::is_routine(f.occasion, here) {
             return None;
         }
+        let lacks_quorum = here.etcd.status().is_some_and(|status| !status.serving);
         let patience = match memory.since.age(Since::Pending, now).unwrap_or(here.quorumless_for) {
+            Duration::ZERO if here.holds_token() && lacks_quorum && f.occasion == Occasion::Monitor => Patience::FIRST,
             waited if waited < SLOW && !memory.etcd.has_answered() => Patience::NEW,
             waited if waited < VERY_SLOW => Patience::USUAL,
             _ => Patience::AMPLE,
         };
-        Some(Patience { without_my_vote: here.etcd == Etcd::Down, ..patience })
+        Some(Patience { without_vote_of: (here.etcd == Etcd::Down).then_some(Who::Me), ..patience })
     }
 }

@@ -15,6 +15,7 @@ PROMTOOL := $(TARGET_DIR)/promtool/usr/bin/promtool
 FUZZ := --manifest-path tests/fuzz/Cargo.toml
 AT_SCALE := etcd_by_hand leader_power_cut ca_rotation backup_and_restore
 COMPARED := monitor_cost leader_power_cut partition standby_leader graceful_reboot disable_enable restart_no_leave
+CUTS := leader_power_cut follower_power_cut
 # This outage turns on the monitor's phase, so it gets two more runs.
 KILLS := --runs $(shell expr $(RUNS) + 2) --patience 60 etcd_killed
 # The node image supplies the real etcd that the ignored tests run.
@@ -106,7 +107,14 @@ bench: lab
 	$(BENCH) --agent $(AGENT) --runs $(RUNS) --election-ms 2500 leader_power_cut
 	$(BENCH) --agent $(AGENT) --runs $(RUNS) --database-mib 200 $(AT_SCALE)
 	$(BENCH) --agent $(AGENT) --runs $(RUNS) --database-mib 2048 $(AT_SCALE)
-	$(BENCH) --agent $(AGENT) --runs $(RUNS) setup_defrag_upgrade
+	$(BENCH) --agent $(AGENT) --runs $(RUNS) setup_defrag_upgrade power_cut_after_2_gib
+	$(BENCH) --agent $(AGENT) --runs $(RUNS) $(CUTS)
+	$(BENCH) --agent $(AGENT) --runs $(RUNS) --profile fast $(CUTS)
+	$(BENCH) --agent $(AGENT) --runs $(RUNS) --profile steady --fence-seconds 3 --profile-chart $(RELEASE)/profiles.svg $(CUTS)
+	$(BENCH) --agent $(AGENT) --runs 20 --profile fast --fence-seconds 3 split
+	$(BENCH) --agent $(AGENT) --runs 20 --profile steady --fence-seconds 3 split
+	$(BENCH) --agent $(AGENT) --runs 1 --profile fast saturated
+	$(BENCH) --agent $(AGENT) --runs 20 standby_leader
 	$(BENCH) --agent shell $(KILLS) || test $$? = 1
 	$(BENCH) --agent shell --runs $(RUNS) --patience 200 --chart $(RELEASE)/failover.svg $(COMPARED) || test $$? = 1
 

@@ -59,6 +59,8 @@ impl BootAlone {
         match step {
             Next::Rearm => store.set_booted_alone(false)?,
             Next::Wait(_) => {}
+            // The look may have taken a while.
+            Next::GoOn if Runtime::query(Deadline::after(PATIENCE))?.has_heard_another() => {}
             Next::GoOn => {
                 for deed in GOING_ON {
                     match deed {

@@ -31,6 +31,7 @@ Examples:
 
 /// A member without quorum keeps a read waiting, so this is also how exact the times are.
 const READ: Duration = millis(200);
+const TRIAL_READS: usize = 10;
 /// Pacemaker's own timeout for a fencing ends it sooner.
 const FENCING: Duration = secs(600);
 /// Several times what corosync takes to miss a node that is off.
@@ -55,6 +56,8 @@ struct Takeover {
     confirmed: Duration,
     last_served: Duration,
     alone: Duration,
+    /// Every read was served in time until the node went off, so the first that was not tells when.
+    is_sharp: bool,
 }
 
 impl Drill {
@@ -63,8 +66,10 @@ impl Drill {
         let question = format!("Cut the power of {}?", self.node);
         let Some(_) = order::agree(&site, &self.consent, &question, |it| check(it, &self.node))? else { return Ok(0) };
         let _job = Job::begin(&site, "drill")?;
-        let (mut progress, began) = (Progress::begin(&self.patience)?, Instant::now());
+        let mut progress = Progress::begin(&self.patience)?;
         let agent = site.agent(progress.deadline);
+        let was_prompt = (0..TRIAL_READS).all(|_| observe::etcd::ask(&agent, &agent.node, READ).serving().is_some());
+        let began = Instant::now();
         let name = &agent.peer()?.name;
         let record = |event| {
             order::record(&site.agent(Deadline::after(PATIENCE)), "drill", event, began.elapsed(), &self.consent)
@@ -72,14 +77,17 @@ impl Drill {
 
         progress.show(5, &format!("fencing {name}"));
         let taken_over = progress.beside(|_| fence_and_watch(&agent, name, began));
-        let Takeover { confirmed, last_served, alone } =
+        let Takeover { confirmed, last_served, alone, is_sharp } =
             taken_over.inspect_err(|error| record(format!("failed: {error}")))?;
         // The confirmation travels through corosync, which first has to miss the node. So it says little of the device.
         let (device, outage) = (last_served.as_secs_f32(), (alone - last_served).as_secs_f32());
         let summary = format!("fenced {name}: it was off after {device:.1} s, and etcd was out for {outage:.1} s");
         record(summary.clone());
-        // It went off between that read and the next.
-        keep_time(&site, name, last_served + READ / 2).unwrap_or_else(crate::log::warn);
+        match was_prompt && is_sharp {
+            // It went off between that read and the next.
+            true => keep_time(&site, name, last_served + READ / 2).unwrap_or_else(crate::log::warn),
+            false => progress.interject("etcd was too slow for the device to be timed. Give `tune` a --fence-time."),
+        }
         let mut events = [
             (Duration::ZERO, "fencing is asked for".to_owned()),
             (last_served, "the last read that both members serve".into()),
@@ -111,12 +119,12 @@ fn keep_time(site: &Site, node: &str, off: Duration) -> Result<(), Error> {
 }
 
 fn fence_and_watch(agent: &Agent, node: &str, began: Instant) -> Result<Takeover, Error> {
-    let (mut last_served, mut alone) = (Duration::ZERO, None);
+    let (mut last_served, mut alone, mut has_missed, mut is_sharp) = (Duration::ZERO, None, false, true);
     let mut is_alone = || {
         match observe::etcd::ask(agent, &agent.node, READ).serving().map(|status| status.role()) {
             Some(Role::Alone) => alone = alone.or(Some(began.elapsed())),
-            Some(_) if alone.is_none() => last_served = began.elapsed(),
-            Some(_) | None => {}
+            Some(_) if alone.is_none() => (last_served, is_sharp) = (began.elapsed(), !has_missed),
+            Some(_) | None => has_missed = true,
         }
         alone.is_some()
     };
@@ -133,7 +141,7 @@ fn fence_and_watch(agent: &Agent, node: &str, began: Instant) -> Result<Takeover
         confirmed.map_err(|why| Error::Unfinished(format!("{node} could not be fenced: {why}"), history()))?;
     agent.deadline.within(NOTICED).poll(READ / 4, &mut is_alone);
     match alone {
-        Some(alone) => Ok(Takeover { confirmed, last_served, alone }),
+        Some(alone) => Ok(Takeover { confirmed, last_served, alone, is_sharp }),
         None => order::unfinished(
             "the device has confirmed, but this node has not taken over: does it switch the right machine?".into(),
             "podman-etcd status",

@@ -8,8 +8,14 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 use super::error::Outcome;
+use super::site::{PATIENCE, Resource};
+use crate::deadline::Deadline;
 use crate::files::{self, FileError, failed_to, folder_of, unless_missing};
+use crate::log;
 use crate::sys::boot_unit;
+use crate::sys::host::process::Process;
+use crate::sys::pacemaker::cib::Cib;
+use crate::sys::pacemaker::tuning;
 
 /// Where the `heartbeat` name points once it is taken over.
 const LINK_TARGET: &str = "../tnf/podman-etcd";
@@ -84,6 +90,7 @@ impl Install {
 impl Uninstall {
     pub fn run(self) -> Outcome {
         let entries = self.tree.entries()?;
+        self.tree.warn_if_tuned();
         if self.heartbeat_only {
             entries.give_heartbeat_back()?;
             return Ok(0);
@@ -98,6 +105,17 @@ impl Uninstall {
 }
 
 impl Tree {
+    /// Only a warning, as a package's removal must not fail.
+    fn warn_if_tuned(&self) {
+        let is_live = self.root == Path::new("/") && Process::controller().is_some();
+        let Some(cib) = is_live.then(|| Cib::query(Deadline::after(PATIENCE)).ok()).flatten() else { return };
+        if Resource::all(&cib).iter().any(|resource| cib.has("alert", &tuning::alert(&resource.id))) {
+            log::warn(
+                "without this agent, a node that this one fences stays off; run on both nodes: podman-etcd tune --undo",
+            );
+        }
+    }
+
     fn add_units(&self) -> Result<(), FileError> {
         let folder = self.root.join(UNIT_FOLDER);
         create_public_folder(&folder)?;

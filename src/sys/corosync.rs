@@ -170,9 +170,17 @@ fn without_empty_link(file: &[u8]) -> Vec<u8> {
 impl Totem {
     pub fn of(file: &[u8]) -> Totem {
         let lines = lines(file);
-        let [token, consensus, ping_interval, ping_timeout] =
-            KEYS.map(|key| lines.iter().rev().find_map(|line| line.value(key))?.parse().ok());
+        Totem::from_values(KEYS.map(|key| lines.iter().rev().find_map(|line| line.value(key))?.parse().ok()))
+    }
+
+    fn from_values([token, consensus, ping_interval, ping_timeout]: [Option<u64>; 4]) -> Totem {
         Totem { token, consensus, ping_interval, ping_timeout }
+    }
+
+    /// With each value that differs between `old` and `new` as in `new`.
+    pub fn with_changes(self, old: Totem, new: Totem) -> Totem {
+        let [own, old, new] = [self, old, new].map(Totem::values);
+        Totem::from_values(std::array::from_fn(|at| if old[at] == new[at] { own[at] } else { new[at] }))
     }
 
     fn values(self) -> [Option<u64>; 4] {

@@ -58,9 +58,10 @@ fn priority_delay_ms(status: &Status) -> u64 {
 pub fn outages(cib: &Cib, status: &Status, pair: &[&str], timeouts: Timeouts) -> Vec<Outage> {
     let outage = |(device, peer): (Device, &str)| {
         let is_spared = priority(cib, status, device.node) > priority(cib, status, peer);
-        let delay_ms = device.longest_delay_ms().saturating_add(if is_spared { priority_delay_ms(status) } else { 0 });
+        let (delay_ms, priority_ms) = (device.longest_delay_ms(), is_spared.then(|| priority_delay_ms(status)));
+        let pause_ms = cib.property("transition-delay").and_then(milliseconds).unwrap_or(0).min(3_600_000);
         let device_ms = cib.meta(device.id, OFF_MS).and_then(|text| text.parse().ok()).filter(|it| *it < 3_600_000);
-        Outage { node: device.node.into(), timeouts, delay_ms, device_ms }
+        Outage { node: device.node.into(), timeouts, pause_ms, delay_ms, priority_ms, device_ms }
     };
     usable(cib, pair).map(outage).collect()
 }

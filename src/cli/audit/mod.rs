@@ -14,7 +14,6 @@ pub use finding::{Finding, Level, command, found};
 pub use nodes::missing_user;
 pub use outage::Outage;
 use quorum::Corosync;
-pub use resource::milliseconds;
 use rules::state::advice::{Advice, Concern};
 
 use super::site::{Site, Source};

@@ -4,15 +4,20 @@ use std::fmt;
 
 use crate::sys::corosync::Timeouts;
 
-/// Neither has a setting. Both are as measured in the lab, with a small database.
-const PACEMAKER_MS: u64 = 1000;
+/// As measured in the lab, with a small database. Without a `transition-delay`, Pacemaker mostly sleeps for a second.
+const PACEMAKER_MS: u64 = 200;
+const SLEEPY_PACEMAKER_MS: u64 = 1000;
 const AGENT_MS: u64 = 700;
 
 pub struct Outage {
     /// The one that is lost.
     pub node: String,
     pub timeouts: Timeouts,
+    /// `transition-delay`.
+    pub pause_ms: u64,
     pub delay_ms: u64,
+    /// The further delay of a node that has more priority than its peer.
+    pub priority_ms: Option<u64>,
     /// As a drill has measured it.
     pub device_ms: Option<u64>,
 }
@@ -22,8 +27,8 @@ impl Outage {
         let terms = [
             ("token", Some(self.timeouts.token)),
             ("consensus", Some(self.timeouts.consensus)),
-            ("Pacemaker", Some(PACEMAKER_MS)),
-            ("fence delay", Some(self.delay_ms)),
+            ("Pacemaker", Some(if self.pause_ms == 0 { SLEEPY_PACEMAKER_MS } else { PACEMAKER_MS + self.pause_ms })),
+            ("fence delay", Some(self.delay_ms.saturating_add(self.priority_ms.unwrap_or(0)))),
             ("device", self.device_ms),
             ("agent", Some(AGENT_MS)),
         ];
@@ -56,7 +61,14 @@ mod tests {
     #[test]
     fn the_terms_add_up() {
         let timeouts = Timeouts { token: 3000, consensus: 3600 };
-        let outage = |delay_ms, device_ms| Outage { node: "a".into(), timeouts, delay_ms, device_ms };
+        let outage = |delay_ms, device_ms| Outage {
+            node: "a".into(),
+            timeouts,
+            pause_ms: 0,
+            delay_ms,
+            priority_ms: None,
+            device_ms,
+        };
         assert_eq!(
             outage(10_000, None).to_string(),
             "about 18 s and the fence device's time, if a is lost: \

@@ -32,5 +32,9 @@ pub fn forecast(site: &Site, deadline: Deadline) -> Option<Vec<Finding>> {
     let boot =
         found("boot-alone", if boots { "on" } else { "off: after a power failure the only voter waits for its peer" });
     findings.push(boot.unless(boots, Level::Note, "on, where nobody is at hand", "podman-etcd tune --boot-alone"));
+    if boots && site.agent(deadline).store.has_booted_alone() {
+        let spent = found("boot-alone", "has been used: after another power failure this node waits for its peer");
+        findings.push(spent.but(Level::Warning, "the peer back in the cluster", "podman-etcd status"));
+    }
     Some(findings)
 }

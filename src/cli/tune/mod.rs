@@ -1,5 +1,6 @@
 //! `tune`: shortens the whole outage, and lets the only voter win a race and boot alone.
 
+mod devices;
 mod goal;
 mod timing;
 
@@ -40,7 +41,7 @@ pub struct Tune {
     /// The settings to apply
     #[arg(long, value_enum, group = "job")]
     profile: Option<Profile>,
-    /// The longest that a fence device takes to switch a node off, in place of a drill's time
+    /// The longest that a fence device takes to switch a node off. It is remembered, and a drill's longer time wins
     #[arg(long, value_name = "SECONDS", requires = "profile", value_parser = seconds)]
     fence_time: Option<Duration>,
     /// After a power failure, let the only voter fence a peer that stays away, and serve
@@ -78,7 +79,7 @@ impl Tune {
 
         let (mut progress, began) = (Progress::begin(&self.patience)?, Instant::now());
         progress.show(10, &format!("changing {}", site.node));
-        let is_timed = change.as_ref().is_none_or(Change::is_timed);
+        let untimed = change.as_ref().and_then(Change::untimed);
         let is_whole = self.change_this_node(&site.afresh()?, unit, progress.deadline)?;
         let arguments = self.arguments();
         if change.is_some() || unit.is_some() {
@@ -96,16 +97,21 @@ impl Tune {
                 progress.beside(|deadline| ssh::run(destination, &arguments, &[], deadline)).map_err(failed)?;
             }
             Err(why) if !is_whole => {
-                return Ok(progress.finish(&next_line(&there.after(format!("This node's part is done, and {why}.")))));
+                return Ok(progress.finish(&next_line(&there.after(format!(
+                    "This node's part is done, and {why}. Restart neither node before the other's is done too."
+                )))));
             }
             Err(_) if unit.is_some() => {
                 return Ok(progress.finish(&next_line(&there.after("Done here. Unless it has been done there too:"))));
             }
             Err(_) => {}
         }
-        let drill = Advice::run(format!("podman-etcd drill {}", word(&peer.node)))
-            .after("For a shorter fence delay, time the device and then tune again.");
-        Ok(progress.finish(&format!("Done.\n{}", if is_timed { String::new() } else { next_line(&drill) })))
+        let drill = |node: &str| {
+            let drill = Advice::run(format!("podman-etcd drill {}", word(node)));
+            let drill = if node == site.node { drill.on(&peer.node) } else { drill };
+            next_line(&drill.after("For a shorter fence delay, time the device and then tune again."))
+        };
+        Ok(progress.finish(&format!("Done.\n{}", untimed.map(drill).unwrap_or_default())))
     }
 
     fn change(&self, site: &Site) -> Result<Option<Change>, Error> {

@@ -33,33 +33,34 @@ fn read_file() -> Result<Vec<u8>, Error> {
     file.ok_or_else(|| Error::Unknown(format!("{} does not exist", corosync::FILE)))
 }
 
-fn recorded(site: &Site) -> Result<Option<Tuning>, Error> {
+fn recorded(site: &Site, file: &[u8]) -> Result<Option<Tuning>, Error> {
     let unread = |why| refuse(format!("the record of tune in {} {why}", tuning::marker(&site.resource.id)), None);
-    site.live_cib()?.tuning(&site.resource.id).or_else(unread)
+    let tuning = site.live_cib()?.tuning(&site.resource.id).or_else::<Error, _>(unread)?;
+    Ok(tuning.map(|tuning| tuning.with_edits_by_hand(&site.node, Totem::of(file))))
 }
 
 impl Change {
     pub fn to(profile: Profile, fence_time: Option<Duration>, site: &Site) -> Result<Change, Error> {
         let (file, deadline) = (read_file()?, Deadline::after(4 * PATIENCE));
         let mut tuning =
-            recorded(site)?.unwrap_or_else(|| Tuning { former_totem: Totem::of(&file), ..Tuning::default() });
+            recorded(site, &file)?.unwrap_or_else(|| Tuning { former_totem: Totem::of(&file), ..Tuning::default() });
         tuning.profile = profile.name().into();
+        tuning.fence_ms = fence_time.map(|it| it.as_millis() as u64).or(tuning.fence_ms);
         let timeouts = Runtime::query(deadline)?.timeouts()?;
         let mut outages = audit::outages(site.live_cib()?, &Status::query(deadline)?, &site.pair(), timeouts);
         outages.sort_by_key(|it| (std::cmp::Reverse(it.delay_ms), it.node.clone()));
         let Ok(both) = outages.as_slice().try_into() else {
             return refuse("each node needs a fence device that the other can use", Advice::run("podman-etcd doctor"));
         };
-        let goal = Goal::of(profile, fence_time, site, &tuning, both, deadline)?;
+        let goal = Goal::of(profile, site, &tuning, both, deadline)?;
         Change { tuning, file, goal: Some(goal), outages }.tried(deadline)
     }
 
     /// `None` on a pair that is not tuned.
     pub fn back(site: &Site) -> Result<Option<Change>, Error> {
-        let change = |tuning| {
-            Change { tuning, file: read_file()?, goal: None, outages: Vec::new() }.tried(Deadline::after(4 * PATIENCE))
-        };
-        recorded(site)?.map(change).transpose()
+        let file = read_file()?;
+        let Some(tuning) = recorded(site, &file)? else { return Ok(None) };
+        Change { tuning, file, goal: None, outages: Vec::new() }.tried(Deadline::after(4 * PATIENCE)).map(Some)
     }
 
     /// A file that corosync refuses would keep the node from its next boot.
@@ -83,8 +84,8 @@ impl Change {
         (Totem::of(&self.file) != self.totem()).then(|| self.totem().put_into(&self.file))
     }
 
-    pub fn is_timed(&self) -> bool {
-        self.goal.as_ref().is_none_or(|goal| goal.is_timed)
+    pub fn untimed(&self) -> Option<&str> {
+        self.goal.as_ref()?.untimed.as_deref()
     }
 
     /// What is to be set now, and what once both nodes have run the command.
@@ -131,7 +132,12 @@ impl Change {
                 self.tuning.former.push((knob.clone(), knob.value(cib)));
             }
         }
-        // Until its file is known to be written, this node counts as having changed it.
+        // Delays that are made for shorter timeouts wait until both nodes have those.
+        let token_on =
+            |node: &&str| self.tuning.written.get(*node).unwrap_or(&self.tuning.former_totem).timeouts().token;
+        let longest = site.pair().iter().map(token_on).fold(Runtime::query(deadline)?.timeouts()?.token, u64::max);
+        let shortens = self.goal.is_some() && longest > totem.timeouts().token;
+        self.tuning.writing = self.edited_file().map(|_| totem);
         self.tuning.written.insert(site.node.clone(), Totem::of(&self.file));
         self.tuning.save(id, deadline)?;
         if let Some(edited) = self.edited_file() {
@@ -139,14 +145,13 @@ impl Change {
             let mode = path.metadata().map_err(failed_to("find", &path))?.permissions().mode();
             files::write_durably(&path, &edited, mode)?;
             self.tuning.written.insert(site.node.clone(), totem);
+            self.tuning.writing = None;
             self.tuning.save(id, deadline)?;
         }
         let untouched = Some(&self.tuning.former_totem).filter(|_| self.goal.is_none());
         let is_last = site.pair().iter().all(|node| self.tuning.written.get(*node).or(untouched) == Some(&totem));
         let is_in_force =
             || Runtime::query(deadline).and_then(|it| it.timeouts()).is_ok_and(|it| it == totem.timeouts());
-        // Delays that are made for shorter timeouts wait for those.
-        let shortens = self.goal.is_some() && Runtime::query(deadline)?.timeouts()?.token > totem.timeouts().token;
         if !shortens {
             set(&now, deadline)?;
         }
@@ -166,7 +171,7 @@ impl Change {
         match &self.goal {
             Some(goal) if !goal.split_reboots.is_empty() => tuning::add_alert(id, &site.agent_path(), deadline)?,
             Some(_) => {}
-            None => tuning::remove(cib, id, deadline)?,
+            None => tuning::remove(id, deadline)?,
         }
         set(&last, deadline).map(|()| true)
     }

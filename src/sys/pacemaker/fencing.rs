@@ -22,10 +22,14 @@ pub fn switch_on(node: &str, deadline: Deadline) -> Result<(), ProgramError> {
     switch("--unfence", node, deadline)
 }
 
-/// Whether another node can switch a node on through this agent. Those for shared storage cannot, nor can sbd.
-pub fn is_power_switch(agent: &str, deadline: Deadline) -> Result<bool, ProgramError> {
+/// Whether this agent's reboot is an off and an on, which another node could as well ask for in turn. `method` is the device's.
+pub fn reboots_in_halves(agent: &str, method: Option<&str>, deadline: Deadline) -> Result<bool, ProgramError> {
     let metadata = ask(STONITH_ADMIN, &["--metadata", "--agent", agent], deadline)?;
-    Ok(!agent.ends_with("sbd") && has_power_actions(&Element::parse(STONITH_ADMIN, &metadata, "resource-agent")?))
+    let metadata = Element::parse(STONITH_ADMIN, &metadata, "resource-agent")?;
+    let parameter = metadata.all("parameter").into_iter().find(|it| it.has("name", "method"));
+    let method = method.or_else(|| parameter?.at("content").pop()?.get("default"));
+    let resets = ["sbd", "_xvm", "_virt"].iter().any(|ending| agent.ends_with(ending));
+    Ok(!resets && method.is_none_or(|it| !it.eq_ignore_ascii_case("cycle")) && has_power_actions(&metadata))
 }
 
 fn has_power_actions(metadata: &Element) -> bool {

@@ -39,11 +39,15 @@ pub type Setting = (Knob, Option<String>);
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Tuning {
     pub profile: String,
+    /// As `--fence-time` last gave it.
+    pub fence_ms: Option<u64>,
     /// In the order in which they were first changed.
     pub former: Vec<Setting>,
     pub former_totem: Totem,
     /// The nodes on which `tune` has run, and what it left in their `corosync.conf`.
     pub written: BTreeMap<String, Totem>,
+    /// What a node is about to write there.
+    pub writing: Option<Totem>,
 }
 
 impl Knob {
@@ -114,12 +118,20 @@ impl Cib {
     }
 }
 
-fn put(scope: &str, xml: &str, deadline: Deadline) -> Result<(), ProgramError> {
-    let xml = format!("<{scope}>{xml}</{scope}>");
-    ask("cibadmin", &["--modify", "--allow-create", "--scope", "configuration", "--xml-text", &xml], deadline).map(drop)
+fn put(sections: &str, deadline: Deadline) -> Result<(), ProgramError> {
+    let xml = format!("<configuration>{sections}</configuration>");
+    ask("cibadmin", &["--modify", "--scope", "configuration", "--xml-text", &xml], deadline).map(drop)
 }
 
 impl Tuning {
+    /// What somebody has put in a node's file since `tune` is what to go back to.
+    pub fn with_edits_by_hand(self, node: &str, found: Totem) -> Tuning {
+        match self.written.get(node).filter(|_| self.writing != Some(found)) {
+            Some(left) => Tuning { former_totem: self.former_totem.with_changes(*left, found), ..self },
+            None => self,
+        }
+    }
+
     /// Whether `tune` has made this device's reboot stop at off, and so owes its node the other half.
     pub fn splits_reboot_of(&self, device: &str, cib: &Cib) -> bool {
         let knob = Knob::parameter(device, REBOOT_ACTION);
@@ -134,7 +146,6 @@ impl Tuning {
             r#"<primitive id="{id}" class="ocf" provider="pacemaker" type="Dummy">
             <meta_attributes id="{id}-meta">{meta}</meta_attributes></primitive>"#
         );
-        put("resources", &primitive, deadline)?;
         let attribute = name_and_scope(Attribute::OnlyVoter, resource).0;
         let place = |(test, score)| {
             format!(
@@ -142,7 +153,10 @@ impl Tuning {
                 <expression id="{id}-{test}-test" attribute="{attribute}" operation="{test}"/></rule></rsc_location>"#
             )
         };
-        put("constraints", &PLACES.map(place).concat(), deadline)
+        put(
+            &format!("<resources>{primitive}</resources><constraints>{}</constraints>", PLACES.map(place).concat()),
+            deadline,
+        )
     }
 }
 
@@ -158,15 +172,33 @@ pub fn add_alert(resource: &str, agent: &str, deadline: Deadline) -> Result<(), 
         escape(agent),
         pairs(&format!("{id}-meta"), [("timeout", timeout.as_str())])
     );
-    put("alerts", &xml, deadline)
+    put(&format!("<alerts>{xml}</alerts>"), deadline)
 }
 
 /// The record goes last, so that a removal that is cut short can be repeated.
-pub fn remove(cib: &Cib, resource: &str, deadline: Deadline) -> Result<(), ProgramError> {
+pub fn remove(resource: &str, deadline: Deadline) -> Result<(), ProgramError> {
+    let cib = Cib::query(deadline)?;
     let places = PLACES.map(|(test, _)| ("rsc_location", format!("{}-{test}", marker(resource))));
     let all = [("alert", alert(resource))].into_iter().chain(places).chain([("primitive", marker(resource))]);
     all.filter(|(kind, id)| cib.has(kind, id)).try_for_each(|(kind, id)| {
         let xml = format!(r#"<{kind} id="{id}"/>"#);
         ask("cibadmin", &["--delete", "--scope", "configuration", "--xml-text", &xml], deadline).map(drop)
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_edit_by_hand_is_kept_and_one_of_a_killed_tune_is_not_taken_for_it() {
+        let totem = |token, consensus| Totem { token, consensus, ..Totem::default() };
+        let (fast, edited) = (totem(Some(1000), Some(300)), totem(Some(9000), Some(300)));
+        let tuned = Tuning { written: [("a".into(), fast)].into(), ..Tuning::default() };
+        assert_eq!(tuned.clone().with_edits_by_hand("a", fast), tuned);
+        assert_eq!(tuned.with_edits_by_hand("a", edited).former_totem, totem(Some(9000), None));
+        let killed =
+            Tuning { written: [("a".into(), Totem::default())].into(), writing: Some(fast), ..Tuning::default() };
+        assert_eq!(killed.clone().with_edits_by_hand("a", fast), killed);
+    }
 }

@@ -12,6 +12,8 @@ pub const UNTIMED_DEVICE: Duration = Duration::from_secs(9);
 /// Pacemaker 3.0 ends a delay on a whole second of its clock, which can be this much early, or late.
 const TIMER_EARLY: Duration = Duration::from_millis(250);
 const TIMER_LATE: Duration = Duration::from_millis(750);
+/// A device is not always as quick as when it was timed.
+const LEEWAY: f32 = 1.2;
 /// The node that was not in charge first elects itself.
 const ELECTION: Duration = Duration::from_millis(200);
 
@@ -27,7 +29,7 @@ pub struct Delays {
 /// The winner's device must have switched the loser off before the loser's delay ends. `token` is corosync's.
 pub fn delays(off: Duration, token: Duration) -> Delays {
     // An idle ring holds the token for a fifth of its timeout, and one node can miss it that much sooner.
-    let lead = off + token / 5 + ELECTION + TIMER_EARLY;
+    let lead = off.mul_f32(LEEWAY) + token / 5 + ELECTION + TIMER_EARLY;
     let seconds = |span: Duration| span.as_millis().div_ceil(1000) as u64;
     Delays { favoured: seconds(lead), only_voter: seconds(lead) + seconds(lead + TIMER_LATE) }
 }

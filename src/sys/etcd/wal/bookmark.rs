@@ -1,15 +1,15 @@
 //! Spares a process that reads the log again the segments that etcd has closed. A takeover reads it several times.
 
+use std::cell::RefCell;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
-use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use super::replay::Replay;
 use super::segment::Segment;
 
 /// A file's times move in ticks, so a second change within one would not show.
-const TICK: Duration = Duration::from_millis(50);
+pub const TICK: Duration = Duration::from_millis(50);
 
 /// Any change to a file changes this.
 #[derive(PartialEq)]
@@ -22,7 +22,9 @@ struct Bookmark {
     crc: Option<u32>,
 }
 
-static LAST: Mutex<Option<Bookmark>> = Mutex::new(None);
+thread_local! {
+    static LAST: RefCell<Option<Bookmark>> = const { RefCell::new(None) };
+}
 
 /// Of the first segments that are closed and at rest. They must be taken before those are read.
 pub fn stamps(segments: &[Segment]) -> Vec<Stamp> {
@@ -37,10 +39,11 @@ pub fn stamps(segments: &[Segment]) -> Vec<Stamp> {
 
 /// How many of these segments have been read as they are, and the state after them.
 pub fn find(stamps: &[Stamp]) -> Option<(usize, Replay, Option<u32>)> {
-    let last = LAST.lock().unwrap_or_else(PoisonError::into_inner);
-    last.as_ref().filter(|it| stamps.starts_with(&it.after)).map(|it| (it.after.len(), it.replay.clone(), it.crc))
+    LAST.with_borrow(|last| {
+        last.as_ref().filter(|it| stamps.starts_with(&it.after)).map(|it| (it.after.len(), it.replay.clone(), it.crc))
+    })
 }
 
 pub fn place(after: Vec<Stamp>, replay: Replay, crc: Option<u32>) {
-    *LAST.lock().unwrap_or_else(PoisonError::into_inner) = Some(Bookmark { after, replay, crc });
+    LAST.set(Some(Bookmark { after, replay, crc }));
 }

@@ -1,6 +1,7 @@
-//! A failover's timeline for each agent, in SVG.
+//! A failover's timeline for each agent or each profile, in SVG.
 
-use super::Run;
+use super::terms::TERMS;
+use super::{Conditions, Run};
 use anyhow::{Result, ensure};
 use quick_xml::escape::escape;
 use std::collections::BTreeMap;
@@ -11,7 +12,7 @@ const PHASES: [(&str, &str, &str); 3] = [
     ("acknowledges writes", "Down: the takeover", "#f0885a"),
     ("two voters", "Serving: the peer boots and rejoins", "#8cc0ea"),
 ];
-const LEFT: f64 = 110.0;
+const LETTER: f64 = 6.5;
 const WIDTH: f64 = 660.0;
 const ROW: usize = 44;
 
@@ -44,40 +45,70 @@ fn bar(x: f64, y: usize, width: f64, height: usize, colour: &str) -> String {
 }
 
 pub(super) fn svg(runs: &[Run]) -> Result<String> {
-    let rows = typical(runs);
+    let rows = Vec::from_iter(typical(runs).into_iter().map(|(agent, ends)| (agent.into(), ends.into())));
     ensure!(!rows.is_empty(), "the results hold no whole run of leader_power_cut");
-    let tens = (rows.iter().map(|(_, ends)| ends[2]).fold(1.0, f64::max) / 10.0).ceil();
-    let x = |seconds: f64| LEFT + WIDTH * seconds / (10.0 * tens);
+    Ok(draw(&PHASES, &rows, 10, "Seconds after the leader loses power"))
+}
+
+/// The median run for each profile, device and lost node. The benchmark's leader is the favoured node.
+pub(super) fn profiles(runs: &[Run]) -> Result<String> {
+    let mut by_title: BTreeMap<_, Vec<Vec<f64>>> = BTreeMap::new();
+    for run in runs {
+        let Conditions { profile, fence_seconds, scenario, .. } = &run.conditions;
+        let is_usual = Conditions { profile: None, fence_seconds: 0, ..run.conditions.clone() }.title() == *scenario;
+        let terms: Option<Vec<f64>> = TERMS.iter().map(|(name, ..)| run.figures.get(*name).copied()).collect();
+        let Some(terms) = terms.filter(|_| is_usual) else { continue };
+        let lost = if scenario == "leader_power_cut" { "favoured" } else { "other" };
+        let title = format!("{}, device {fence_seconds} s, {lost}", profile.as_deref().unwrap_or("untuned"));
+        by_title.entry(title).or_default().push((1..=terms.len()).map(|count| terms[..count].iter().sum()).collect());
+    }
+    let middle = |(title, mut all): (String, Vec<Vec<f64>>)| {
+        all.sort_by(|a, b| a[TERMS.len() - 1].total_cmp(&b[TERMS.len() - 1]));
+        (title, all.swap_remove(all.len() / 2))
+    };
+    let rows = Vec::from_iter(by_title.into_iter().rev().map(middle));
+    ensure!(!rows.is_empty(), "the results hold no power cut with its terms");
+    Ok(draw(&TERMS, &rows, 2, "Seconds after the last write, by the node that is lost"))
+}
+
+/// Each row has a title, and when each phase ended. The axis has a line every `step` seconds.
+fn draw(phases: &[(&str, &str, &str)], rows: &[(String, Vec<f64>)], step: u32, caption: &str) -> String {
+    let left = 30.0 + LETTER * rows.iter().map(|(title, _)| title.len()).max().unwrap_or(0) as f64;
+    let steps = (rows.iter().flat_map(|(_, ends)| ends).copied().fold(1.0, f64::max) / f64::from(step)).ceil();
+    let x = |seconds: f64| left + WIDTH * seconds / (f64::from(step) * steps);
     let axis = ROW * (rows.len() + 1);
-    let (width, height) = (LEFT + WIDTH + 30.0, axis + 48);
+    let (width, height) = (left + WIDTH + 30.0, axis + 48);
     let mut svg = format!(
         "<svg xmlns='http://www.w3.org/2000/svg' width='{width}' height='{height}' font-family='sans-serif' font-size='12'>\n"
     );
     svg += &bar(0.0, 0, width, height, "#fff");
-    for (left, (_, caption, colour)) in [LEFT, LEFT + 230.0, LEFT + 400.0].into_iter().zip(PHASES) {
-        svg += &(bar(left, 12, 12.0, 12, colour) + &text(left + 18.0, 22, "start", caption));
+    let mut key = left;
+    for (_, caption, colour) in phases {
+        svg += &(bar(key, 12, 12.0, 12, colour) + &text(key + 18.0, 22, "start", caption));
+        key += 30.0 + LETTER * caption.len() as f64;
     }
-    for seconds in (0..=tens as u32).map(|ten| f64::from(10 * ten)) {
+    for seconds in (0..=steps as u32).map(|count| f64::from(step * count)) {
         svg += &bar(x(seconds), ROW - 6, 1.0, axis - ROW + 6, "#e4e7eb");
         svg += &text(x(seconds), axis + 16, "middle", &seconds.to_string());
     }
-    svg += &text(LEFT + WIDTH / 2.0, axis + 36, "middle", "Seconds after the leader loses power");
-    for ((agent, ends), top) in rows.iter().zip((ROW..).step_by(ROW)) {
-        svg += &text(LEFT - 10.0, top + 19, "end", agent);
+    svg += &text(left + WIDTH / 2.0, axis + 36, "middle", caption);
+    for ((title, ends), top) in rows.iter().zip((ROW..).step_by(ROW)) {
+        svg += &text(left - 10.0, top + 19, "end", title);
         let mut from = 0.0;
-        for (&to, (.., colour)) in ends.iter().zip(PHASES) {
+        for (&to, (.., colour)) in ends.iter().zip(phases) {
             svg += &bar(x(from), top, x(to) - x(from), 30, colour);
-            svg += &text(x(f64::midpoint(from, to)), top + 19, "middle", &format!("{:.1}", to - from));
+            if x(to) - x(from) > 2.5 * LETTER {
+                svg += &text(x(f64::midpoint(from, to)), top + 19, "middle", &format!("{:.1}", to - from));
+            }
             from = to;
         }
     }
-    Ok(svg + "</svg>\n")
+    svg + "</svg>\n"
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::bench::Conditions;
 
     fn run(database_mib: u32, serves: f64) -> Run {
         let scenario = "leader_power_cut".into();
@@ -99,5 +130,19 @@ mod tests {
             assert!(chart.contains(label), "{label} in {chart}");
         }
         assert!(svg(&[run(200, 30.0)]).is_err());
+    }
+
+    #[test]
+    fn each_profile_has_the_terms_of_its_median_run() {
+        let tuned = |corosync| {
+            let mut run = run(0, 0.0);
+            run.conditions.profile = Some("fast".into());
+            run.figures = TERMS.iter().zip([corosync, 0.3, 1.0, 0.7]).map(|(it, s)| (it.0.into(), s)).collect();
+            run
+        };
+        let chart = profiles(&[tuned(9.0), tuned(1.2), tuned(1.4), run(0, 0.0)]).unwrap();
+        assert!(
+            chart.contains(">fast, device 0 s, favoured<") && chart.contains(">1.4<") && !chart.contains("untuned")
+        );
     }
 }

@@ -7,6 +7,7 @@ mod chart;
 mod monitor;
 mod report;
 mod scale;
+mod terms;
 mod upkeep;
 
 use crate::cluster::{A, B, BOTH, Cluster, Delivery, Settings};
@@ -22,12 +23,15 @@ use std::path::{Path, PathBuf};
 
 type Case = (&'static str, fn(&Cluster) -> Result<()>);
 
-const CASES: [Case; 15] = [
+const LONG_LOG: &str = "power_cut_after_2_gib";
+
+const CASES: [Case; 16] = [
     ("monitor_cost", monitor::cost),
     ("etcd_by_hand", scale::etcd_by_hand),
-    ("leader_power_cut", |c| scale::watching_memory(c, || moves::power_cut(c, c.leader()?))),
-    ("follower_power_cut", |c| moves::power_cut(c, c.leader()?.peer())),
+    ("leader_power_cut", |c| scale::watching_memory(c, || terms::power_cut(c, c.leader()?))),
+    ("follower_power_cut", |c| terms::power_cut(c, c.leader()?.peer())),
     ("partition", |c| moves::partition(c, B)),
+    (LONG_LOG, scale::power_cut_after_2_gib),
     ("split", |c| tuning::split(c).map(drop)),
     ("saturated", saturated),
     ("etcd_killed", |c| moves::kill_etcd(c, B)),
@@ -49,7 +53,7 @@ fn saturated(c: &Cluster) -> Result<()> {
 
 #[derive(clap::Args)]
 pub struct Plan {
-    /// What to measure [default: all of these]
+    /// What to measure [default: all but `saturated`]
     #[arg(value_parser = CASES.map(|case| case.0))]
     scenarios: Vec<String>,
     /// How many runs of each the results should hold
@@ -76,6 +80,9 @@ pub struct Plan {
     /// Also draw a failover's timeline for each agent, into this SVG file
     #[arg(long)]
     chart: Option<PathBuf>,
+    /// Also draw the outage's terms under each profile, into this SVG file
+    #[arg(long)]
+    profile_chart: Option<PathBuf>,
 }
 
 /// What makes runs comparable.
@@ -151,6 +158,9 @@ impl Plan {
         if let Some(path) = &self.chart {
             std::fs::write(path, chart::svg(&runs)?).with_context(|| path.display().to_string())?;
         }
+        if let Some(path) = &self.profile_chart {
+            std::fs::write(path, chart::profiles(&runs)?).with_context(|| path.display().to_string())?;
+        }
         Ok(true)
     }
 
@@ -166,7 +176,10 @@ impl Plan {
         runner.profile = self.profile.clone();
         let interval = monitor_s.unwrap_or(if agent == report::BASELINE { 30 } else { 2 });
         let stack = Stack::chosen()?.unusual_name();
-        let chosen = |case: &&Case| self.scenarios.is_empty() || self.scenarios.iter().any(|name| name == case.0);
+        let chosen = |case: &&Case| match self.scenarios.is_empty() {
+            true => case.0 != "saturated",
+            false => self.scenarios.iter().any(|name| name == case.0),
+        };
         for round in 0..self.runs {
             for (name, body) in CASES.iter().filter(chosen) {
                 let (scenario, stack, profile) = ((*name).to_owned(), stack.map(String::from), self.profile.clone());
@@ -195,6 +208,7 @@ fn measure(
 ) -> Run {
     let is_new = conditions.scenario == upkeep::CASE;
     let ground = if is_new { setup::on_new_pair(Scenario::plain()) } else { Scenario::plain() };
+    let ground = if conditions.scenario == LONG_LOG { ground.spoils_cluster() } else { ground };
     let mut timeline = Vec::new();
     let name = format!("bench-{}", conditions.scenario);
     let outcome = runner.run_as(&name, &ground, delay, |c| {

@@ -1,8 +1,8 @@
 //! What a large database costs etcd by itself, and what it costs the agent in memory.
 
-use crate::cluster::{B, BOTH, Cluster};
+use crate::cluster::{A, B, BOTH, Cluster};
 use crate::shell::{now, pause};
-use anyhow::Result;
+use anyhow::{Context, Result};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// The yardstick for the agent's figures: with no agent at work, a member's restart and a copy of its database.
@@ -17,6 +17,17 @@ pub fn etcd_by_hand(c: &Cluster) -> Result<()> {
     c.figure("transfer_s", now() - began);
     c.run(B, "rm /var/lib/etcd/copy.db")?;
     c.maintenance(false)
+}
+
+/// All of it is still in the log. Records `before_etcd_s`, the part of `after_fence_s` until etcd is launched.
+pub fn power_cut_after_2_gib(c: &Cluster) -> Result<()> {
+    c.be_patient(300.0);
+    c.fill(2048)?;
+    let since = now();
+    c.fail_over(B)?;
+    let launched = c.launches(A, since)?.first().copied().context("etcd was not launched")?;
+    c.figure("before_etcd_s", launched - c.await_fencing(B, since)?);
+    c.rejoin(B)
 }
 
 /// Records `agent_peak_mib`: the most that one of the agent's own processes held during `work`, without its children.

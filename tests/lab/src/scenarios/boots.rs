@@ -40,6 +40,7 @@ fn only_voter_boots_alone(c: &Cluster) -> Result<()> {
     c.await_fencing(B, since)?;
     c.await_alone(A)?;
     succeeds(c, A, "history", "has booted alone")?;
+    ensure!(c.run(A, "podman-etcd doctor || true")?.contains("has been used"), "doctor does not say that it is spent");
 
     c.cut_power(&[A])?;
     waits_without_fencing(c, A, "has not heard its peer since")?;

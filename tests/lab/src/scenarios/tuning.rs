@@ -57,7 +57,7 @@ fn tune_and_undo(c: &Cluster) -> Result<()> {
     let (before, since) = (settings(c)?, now());
     expect(c, A, "doctor", 0, "can lose a fencing race")
         .or_else(|_| expect(c, A, "doctor", 1, "can lose a fencing race"))?;
-    succeeds(c, A, "tune --profile fast --dry-run", "is fenced")?;
+    succeeds(c, A, "tune --profile fast --dry-run", "has not been timed")?;
     refuses(c, A, "tune --profile fast", "add --yes")?;
     c.step(A, "cp /etc/corosync/corosync.conf /tmp; sed -i '/^totem/a join: 900' /etc/corosync/corosync.conf")?;
     refuses(c, A, "tune --profile fast --yes", "would not work")?;
@@ -79,7 +79,7 @@ fn tune_and_undo(c: &Cluster) -> Result<()> {
     ensure!(tokens(c)? == ["3000"; 2], "steady has kept the short timeouts");
     c.check_screens()?;
     c.on_both(|node| c.run(node, "systemctl is-enabled podman-etcd-boot-alone").map(drop))?;
-    succeeds(c, A, "tune --profile fast --yes", "podman-etcd drill")?;
+    succeeds(c, A, "tune --profile fast --yes", "within 2.0 s, as --fence-time says")?;
     kill_until_done(c, A, "tune --undo", &[0.3, 0.6, 0.9, 1.3], "Done")?;
     let after = settings(c)?;
     ensure!(after == before, "it was {before:?}, and is {after:?}");
@@ -139,6 +139,14 @@ fn split_with_slow_devices(c: &Cluster) -> Result<()> {
     Ok(())
 }
 
+/// The five moments of the last takeover in a node's history.
+pub fn last_timeline(c: &Cluster, node: Node) -> Result<Vec<f64>> {
+    let moments = "[.last_write, .node_lost, .fencing_asked, .fencing_confirmed, .serving][]";
+    let filter = format!(".events | map(.timeline // empty)[-1] | {moments}");
+    let times = c.run(node, &format!("$AGENT history --format json | jq -r '{filter}' | date -f - +%s.%N"))?;
+    Ok(times.lines().map(str::parse).collect::<Result<_, _>>()?)
+}
+
 fn survivor_spared_power_on(c: &Cluster) -> Result<()> {
     drill_and_tune(c, "fast")?;
     c.slow_devices(0.5, 20.0);
@@ -150,10 +158,7 @@ fn survivor_spared_power_on(c: &Cluster) -> Result<()> {
     ensure!(!c.machine(B).is_on(), "the survivor has waited for its peer's power");
     c.heal()?;
 
-    let filter =
-        "map(.timeline // empty)[-1] | [.last_write, .node_lost, .fencing_asked, .fencing_confirmed, .serving][]";
-    let script = format!("podman-etcd history --format json | jq -r '.events | {filter}' | date -f - +%s.%N");
-    let times = c.run(A, &script)?.lines().map(str::parse).collect::<Result<Vec<f64>, _>>()?;
+    let times = last_timeline(c, A)?;
     let agrees =
         times.len() == 5 && [(0, since), (3, off), (4, serves)].iter().all(|(it, at)| (times[*it] - at).abs() < 1.0);
     ensure!(agrees && times.is_sorted(), "history has {times:?}, and the lab {since}, {off} and {serves}");

@@ -102,6 +102,24 @@ fn segments_before_the_snapshot_are_not_read() {
 }
 
 #[test]
+fn a_second_reading_skips_the_closed_segments_unless_they_have_changed() {
+    use crate::sys::etcd::wal::bookmark::{TICK, find, stamps};
+    let mut wal = Writer::pair();
+    wal.put(3, 99).propose(&[Learner(3, 'c')]).cut().put(3, 99).commit().cut().put(1, 9);
+    for closed in [2, 3] {
+        std::thread::sleep(2 * TICK);
+        let (dir, afresh) = (wal.dir(), || examined(wal.dir()));
+        let expected = std::thread::scope(|scope| scope.spawn(afresh).join().unwrap());
+        assert_eq!([examined(dir), examined(dir)], [expected.clone(), expected]);
+        assert_eq!(find(&stamps(&super::segment::list(dir).unwrap())).unwrap().0, closed);
+        wal.propose(&[Remove(3)]).commit().cut().put(1, 9);
+    }
+    flip_bit(&wal.segments[0], 300, 0);
+    std::thread::sleep(2 * TICK);
+    assert!(read(wal.dir()).unwrap_err().is_damage());
+}
+
+#[test]
 fn snapshot_files_that_mislead_or_are_gone_change_nothing() {
     let mut wal = Writer::pair();
     wal.snapshot(2, 1, &[OWN, PEER], &[]).propose(&[Learner(3, 'c')]).commit().cut().put(2, 9);

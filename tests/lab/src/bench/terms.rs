@@ -1,0 +1,23 @@
+//! A failover's terms, from the timeline in the survivor's history.
+
+use crate::cluster::{Cluster, Node};
+use crate::scenarios::{moves, tuning};
+use anyhow::Result;
+
+/// Each figure, its caption and its colour.
+pub const TERMS: [(&str, &str, &str); 4] = [
+    ("corosync_s", "corosync misses the node", "#b8bec6"),
+    ("pacemaker_s", "Pacemaker plans", "#8cc0ea"),
+    ("fencing_s", "Fence delay and device", "#e9c46a"),
+    ("agent_s", "The takeover", "#f0885a"),
+];
+
+/// An agent whose history has no timeline gets no terms.
+pub fn power_cut(c: &Cluster, victim: Node) -> Result<()> {
+    moves::power_cut(c, victim)?;
+    let times = tuning::last_timeline(c, victim.peer()).unwrap_or_default();
+    if times.len() == TERMS.len() + 1 {
+        TERMS.iter().zip(times.windows(2)).for_each(|((name, ..), span)| c.figure(name, span[1] - span[0]));
+    }
+    Ok(())
+}

@@ -15,6 +15,7 @@ use crate::sys::etcd::settings::Settings;
 use crate::sys::etcd::setup::Setup;
 use crate::sys::etcd::tls::Credentials;
 use crate::sys::host::process::Process;
+use crate::sys::podman::Container;
 use crate::sys::store::Store;
 use crate::sys::store::memo::Memo;
 use crate::sys::{host, pacemaker};
@@ -38,6 +39,8 @@ pub struct Agent {
     pub static_pod_gone: bool,
     /// This node's etcd was launched to replay its log.
     pub replays: bool,
+    /// The container, as it was seen to have ended. That holds while `config.yaml` is away, and asking podman again is slow.
+    pub halted: Option<Container>,
     /// From the last look at the peer's report.
     pub peer_notes: Option<Notes>,
 }
@@ -61,6 +64,7 @@ impl Agent {
             peer_is_held_up: false,
             static_pod_gone: false,
             replays: false,
+            halted: None,
             peer_notes: None,
         }
     }

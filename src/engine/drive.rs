@@ -175,12 +175,15 @@ fn conclude(agent: &mut Agent, decision: &Decision, mut took: Duration) {
             agent.memo.state.since.clear(Since::SeedBegan);
             return;
         }
-        Step::Wait(_) | Step::Fail | Step::Publish(_) | Step::SetAttributes(_) | Step::Settle => return,
+        Step::Wait(_) => {
+            // The launch had not seen etcd serve after all.
+            return agent.memo.takeover.iter_mut().for_each(|it| it.serving = Timestamp::default());
+        }
+        Step::Fail | Step::Publish(_) | Step::SetAttributes(_) | Step::Settle => return,
         Step::RecordSeed(ground) => {
             let last_write = snapshot::last_write(&agent.params.data_dir).filter(|_| ground == Ground::Survivor);
             agent.memo.takeover = last_write.map(|last_write| Timeline { last_write, ..Timeline::default() });
         }
-        // That step ends once etcd serves.
         Step::Force => agent.memo.takeover.iter_mut().for_each(|it| it.serving = Timestamp::now()),
         Step::FinishSeed => took = agent.memo.age(Since::SeedBegan).unwrap_or(took),
         _ => {}

@@ -13,21 +13,34 @@ use crate::sys::etcd::snapshot;
 use crate::sys::etcd::tls::{Credentials, DialError};
 use rules::observe::Patience;
 
-fn until(agent: &Agent, setup: &Setup, mut is_up: impl FnMut(Deadline) -> bool) {
-    let Some(process) = agent.memo.etcd() else { return };
+/// A tenth of a second: more than an etcd that only waits uses in a few.
+const BUSY_TICKS: u64 = 10;
+
+/// Says whether the wait is over for good.
+fn until(agent: &Agent, setup: &Setup, mut is_up: impl FnMut(Deadline) -> bool) -> bool {
+    let Some(process) = agent.memo.etcd() else { return true };
     let deadline = agent.deadline.keeping(secs(2)).within(secs(2) + 2 * setup.election_timeout);
-    deadline.poll(millis(50), || !process.is_alive() || is_up(deadline));
+    deadline.poll(millis(50), || !process.is_alive() || is_up(deadline))
 }
 
 /// For a member that can reach quorum.
 pub fn status(agent: &Agent, setup: &Setup) {
     if let Ok(credentials) = agent.credentials() {
-        status_with(agent, setup, &credentials);
+        status_with(agent, setup, &credentials, Duration::ZERO);
     }
 }
 
-pub fn status_with(agent: &Agent, setup: &Setup, credentials: &Credentials) {
-    until(agent, setup, |deadline| answers(agent, credentials, deadline.left().min(secs(1))));
+/// Waits again while etcd is busy, as with a long log, until `replay` has passed.
+pub fn status_with(agent: &Agent, setup: &Setup, credentials: &Credentials, replay: Duration) {
+    let limit = agent.deadline.keeping(secs(6)).within(replay);
+    let ticks = || agent.memo.etcd().and_then(|process| process.cpu_ticks()).unwrap_or(0);
+    loop {
+        let before = ticks();
+        let is_over = until(agent, setup, |deadline| answers(agent, credentials, deadline.left().min(secs(1))));
+        if is_over || limit.has_passed() || ticks() < before + BUSY_TICKS {
+            return;
+        }
+    }
 }
 
 fn answers(agent: &Agent, credentials: &Credentials, patience: Duration) -> bool {

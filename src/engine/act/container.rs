@@ -37,10 +37,11 @@ pub struct Blueprint {
 
 impl Blueprint {
     /// With `renew`, a container that no longer fits the manifest or the parameters is replaced.
-    pub fn draw(agent: &Agent, renew: bool) -> Result<Blueprint, Failure> {
-        let mut existing = Ok(None);
+    pub fn draw(agent: &mut Agent, renew: bool) -> Result<Blueprint, Failure> {
+        let (mut existing, mut halted) = (Ok(None), agent.halted.take());
         agent.deadline.within(secs(2)).poll(millis(20), || {
-            existing = podman::inspect(&agent.params.name, agent.deadline);
+            existing =
+                halted.take().map_or_else(|| podman::inspect(&agent.params.name, agent.deadline), |it| Ok(Some(it)));
             !matches!(&existing, Ok(Some(container)) if container.is_stale())
         });
         let existing = existing?;

@@ -17,12 +17,14 @@ use rules::state::log::Identity;
 
 const PATIENCE: Duration = millis(500);
 const RETRY: Duration = millis(40);
+/// Some gigabytes of log take this long. After that, etcd's own timer calls the election.
+const LONG_REPLAY: Duration = millis(30_000);
 /// Long enough for a vote to be synced on both sides.
 const BALLOT: Duration = millis(200);
 
 /// Repeats the call, as the member heeds it only once it has replayed its log.
 pub fn of_sole_voter(agent: &Agent, setup: &Setup, identity: Identity) {
-    while_awaiting(agent, setup, |caller| {
+    while_awaiting(agent, setup, LONG_REPLAY, |caller| {
         while caller.goes_on() {
             caller.call(agent.node.ip, identity);
             caller.deadline.sleep(RETRY);
@@ -34,7 +36,7 @@ pub fn of_sole_voter(agent: &Agent, setup: &Setup, identity: Identity) {
 /// campaigning already ignores the call. The calls are few, or on a slow disk each would cut the last one short.
 pub fn in_pair(agent: &Agent, setup: &Setup, mine: Identity, peers: Identity) {
     let Some(peer) = &agent.peer else { return };
-    while_awaiting(agent, setup, |caller| {
+    while_awaiting(agent, setup, Duration::ZERO, |caller| {
         let soon = || caller.deadline.within(PATIENCE);
         let Ok(mut witness) = Connection::open(&caller.credentials, agent.client_address(peer), soon()) else { return };
         // A call would depose a leader.
@@ -74,7 +76,7 @@ impl Caller {
     }
 }
 
-fn while_awaiting(agent: &Agent, setup: &Setup, hasten: impl FnOnce(&Caller) + Send) {
+fn while_awaiting(agent: &Agent, setup: &Setup, replay: Duration, hasten: impl FnOnce(&Caller) + Send) {
     let Ok(credentials) = agent.credentials() else { return };
     let caller = Caller { credentials, deadline: agent.deadline, is_over: AtomicBool::new(false) };
     let trims_early = agent.store.etcd_version(&setup.image).is_none_or(|version| version.is_at_least(3, 6));
@@ -85,7 +87,7 @@ fn while_awaiting(agent: &Agent, setup: &Setup, hasten: impl FnOnce(&Caller) + S
             }
             hasten(&caller)
         });
-        awaiting::status_with(agent, setup, &caller.credentials);
+        awaiting::status_with(agent, setup, &caller.credentials, replay);
         caller.is_over.store(true, Relaxed);
     });
 }

@@ -26,9 +26,10 @@ use rules::state::facts::{Here, Obstacle, Occasion};
 pub fn here(agent: &mut Agent, occasion: Occasion) -> Here {
     // Before the process: with config.yaml seen away first, an etcd that is not running then cannot be starting.
     let config = config_file(agent);
-    let (mut process, mut answer) = etcd(agent, occasion);
+    let is_held = agent.memo.state.stage == Stage::Launched && config == ConfigFile::Missing;
+    let (mut process, mut answer) = etcd(agent, occasion, is_held);
     if answer.status().is_none() && process.known().is_some_and(|process| !process.is_alive()) {
-        (process, answer) = etcd(agent, occasion);
+        (process, answer) = etcd(agent, occasion, is_held);
     }
     let launched = agent.memo.state.stage == Stage::Launched;
     let obstacle = if launched { None } else { obstacle(agent) };
@@ -91,11 +92,20 @@ pub fn raft_index(agent: &Agent) -> Option<u64> {
 }
 
 pub fn process(agent: &mut Agent) -> Fact<Process> {
+    find_process(agent, false)
+}
+
+fn find_process(agent: &mut Agent, is_held: bool) -> Fact<Process> {
+    let halted = agent.halted.take().filter(|_| is_held && agent.memo.etcd().is_none());
     if let Some(known) = agent.memo.etcd().filter(|process| process.is_alive()) {
         return Fact::Known(known);
     }
-    let found = Fact::from(match podman::inspect(&agent.params.name, agent.deadline) {
-        Ok(container) => Ok(container.and_then(|container| container.process())),
+    let container = halted.map_or_else(|| podman::inspect(&agent.params.name, agent.deadline), |it| Ok(Some(it)));
+    let found = Fact::from(match container {
+        Ok(container) => {
+            agent.halted = container.clone().filter(|it| is_held && it.has_ended());
+            Ok(container.and_then(|container| container.process()))
+        }
         Err(error) => Process::with_argument(&agent.config_argument()).map(Some).ok_or(error),
     });
     agent.memo.state.find(&found.clone().map(Into::into), uptime());
@@ -103,8 +113,8 @@ pub fn process(agent: &mut Agent) -> Fact<Process> {
     found
 }
 
-fn etcd(agent: &mut Agent, occasion: Occasion) -> (Fact<Process>, Etcd) {
-    let process = process(agent);
+fn etcd(agent: &mut Agent, occasion: Occasion, is_held: bool) -> (Fact<Process>, Etcd) {
+    let process = find_process(agent, is_held);
     let ask = |_| super::etcd::ask_with(agent, &agent.node, Patience::for_own(occasion, &agent.memo.state, uptime()));
     match process.known().map_or(Etcd::Down, ask) {
         Etcd::Untrusted(why) => {

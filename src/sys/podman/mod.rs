@@ -49,6 +49,10 @@ impl Container {
             .filter(|it| it.mentions("cgroup", &self.id) || it.mentions("cmdline", "--config-file="))
     }
 
+    pub fn has_ended(&self) -> bool {
+        self.state.pid == 0
+    }
+
     /// podman has yet to notice that it ended, and would take a start for a no-op.
     pub fn is_stale(&self) -> bool {
         self.state.pid > 0 && self.process().is_none()

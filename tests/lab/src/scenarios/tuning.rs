@@ -2,7 +2,7 @@
 
 use super::commands::{expect, link, refuses, succeeds};
 use super::prelude::*;
-use super::setup::{allow_ssh, kill_until_done};
+use super::setup::allow_ssh;
 use crate::shell::lock;
 
 pub fn scenarios() -> Vec<Scenario> {
@@ -51,6 +51,15 @@ pub fn drill_and_tune(c: &Cluster, profile: &str) -> Result<()> {
     c.heal()
 }
 
+/// The part that a killed command has begun on the other node goes on, and until it has ended a repeat refuses.
+fn kill_and_repeat(c: &Cluster, node: Node, arguments: &str, seconds: &[f64]) -> Result<()> {
+    for limit in seconds {
+        c.step(node, &format!("timeout -s KILL {limit} podman-etcd {arguments} --yes || true"))?;
+    }
+    c.until("the other node's part to end", || Ok(c.run(node.peer(), "pgrep -f 'podman-etcd [t]une'").is_err()))?;
+    succeeds(c, node, &format!("{arguments} --yes"), "Done")
+}
+
 fn tune_and_undo(c: &Cluster) -> Result<()> {
     c.on_both(|node| link(c, node))?;
     c.step(A, "pcs stonith update fence-B pcmk_delay_max=1; crm_resource --wait")?;
@@ -75,12 +84,12 @@ fn tune_and_undo(c: &Cluster) -> Result<()> {
     c.step(A, "pcs alert delete etcd-switch-on")?;
     c.await_advice(A, "would stay off")?;
     allow_ssh(c)?;
-    kill_until_done(c, B, "tune --profile steady --boot-alone", &[0.6, 0.9, 1.2, 1.6, 2.2], "Done")?;
+    kill_and_repeat(c, B, "tune --profile steady --boot-alone", &[0.6, 0.9, 1.2, 1.6, 2.2])?;
     ensure!(tokens(c)? == ["3000"; 2], "steady has kept the short timeouts");
     c.check_screens()?;
     c.on_both(|node| c.run(node, "systemctl is-enabled podman-etcd-boot-alone").map(drop))?;
     succeeds(c, A, "tune --profile fast --yes", "within 2.0 s, as --fence-time says")?;
-    kill_until_done(c, A, "tune --undo", &[0.3, 0.6, 0.9, 1.3], "Done")?;
+    kill_and_repeat(c, A, "tune --undo", &[0.3, 0.6, 0.9, 1.3])?;
     let after = settings(c)?;
     ensure!(after == before, "it was {before:?}, and is {after:?}");
     succeeds(c, A, "tune --undo --yes", "nothing to change")?;

@@ -72,7 +72,8 @@ fn drill_times_takeover(c: &Cluster) -> Result<()> {
     let said = history.split("was out for ").nth(1).and_then(|rest| rest.split(' ').next());
     let (said, felt) = (said.context("no outage in the history")?.parse::<f64>()?, c.ledger().outage_since(since));
     ensure!((said - felt).abs() < 2.0, "the drill says {said} s, and the writers waited {felt} s");
-    Ok(())
+    c.run(A, "{ podman-etcd doctor || true; } | grep \"if $PEER is lost: .* + device 0\"")?;
+    c.step(A, "crm_resource --resource fence-B --meta --delete-parameter podman-etcd-off-ms").map(drop)
 }
 
 /// Turns the keys under a prefix into free pages.

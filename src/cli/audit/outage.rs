@@ -5,9 +5,11 @@ use std::fmt;
 use crate::sys::corosync::Timeouts;
 
 /// As measured in the lab, with a small database. Without a `transition-delay`, Pacemaker mostly sleeps for a second.
-const PACEMAKER_MS: u64 = 200;
+const PACEMAKER_MS: u64 = 300;
 const SLEEPY_PACEMAKER_MS: u64 = 1000;
 const AGENT_MS: u64 = 700;
+/// A monitor that has met the loss waits for its read until about then, and the takeover queues behind it.
+const EARLIEST_TAKEOVER_MS: u64 = 2400;
 
 pub struct Outage {
     /// The one that is lost.
@@ -30,9 +32,10 @@ impl Outage {
             ("Pacemaker", Some(if self.pause_ms == 0 { SLEEPY_PACEMAKER_MS } else { PACEMAKER_MS + self.pause_ms })),
             ("fence delay", Some(self.delay_ms.saturating_add(self.priority_ms.unwrap_or(0)))),
             ("device", self.device_ms),
-            ("agent", Some(AGENT_MS)),
         ];
-        terms.into_iter().filter_map(|(name, millis)| Some((name, millis? as f64 / 1000.0)))
+        let fenced = terms.iter().filter_map(|(_, millis)| *millis).fold(0, u64::saturating_add);
+        let agent = ("agent", Some(AGENT_MS + EARLIEST_TAKEOVER_MS.saturating_sub(fenced)));
+        terms.into_iter().chain([agent]).filter_map(|(name, millis)| Some((name, millis? as f64 / 1000.0)))
     }
 
     fn total(&self) -> String {
@@ -75,5 +78,7 @@ mod tests {
              token 3.0 + consensus 3.6 + Pacemaker 1.0 + fence delay 10.0 + agent 0.7"
         );
         assert_eq!(outage(10_000, None).against(&outage(4000, Some(3000))), "if a is lost: about 21 s -> about 15 s");
+        let fast = Outage { timeouts: Timeouts { token: 1000, consensus: 300 }, pause_ms: 50, ..outage(0, Some(50)) };
+        assert!(fast.to_string().starts_with("about 3 s, ") && fast.to_string().ends_with("agent 1.4"));
     }
 }

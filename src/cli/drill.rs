@@ -20,7 +20,8 @@ use crate::deadline::{Deadline, millis, secs};
 use crate::engine::agent::Agent;
 use crate::engine::observe;
 use crate::sys::pacemaker::fencing;
-use crate::sys::pacemaker::tuning::{Knob, OFF_MS};
+use crate::sys::pacemaker::knob::Knob;
+use crate::sys::pacemaker::tuning::OFF_MS;
 
 const EXAMPLES: &str = "\
 Run it on the node that stays. The device is asked without its delay, so a real outage is longer by that.

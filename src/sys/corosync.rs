@@ -138,6 +138,11 @@ impl Line {
     }
 }
 
+/// Every value of a key in a section, such as `nodelist.node`.
+pub fn values(file: &[u8], key: (&str, &str)) -> Vec<String> {
+    lines(file).iter().filter_map(|line| line.value(key).map(str::to_owned)).collect()
+}
+
 /// Every other line stays as it is.
 fn with_setting(file: &[u8], key: (&str, &str), value: Option<u64>) -> Vec<u8> {
     let lines = lines(file);
@@ -169,8 +174,7 @@ fn without_empty_link(file: &[u8]) -> Vec<u8> {
 
 impl Totem {
     pub fn of(file: &[u8]) -> Totem {
-        let lines = lines(file);
-        Totem::from_values(KEYS.map(|key| lines.iter().rev().find_map(|line| line.value(key))?.parse().ok()))
+        Totem::from_values(KEYS.map(|key| values(file, key).pop()?.parse().ok()))
     }
 
     fn from_values([token, consensus, ping_interval, ping_timeout]: [Option<u64>; 4]) -> Totem {

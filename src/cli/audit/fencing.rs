@@ -285,8 +285,8 @@ mod tests {
     #[test]
     fn a_watchdog_is_enough_only_with_a_third_vote() {
         let cib = cib("stonith-watchdog-timeout=10", &["pcmk_host_list=n10"], "");
-        assert_eq!(asked(&cib, "stonith-enabled='true'", "two_node: 1"), [CREATE]);
-        assert!(asked(&cib, "stonith-enabled='true'", "model: net").is_empty());
+        assert_eq!(asked(&cib, "stonith-enabled='true'", "quorum {\ntwo_node: 1\n}"), [CREATE]);
+        assert!(asked(&cib, "stonith-enabled='true'", "quorum {\ndevice {\nmodel: net\n}\n}").is_empty());
     }
 
     #[test]

@@ -81,7 +81,7 @@ mod tests {
              <node name='b'/><node name='third'/><node name='banned'/><node name='far' type='remote' online='false'/>
              <node name='gone' online='false'/></nodes></pacemaker-result>",
         );
-        let (cib, corosync) = (cib.unwrap(), Corosync("name: a".into()));
+        let (cib, corosync) = (cib.unwrap(), Corosync("nodelist {\nnode {\nname: a\n}\n}".into()));
         let etcd = Resource::among(&cib, None).unwrap().unwrap();
         assert_eq!(
             fixes(outsiders(&cib, &status.unwrap(), Some(&corosync), &etcd, &["a", "b"])),

@@ -5,39 +5,35 @@ use std::path::Path;
 use super::finding::{Finding, Level, found};
 use crate::deadline::Deadline;
 use crate::files;
-use crate::sys::corosync::{FILE as COROSYNC_CONF, FILE_LIMIT, Runtime};
+use crate::sys::corosync::{self, FILE as COROSYNC_CONF, FILE_LIMIT, Runtime};
 use crate::sys::pacemaker::cib::Cib;
 use crate::sys::pacemaker::is_true;
 use crate::sys::pacemaker::status::Status;
 
-/// The text of `corosync.conf`, which is what the node boots with.
-pub struct Corosync(pub(super) String);
+const NODE: &str = "nodelist.node";
+
+/// `corosync.conf`, which is what the node boots with.
+pub struct Corosync(pub(super) Vec<u8>);
 
 impl Corosync {
     pub fn read() -> Option<Corosync> {
-        let text = files::read(Path::new(COROSYNC_CONF), FILE_LIMIT).ok()??;
-        Some(Corosync(String::from_utf8_lossy(&text).into()))
-    }
-
-    fn values(&self, name: &str) -> Vec<&str> {
-        let pairs = self.0.lines().filter_map(|line| line.split_once(':'));
-        pairs.filter(|(key, _)| key.trim() == name).map(|(_, value)| value.trim()).collect()
+        files::read(Path::new(COROSYNC_CONF), FILE_LIMIT).ok()?.map(Corosync)
     }
 
     fn has(&self, name: &str, value: &str) -> bool {
-        self.values(name).last() == Some(&value)
+        corosync::values(&self.0, ("quorum", name)).last().is_some_and(|it| it == value)
     }
 
     fn nodes(&self) -> usize {
-        self.values("ring0_addr").len()
+        corosync::values(&self.0, (NODE, "ring0_addr")).len()
     }
 
     pub fn lists(&self, node: &str) -> bool {
-        ["name", "ring0_addr"].iter().any(|key| self.values(key).contains(&node))
+        ["name", "ring0_addr"].into_iter().flat_map(|key| corosync::values(&self.0, (NODE, key))).any(|it| it == node)
     }
 
     pub fn has_third_vote(&self) -> bool {
-        self.nodes() > 2 || !self.values("model").is_empty()
+        self.nodes() > 2 || !corosync::values(&self.0, ("quorum.device", "model")).is_empty()
     }
 }
 
@@ -111,12 +107,13 @@ mod tests {
     fn a_pair_needs_two_node_or_a_third_vote() {
         let level = |text: Option<&str>| votes(text.map(|it| Corosync(it.into())).as_ref(), &["a", "b"], false).level;
         assert_eq!(level(Some("quorum {\n  two_node: 1\n}")), Level::Ok);
-        assert_eq!(level(Some("quorum {\n device {\n model: net\n}}")), Level::Ok);
-        assert_eq!(level(Some(&"ring0_addr: x\n".repeat(3))), Level::Ok);
+        assert_eq!(level(Some("quorum {\n device {\n model: net\n}\n}")), Level::Ok);
+        assert_eq!(level(Some(&format!("nodelist {{\n{}}}", "node {\nring0_addr: x\n}\n".repeat(3)))), Level::Ok);
+        assert_eq!(level(Some("totem {\n two_node: 1\n}")), Level::Error);
         assert_eq!(level(Some("quorum {\n two_node: 1\n wait_for_all: 0\n}")), Level::Warning);
         assert_eq!(level(Some("quorum {\n two_node: 1\n auto_tie_breaker: 1\n}")), Level::Error);
         assert_eq!(level(Some("quorum {\n# two_node: 1\n}")), Level::Error);
         assert_eq!(level(None), Level::Unknown);
-        assert_eq!(votes(Some(&Corosync("two_node: 1".into())), &["a", "b"], true).level, Level::Error);
+        assert_eq!(votes(Some(&Corosync("quorum {\ntwo_node: 1\n}".into())), &["a", "b"], true).level, Level::Error);
     }
 }

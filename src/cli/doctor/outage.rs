@@ -12,10 +12,13 @@ pub fn forecast(site: &Site, deadline: Deadline) -> Option<Vec<Finding>> {
     let cib = site.live_cib().ok().filter(|_| site.pair().len() == 2)?;
     let timeouts = Runtime::query(deadline).ok()?.timeouts().ok()?;
     let status = Status::query(deadline).ok().filter(Status::fencing_is_on)?;
-    let outages = audit::outages(cib, &status, &site.pair(), timeouts);
-    let mut findings = Vec::from_iter(outages.iter().map(|outage| found("outage", outage)));
-
     let tuning = cib.tuning(&site.resource.id).ok().flatten();
+    let mut findings = Vec::new();
+    for mut outage in audit::outages(cib, &status, &site.pair(), timeouts) {
+        outage.device_ms = outage.device_ms.max(tuning.as_ref().and_then(|it| it.fence_ms));
+        findings.push(found("outage", outage));
+    }
+
     let tune = format!("podman-etcd tune --profile {}", tuning.as_ref().map_or("steady", |it| &it.profile));
     let is_marked = tuning.is_some() && !cib.is_disabled(&marker(&site.resource.id));
     let wins = is_marked && audit::priority_outweighs_delays(cib, &status, &site.pair());

@@ -18,7 +18,7 @@ use crate::engine::observe;
 use crate::sys::host::program::ProgramError;
 use crate::sys::pacemaker::cib::Cib;
 use crate::sys::pacemaker::status::Status;
-use crate::sys::pacemaker::{self, attributes};
+use crate::sys::pacemaker::{attributes, knob};
 
 /// Longer than a fencing, or than Pacemaker takes to see what a stop has left.
 const IN_VAIN: Duration = secs(30);
@@ -93,13 +93,13 @@ fn disable(site: &Site) -> Result<(), Error> {
     for node in active_nodes(site)? {
         set(site, node, (Attribute::QuickStop, Some("true".into()))).unwrap_or_else(crate::log::warn);
     }
-    Ok(pacemaker::set_disabled(&site.resource.id, true, Deadline::after(PATIENCE))?)
+    Ok(knob::set_disabled(&site.resource.id, true, Deadline::after(PATIENCE))?)
 }
 
 fn enable(site: &Site) -> Result<(), Error> {
     for id in [site.resource.outermost(), &site.resource.id] {
         if is_disabled(id)? {
-            pacemaker::set_disabled(id, false, Deadline::after(PATIENCE))?;
+            knob::set_disabled(id, false, Deadline::after(PATIENCE))?;
         }
     }
     Ok(())

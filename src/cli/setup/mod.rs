@@ -22,7 +22,8 @@ use crate::engine::parcel::Parcel;
 use crate::files;
 use crate::ocf::metadata::ACTIONS;
 use crate::sys::certs::authority::CURRENT;
-use crate::sys::pacemaker::{self, edit};
+use crate::sys::pacemaker::edit;
+use crate::sys::pacemaker::knob::{self, Knob};
 use design::{Design, Wishes};
 use survey::Survey;
 
@@ -140,11 +141,11 @@ impl Setup {
             progress = Progress::begin(&self.patience)?;
         }
         if site.cib.as_ref().is_some_and(|cib| cib.is_disabled(id)) {
-            pacemaker::set_disabled(id, false, Deadline::after(PATIENCE))?;
+            knob::set_disabled(id, false, Deadline::after(PATIENCE))?;
         }
         progress.show(60, "starting");
         order::await_redundancy(&site.afresh()?, &mut progress)?;
-        edit::delete_meta(id, edit::UNFINISHED, Deadline::after(PATIENCE))?;
+        Knob::meta(id, edit::UNFINISHED).set(None, Deadline::after(PATIENCE))?;
         let agent = site.agent(Deadline::after(PATIENCE));
         order::record(&agent, "setup", "set the pair up".into(), began.elapsed(), &self.consent);
         let endpoints: Vec<_> = site.params.node_ip_map.nodes().iter().map(|node| node.client_url()).collect();
@@ -157,7 +158,7 @@ impl Setup {
 fn create(parcel: &Parcel) -> Result<(), Error> {
     let deadline = Deadline::after(2 * PATIENCE);
     // A start that waits for its peer can fail, and must be tried again.
-    pacemaker::ask("crm_attribute", &["--name", "start-failure-is-fatal", "--update", "false"], deadline)?;
+    Knob::Property { name: "start-failure-is-fatal".into() }.set(Some("false"), deadline)?;
     let is_needed = |name| matches!(name, "start" | "stop" | "monitor" | "notify");
     let actions = ACTIONS.iter().filter(|action| action.role.is_none() && is_needed(action.name));
     let operations: Vec<_> = actions.map(|it| (it.name, it.interval.unwrap_or(0), it.timeout)).collect();

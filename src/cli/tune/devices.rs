@@ -11,7 +11,8 @@ use crate::cli::error::Error;
 use crate::deadline::{Deadline, millis};
 use crate::sys::pacemaker::cib::Cib;
 use crate::sys::pacemaker::fencing;
-use crate::sys::pacemaker::tuning::{Knob, REBOOT_ACTION, Setting, Tuning};
+use crate::sys::pacemaker::knob::Knob;
+use crate::sys::pacemaker::tuning::{REBOOT_ACTION, Setting, Tuning};
 
 /// The longest that either device is taken to need to switch off.
 pub struct Allowance {

@@ -10,8 +10,9 @@ use crate::cli::error::Error;
 use crate::cli::site::Site;
 use crate::deadline::{Deadline, millis};
 use crate::sys::corosync::{Runtime, Totem};
+use crate::sys::pacemaker::knob::Knob;
 use crate::sys::pacemaker::settings::rank;
-use crate::sys::pacemaker::tuning::{Knob, Setting, Tuning};
+use crate::sys::pacemaker::tuning::{Setting, Tuning};
 
 /// Pacemaker sleeps for a second if it finds updates of the CIB pending when it plans. By then they have been made.
 const TRANSITION_DELAY_MS: u64 = 50;

@@ -149,14 +149,12 @@ impl Tune {
     }
 
     fn arguments(&self) -> Vec<String> {
-        let flags = [
-            self.profile.map(|it| format!("--profile={}", it.name())),
-            self.fence_time.map(|it| format!("--fence-time={}", it.as_secs_f64())),
-            self.boot_alone.then(|| "--boot-alone".into()),
-            self.undo.then(|| "--undo".into()),
-        ];
-        let words = flags.iter().flatten().flat_map(|flag| flag.split('='));
-        ["tune"].into_iter().chain(words).map(String::from).collect()
+        let mut words = vec!["tune".into()];
+        words.extend(self.profile.iter().flat_map(|it| ["--profile".into(), it.name().into()]));
+        words.extend(self.fence_time.iter().flat_map(|it| ["--fence-time".into(), it.as_secs_f64().to_string()]));
+        words.extend(self.boot_alone.then(|| "--boot-alone".into()));
+        words.extend(self.undo.then(|| "--undo".into()));
+        words
     }
 }
 

@@ -137,10 +137,11 @@ impl Change {
             |node: &&str| self.tuning.written.get(*node).unwrap_or(&self.tuning.former_totem).timeouts().token;
         let longest = site.pair().iter().map(token_on).fold(Runtime::query(deadline)?.timeouts()?.token, u64::max);
         let shortens = self.goal.is_some() && longest > totem.timeouts().token;
-        self.tuning.writing = self.edited_file().map(|_| totem);
+        let edited = self.edited_file();
+        self.tuning.writing = edited.is_some().then_some(totem);
         self.tuning.written.insert(site.node.clone(), Totem::of(&self.file));
         self.tuning.save(id, deadline)?;
-        if let Some(edited) = self.edited_file() {
+        if let Some(edited) = edited {
             let path = Path::new(corosync::FILE).canonicalize().map_err(failed_to("find", corosync::FILE.as_ref()))?;
             let mode = path.metadata().map_err(failed_to("find", &path))?.permissions().mode();
             files::write_durably(&path, &edited, mode)?;

@@ -50,10 +50,6 @@ pub fn create_clone(
     ask("cibadmin", &["--create", "--scope", "resources", "--xml-text", &xml], deadline).map(drop)
 }
 
-pub fn delete_meta(id: &str, name: &str, deadline: Deadline) -> Result<(), ProgramError> {
-    ask("crm_resource", &["--resource", id, "--meta", "--force", "--delete-parameter", name], deadline).map(drop)
-}
-
 /// `pair` is the ID that [`Cib::plain_parameter`] gives.
 pub fn set_value(pair: &str, value: &str, deadline: Deadline) -> Result<(), ProgramError> {
     let xml = format!(r#"<nvpair id="{}" value="{}"/>"#, escape(pair), escape(value));

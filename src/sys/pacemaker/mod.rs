@@ -4,6 +4,7 @@ pub mod attributes;
 pub mod cib;
 pub mod edit;
 pub mod fencing;
+pub mod knob;
 pub mod plan;
 pub mod report;
 pub mod settings;
@@ -26,15 +27,6 @@ pub fn ask(tool: &'static str, arguments: &[&str], deadline: Deadline) -> Result
 
 pub fn node_name(deadline: Deadline) -> Result<String, ProgramError> {
     Ok(ask("crm_node", &["--name"], deadline)?.trim().to_owned())
-}
-
-/// Sets or deletes the `target-role` of this very resource or clone, as `pcs resource disable` and `enable` do.
-pub fn set_disabled(id: &str, disabled: bool, deadline: Deadline) -> Result<(), ProgramError> {
-    let change: &[&str] = match disabled {
-        true => &["--set-parameter", "target-role", "--parameter-value", "Stopped"],
-        false => &["--delete-parameter", "target-role"],
-    };
-    ask("crm_resource", &[&["--resource", id, "--meta", "--force"], change].concat(), deadline).map(drop)
 }
 
 /// `etcd` for the clone instance `etcd:1`.

@@ -156,6 +156,10 @@ impl Cib {
         element.get("id-ref").map_or(Some(element), |id| self.find(&element.name, id))
     }
 
+    pub fn has(&self, kind: &str, id: &str) -> bool {
+        self.find(kind, id).is_some()
+    }
+
     fn find(&self, kind: &str, id: &str) -> Option<&Element> {
         self.0.all(kind).into_iter().find(|element| element.has("id", id))
     }

@@ -1,7 +1,6 @@
 //! What `tune` keeps in the CIB: a marker resource that follows the only voter, an alert, and the values to put back.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
 use quick_xml::escape::escape;
 use rules::state::attributes::Attribute;
@@ -11,6 +10,7 @@ use super::ask;
 use super::attributes::name_and_scope;
 use super::cib::Cib;
 use super::edit::pairs;
+use super::knob::Knob;
 use crate::deadline::Deadline;
 use crate::sys::corosync::Totem;
 use crate::sys::host::program::ProgramError;
@@ -24,14 +24,6 @@ const RECORD: &str = "podman-etcd-tuning";
 const MARKER_PRIORITY: &str = "100000";
 /// How long the alert may go on trying to switch a node on.
 pub const SWITCH_ON_S: u64 = 600;
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Knob {
-    Parameter { of: String, name: String },
-    Meta { of: String, name: String },
-    Property { name: String },
-}
 
 /// `None` is not set.
 pub type Setting = (Knob, Option<String>);
@@ -50,56 +42,6 @@ pub struct Tuning {
     pub writing: Option<Totem>,
 }
 
-impl Knob {
-    pub fn parameter(of: &str, name: &str) -> Knob {
-        Knob::Parameter { of: of.into(), name: name.into() }
-    }
-
-    pub fn meta(of: &str, name: &str) -> Knob {
-        Knob::Meta { of: of.into(), name: name.into() }
-    }
-
-    pub fn value(&self, cib: &Cib) -> Option<String> {
-        match self {
-            Knob::Parameter { of, name } => cib.parameters(of, None).remove(name),
-            Knob::Meta { of, name } => cib.meta(of, name).map(str::to_owned),
-            Knob::Property { name } => cib.property(name).map(str::to_owned),
-        }
-    }
-
-    pub fn exists(&self, cib: &Cib) -> bool {
-        match self {
-            Knob::Parameter { of, .. } | Knob::Meta { of, .. } => !cib.lineage(of).is_empty(),
-            Knob::Property { .. } => true,
-        }
-    }
-
-    pub fn set(&self, value: Option<&str>, deadline: Deadline) -> Result<(), ProgramError> {
-        let (of, name, kind): (_, _, &[&str]) = match self {
-            Knob::Parameter { of, name } => (of, name, &[]),
-            Knob::Meta { of, name } => (of, name, &["--meta"]),
-            Knob::Property { name } => {
-                let action = value.map_or("--delete".into(), |value| format!("--update={value}"));
-                return ask("crm_attribute", &["--type", "crm_config", "--name", name, &action], deadline).map(drop);
-            }
-        };
-        let change = match value {
-            Some(value) => vec!["--set-parameter", name, "--parameter-value", value],
-            None => vec!["--delete-parameter", name],
-        };
-        ask("crm_resource", &[&["--resource", of, "--force"], kind, &change].concat(), deadline).map(drop)
-    }
-}
-
-impl fmt::Display for Knob {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Knob::Parameter { of, name } | Knob::Meta { of, name } => write!(f, "{name} of {of}"),
-            Knob::Property { name } => f.write_str(name),
-        }
-    }
-}
-
 pub fn marker(resource: &str) -> String {
     format!("{resource}-only-voter")
 }
@@ -111,10 +53,6 @@ pub fn alert(resource: &str) -> String {
 impl Cib {
     pub fn tuning(&self, resource: &str) -> Result<Option<Tuning>, FormatError> {
         self.meta(&marker(resource), RECORD).map(|text| versioned::decode(text.as_bytes())).transpose()
-    }
-
-    pub fn has(&self, kind: &str, id: &str) -> bool {
-        self.0.all(kind).into_iter().any(|element| element.has("id", id))
     }
 }
 

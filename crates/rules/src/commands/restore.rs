@@ -49,14 +49,14 @@ pub fn check(pair: &Pair, revision: u64, copies: usize) -> Result<Plan, Refusal>
         0 => ("Deletes", "each node's old data once both vote again, as max_backup_snapshots is 0".into()),
         _ => ("Keeps", format!("each node's old data, set aside; of such copies, the newest {copies} stay")),
     });
-    if let Some(peer) = pair.peer.as_ref().filter(|peer| !peer.place.is_open()) {
-        let name = peer.name();
-        plan.push((
+    match &pair.peer {
+        Some(peer) if !f.peer_is_online() => plan.push(keep_off(peer)),
+        Some(peer) if !peer.place.is_open() => plan.push((
             "Warning",
-            format!("{name} cannot start now, and gives way on its return: start it only beside this node"),
-        ));
+            format!("{} cannot start now, and gives way on its return: start it only beside this node", peer.name()),
+        )),
+        _ => {}
     }
-    plan.extend(pair.peer.as_ref().filter(|_| !f.peer_is_online()).map(keep_off));
     Ok(plan)
 }
 

@@ -66,7 +66,9 @@ fn tune_and_undo(c: &Cluster) -> Result<()> {
     let (before, since) = (settings(c)?, now());
     expect(c, A, "doctor", 0, "can lose a fencing race")
         .or_else(|_| expect(c, A, "doctor", 1, "can lose a fencing race"))?;
-    succeeds(c, A, "tune --profile fast --dry-run", "has not been timed")?;
+    for risk in ["is fenced", "has not been timed"] {
+        succeeds(c, A, "tune --profile fast --dry-run", risk)?;
+    }
     refuses(c, A, "tune --profile fast", "add --yes")?;
     c.step(A, "cp /etc/corosync/corosync.conf /tmp; sed -i '/^totem/a join: 900' /etc/corosync/corosync.conf")?;
     refuses(c, A, "tune --profile fast --yes", "would not work")?;
@@ -80,6 +82,7 @@ fn tune_and_undo(c: &Cluster) -> Result<()> {
     succeeds(c, B, &format!("{fast} --yes"), "Done")?;
     ensure!(tokens(c)?[0] != "3000" && tokens(c)?[0] == tokens(c)?[1], "the tokens are {:?}", tokens(c)?);
     ensure!(c.run(B, "podman-etcd doctor || true")?.contains("wins a fencing race"), "doctor does not see it");
+    ensure!(c.run(B, "podman-etcd doctor || true")?.contains("device 2.0"), "doctor leaves --fence-time out");
 
     c.step(A, "pcs alert delete etcd-switch-on")?;
     c.await_advice(A, "would stay off")?;
@@ -93,6 +96,8 @@ fn tune_and_undo(c: &Cluster) -> Result<()> {
     let after = settings(c)?;
     ensure!(after == before, "it was {before:?}, and is {after:?}");
     succeeds(c, A, "tune --undo --yes", "nothing to change")?;
+    succeeds(c, A, "tune --profile steady --yes", "podman-etcd drill")?;
+    succeeds(c, A, "tune --undo --yes", "Done")?;
     for node in BOTH {
         let log = c.machine(node).journal(since, &["--identifier=corosync"])?;
         ensure!(!log.contains("is down") && !log.contains("new membership"), "corosync was disturbed: {log}");

@@ -15,7 +15,9 @@ const TIMER_LATE: Duration = Duration::from_millis(750);
 /// A device is not always as quick as when it was timed.
 const LEEWAY: f32 = 1.2;
 /// The node that was not in charge first elects itself.
-const ELECTION: Duration = Duration::from_millis(200);
+const ELECTION: Duration = Duration::from_millis(300);
+/// Pacemaker waits this long if it plans while an update is pending. `transition-delay` makes that rare, not impossible.
+const REPLAN: Duration = Duration::from_secs(1);
 
 /// In seconds, as Pacemaker counts them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,7 +31,7 @@ pub struct Delays {
 /// The winner's device must have switched the loser off before the loser's delay ends. `token` is corosync's.
 pub fn delays(off: Duration, token: Duration) -> Delays {
     // An idle ring holds the token for a fifth of its timeout, and one node can miss it that much sooner.
-    let lead = off.mul_f32(LEEWAY) + token / 5 + ELECTION + TIMER_EARLY;
+    let lead = off.mul_f32(LEEWAY) + token / 5 + ELECTION + REPLAN + TIMER_EARLY;
     let seconds = |span: Duration| span.as_millis().div_ceil(1000) as u64;
     Delays { favoured: seconds(lead), only_voter: seconds(lead) + seconds(lead + TIMER_LATE) }
 }
@@ -57,9 +59,10 @@ mod tests {
     fn the_loser_is_off_before_its_delay_ends_however_the_timers_fall() {
         for (off, token) in (0..20_000).step_by(70).flat_map(|off| [(off, 500), (off, 3000)]) {
             let Delays { favoured, only_voter } = delays(Duration::from_millis(off), Duration::from_millis(token));
-            let needed = off + token / 5;
-            assert!(favoured * 1000 - 250 > needed);
-            assert!(only_voter * 1000 - 250 > favoured * 1000 + 750 + needed, "an only voter that is not favoured");
+            // Only the winner holds an election, and only the winner has to plan again.
+            let needed = off + token / 5 + 300 + 1000;
+            assert!(favoured * 1000 - 250 >= needed);
+            assert!(only_voter * 1000 - 250 >= favoured * 1000 + 750 + needed, "an only voter that is not favoured");
         }
     }
 

@@ -146,8 +146,9 @@ pub fn split(c: &Cluster) -> Result<bool> {
 }
 
 fn split_with_slow_devices(c: &Cluster) -> Result<()> {
-    c.slow_devices(3.0, 0.0);
-    ensure!(split(c)?, "a delay of 1 s has settled a race of devices that take 3 s");
+    // Longer than the delay and the two seconds that an untuned Pacemaker may sleep on one node alone.
+    c.slow_devices(5.0, 0.0);
+    ensure!(split(c)?, "a delay of 1 s has settled a race of devices that take 5 s");
     drill_and_tune(c, "fast")?;
     ensure!(!split(c)?, "both nodes were switched off");
     Ok(())

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 use std::path::PathBuf;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use rules::commands::replace::{Stage, check};
 use rules::commands::{Plan, must_be_plain, refuse};
@@ -19,13 +19,16 @@ use super::output::list;
 use super::progress::{Patience, Progress};
 use super::site::{PATIENCE, Site};
 use crate::config::params::{Node, NodeMap};
-use crate::deadline::Deadline;
+use crate::deadline::{Deadline, secs};
 use crate::engine::failure::Failure;
 use crate::engine::parcel::{Outfit, Parcel};
 use crate::input::quote;
 use crate::sys::certs::Bundle;
 use crate::sys::certs::authority::LEAF_DAYS;
 use crate::sys::pacemaker::{attributes, edit};
+
+/// `pcs cluster node add --start` returns before Pacemaker has admitted the node, which would then be told to go again.
+const ADMISSION: Duration = secs(30);
 
 const EXAMPLES: &str = "\
 Run it on the node that serves. It does what it can, and names what is yours to do; then run it again.
@@ -64,6 +67,7 @@ impl Replace {
         let mut site = Site::find_for_change(&self.target)?;
         must_be_plain(site.params.plain.is_some(), "a node's replacement")?;
         let (new, map) = self.newcomer(&site)?;
+        Deadline::after(ADMISSION).poll(secs(1), || order::look(&site).peer.is_none_or(|peer| !peer.place.joining));
         let renames = site.params.node_ip_map.peer_of(&site.node) != Some(&new);
         let plan = |pair: &Pair| Ok::<_, Error>(self.plan(&check(pair, renames)?, &new, renames));
         // Whatever would stop the new node's files from being made must show before anything changes.

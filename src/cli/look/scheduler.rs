@@ -95,7 +95,13 @@ impl View<'_> {
             let wait = Advice::run("podman-etcd status").after("That usually takes 20 s.");
             return Some(hindered("unknown", "Pacemaker is still electing its controller".into(), wait));
         }
-        let start = Advice::run("pcs cluster start").on(node).after(format!("Power {node} on, if it is off."));
+        let start = Advice::run("pcs cluster start").on(node);
+        if self.is("pending") && !self.is("unclean") {
+            let why = format!("{node} is not in Pacemaker's cluster, though it is up");
+            let start = start.after("Joining takes some seconds. If Pacemaker does not run there:");
+            return Some(Place { joining: true, ..hindered("offline", why, start) });
+        }
+        let start = start.after(format!("Power {node} on, if it is off."));
         let state = if self.is("unclean") { "unclean" } else { "offline" };
         let is_out = !self.is("online") || self.is("pending");
         is_out.then(|| hindered(state, format!("{node} is not in Pacemaker's cluster"), start))
@@ -259,6 +265,15 @@ mod tests {
         ] {
             assert_eq!(place("a", &[change]), (state, command.into()), "{change:?}");
         }
+    }
+
+    #[test]
+    fn a_node_that_is_joining_is_not_said_to_be_off() {
+        let text = CIB.replace("pending='false' online", "pending='true' online");
+        let (cib, status) = (Cib::parse(&text).unwrap(), Status::parse(&text).unwrap());
+        let resource = Resource::among(&cib, None).unwrap().unwrap();
+        let place = super::place(Some(&Ok((cib, status))), &resource, "b", "a", &|| None);
+        assert!(place.joining && !place.is_present() && place.hindrance.unwrap().why.ends_with("though it is up"));
     }
 
     #[test]

@@ -43,6 +43,8 @@ pub struct Place {
     pub hindrance: Option<Concern>,
     /// Why no start is planned all the same.
     pub unplanned: Option<Concern>,
+    /// corosync has it, and Pacemaker has yet to admit it.
+    pub joining: bool,
 }
 
 /// A cause, and the way out of it unless it passes by itself.
@@ -59,7 +61,7 @@ impl Place {
     pub const DISABLED: &str = "the resource is disabled";
 
     pub fn of(state: &'static str) -> Place {
-        Place { state, hindrance: None, unplanned: None }
+        Place { state, hindrance: None, unplanned: None, joining: false }
     }
 
     pub fn hindered(state: &'static str, hindrance: Concern) -> Place {

@@ -96,7 +96,8 @@ fn follow_the_screen(c: &Cluster, node: Node) -> Result<Vec<String>> {
         let is_new = |command: &String| command != "podman-etcd status" && !typed.contains(command);
         if let Some(command) = next(c, node)?.filter(|_| !c.serves(node)).filter(is_new) {
             let agreement = match command.as_str() {
-                "pcs quorum unblock" => "--yes",
+                // pcs 0.11 has no `--yes`.
+                "pcs quorum unblock" => "--force",
                 "podman-etcd seed" | "podman-etcd rejoin" => "--yes --reason 'by the screen'",
                 _ => "",
             };

@@ -49,13 +49,9 @@ pub fn check(pair: &Pair, revision: u64, copies: usize) -> Result<Plan, Refusal>
         0 => ("Deletes", "each node's old data once both vote again, as max_backup_snapshots is 0".into()),
         _ => ("Keeps", format!("each node's old data, set aside; of such copies, the newest {copies} stay")),
     });
-    match &pair.peer {
-        Some(peer) if !f.peer_is_online() => plan.push(keep_off(peer)),
-        Some(peer) if !peer.place.is_open() => plan.push((
-            "Warning",
-            format!("{} cannot start now, and gives way on its return: start it only beside this node", peer.name()),
-        )),
-        _ => {}
+    if let Some(peer) = pair.peer.as_ref().filter(|peer| !peer.place.is_open() || !f.peer_is_online()) {
+        let care = if f.peer_is_online() { "start it only beside this node".into() } else { keep_off(peer).1 };
+        plan.push(("Warning", format!("{} cannot start now, and gives way on its return; {care}", peer.name())));
     }
     Ok(plan)
 }

@@ -88,7 +88,8 @@ fn backup_is_proven(c: &Cluster) -> Result<()> {
 fn backups_on_schedule(c: &Cluster) -> Result<()> {
     afresh(c, "\u{feff}keep_last: 2\r\nkeep_daily: 0\r\n")?;
     let doctor = c.run(B, "podman-etcd doctor")?;
-    let fix = doctor.lines().skip_while(|line| !line.starts_with("note")).nth(2).context("doctor has no note")?;
+    let is_note = |line: &str| line.split_whitespace().take(2).eq(["note", "backups"]);
+    let fix = doctor.lines().skip_while(|line| !is_note(line)).nth(2).context("doctor has no note")?;
     // The lab's link stands where a package's would, and came without the package's units.
     c.step(B, &format!("rm /usr/lib/ocf/resource.d/tnf/podman-etcd; {}", fix.trim().trim_start_matches("fix: ")))?;
     c.run(B, "podman-etcd doctor | grep '^ok  *backups'; systemctl list-timers | grep podman-etcd-backup")?;

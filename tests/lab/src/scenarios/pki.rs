@@ -63,13 +63,14 @@ fn certs_by_file(c: &Cluster) -> Result<()> {
     issue_client(c)
 }
 
-/// Signs a file's certificate again with the pair's CA, so that it has expired.
+/// Signs a file's certificate again with the pair's CA, so that it has expired. OpenSSL 3.0 does that only by way of a request.
 fn expire(c: &Cluster, node: Node, file: &str) -> Result<()> {
     let script = format!(
         "cd /etc/podman-etcd; signer='-CA authority/ca.pem'
          [ {file} != authority/ca.pem ] || signer='-key authority/ca.pem'
-         LD_PRELOAD=$(echo /usr/lib/*/faketime/libfaketime.so.1) FAKETIME=-1d \
-           openssl x509 -in {file} $signer -days 0 >new
+         openssl x509 -in {file} -x509toreq -key {file} -copy_extensions copy |
+           LD_PRELOAD=$(echo /usr/lib/*/faketime/libfaketime.so.1) FAKETIME=-1d \
+           openssl x509 -req -copy_extensions copy $signer -days 0 >new
          openssl pkey -in {file} >>new; chmod 600 new; mv new {file}"
     );
     c.step(node, &script).map(drop)

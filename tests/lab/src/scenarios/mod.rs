@@ -65,6 +65,8 @@ mod prelude {
 pub enum Start {
     /// Two voters under Pacemaker, on the cluster that the last scenario left.
     Healthy,
+    /// The same on a new cluster, whose logs reach back to its first entry.
+    Fresh,
     /// A new cluster whose etcd still runs as static pods, with no resource yet.
     StaticPods,
     /// A new, healthy cluster on IPv6 with dotted names.

@@ -15,7 +15,9 @@ pub fn scenarios() -> Vec<Scenario> {
         scenario!(upgraded_midway, "This agent finishes a seed and a rejoin that the release began"),
         scenario!(rolled_back_midway, "The release finishes a seed and a rejoin that this agent began"),
     ];
-    let mut all = vec![scenario!(output_keeps_its_keys, "No JSON key, metric or exit code of the release has gone")];
+    // As the release's output was captured: a log that begins at a snapshot has no peer URLs to print.
+    let keys = scenario!(output_keeps_its_keys, "No JSON key, metric or exit code of the release has gone");
+    let mut all = vec![keys.from(Start::Fresh)];
     all.extend(beside_release.map(|scenario| scenario.needs(Needs::ReleasedAgent)));
     all
 }
@@ -53,7 +55,9 @@ fn restart_beside_rollback(c: &Cluster) -> Result<()> {
     swap_is_quiet(c, B, Released)?;
     let report = "attrd_updater --private --name podman-etcd-report-etcd";
     c.step(B, &format!("{report} --delete"))?;
-    c.eventually("the release's own report", || c.run(B, &format!("{report} --query | grep version")))?;
+    // The deletion returns before it is done, so the first answer can still be this agent's report.
+    let without_notes = format!("{report} --query | grep version | grep -v notes");
+    c.eventually("the release's own report", || c.run(B, &without_notes))?;
     link(c, A)?;
     succeeds(c, A, "restart --yes", "same members")
 }

@@ -44,14 +44,14 @@ pub fn needed(data_dir: &Path, segments: &[Segment]) -> Result<Scan, WalError> {
     let oldest = segment::oldest_usable(segments);
     let shortcut = segment::likely_start(data_dir, segments).filter(|&start| start > oldest);
     match shortcut.map(|start| starting_at(start, segments)) {
-        // Only older records can tell whether an unlisted member was removed or is yet to be added.
-        Some(Ok(scan)) if lists_its_owner(&scan.examined) => Ok(scan),
+        // Otherwise only older records can tell whether the owner was removed or is yet to be added.
+        Some(Ok(scan)) if accounts_for_its_owner(&scan.examined) => Ok(scan),
         _ => starting_at(oldest, segments),
     }
 }
 
-fn lists_its_owner(examined: &Examined) -> bool {
-    examined.members.contains_key(&examined.log.identity.member)
+fn accounts_for_its_owner(examined: &Examined) -> bool {
+    examined.log.removed || examined.members.contains_key(&examined.log.identity.member)
 }
 
 fn starting_at(start: usize, segments: &[Segment]) -> Result<Scan, WalError> {

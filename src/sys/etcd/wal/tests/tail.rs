@@ -4,6 +4,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use prost::Message;
 use tempfile::TempDir;
 
+use super::writer::Proposal::Remove;
 use super::writer::{OWN, PEER, Writer};
 use super::{examined, flip_bit, frames, last_segment, overwrite, truncate};
 use crate::sys::etcd::wal::error::Damage;
@@ -28,6 +29,16 @@ fn commits_the_tail_once_and_keeps_term_vote_and_file() {
     let patched = fs::read(wal.last()).unwrap();
     assert_eq!(commit_tail(wal.dir()).unwrap(), 0);
     assert_eq!(fs::read(wal.last()).unwrap(), patched);
+}
+
+#[test]
+fn committing_the_owners_removal_needs_no_segment_before_the_snapshot() {
+    let mut wal = Writer::pair();
+    wal.put(3, 99).commit().cut().put(3, 99).commit().snapshot(7, 1, &[OWN, PEER], &[]).propose(&[Remove(OWN)]);
+    flip_bit(&wal.segments[0], 300, 0);
+    assert_eq!(commit_tail(wal.dir()).unwrap(), 1);
+    let log = examined(wal.dir()).log;
+    assert_eq!((log.commit, log.removed), (9, true));
 }
 
 #[test]

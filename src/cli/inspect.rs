@@ -11,6 +11,7 @@ use super::error::{Error, Outcome};
 use super::options::Layout;
 use super::output::{list, local_time, or_dash, show, size, table};
 use crate::files::failed_to;
+use crate::sys::etcd::database::Database;
 use crate::sys::etcd::wal::{self, Examined};
 use rules::state::log::{MemberId, Role, Roster};
 
@@ -89,10 +90,13 @@ impl Inspection {
         let retold =
             |text: String| text.replace(&*data_dir.join("member").to_string_lossy(), &member.to_string_lossy());
 
-        let database_bytes = member.join("snap/db").metadata().ok().map(|file| file.len());
+        let database = member.join("snap/db");
+        let database_bytes = database.metadata().ok().map(|file| file.len());
         let (state, damage, log) = match wal::examine(data_dir) {
             Ok(Some(examined)) => ("sound", None, Some(Log::of(examined))),
-            Ok(None) if database_bytes.is_some() => ("damaged", Some("a database without a log".into()), None),
+            Ok(None) if database_bytes.is_some() && !Database::is_unused(&database) => {
+                ("damaged", Some("a database without a log".into()), None)
+            }
             Ok(None) => ("empty", None, None),
             Err(error) if error.is_damage() => ("damaged", Some(retold(error.to_string())), None),
             Err(error) => return Err(Error::Unknown(retold(error.to_string()))),

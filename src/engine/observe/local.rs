@@ -8,6 +8,7 @@ use crate::engine::agent::Agent;
 use crate::engine::cure;
 use crate::files;
 use crate::input::document::MAX_BYTES;
+use crate::sys::etcd::database::Database;
 use crate::sys::etcd::setup::Setup;
 use crate::sys::etcd::{config, snapshot, wal};
 use crate::sys::host::process::Process;
@@ -134,9 +135,12 @@ fn data(agent: &Agent, ours: bool) -> Data {
     if matches!(locked, Ok(true)) {
         return Data::InUse;
     }
+    let database = snapshot::database(folder);
     match locked.and_then(|_| wal::read(folder)) {
         Ok(Some(log)) => Data::Log(log),
-        Ok(None) if snapshot::database(folder).exists() => Data::Damaged("a database without a log".into()),
+        Ok(None) if database.exists() && !Database::is_unused(&database) => {
+            Data::Damaged("a database without a log".into())
+        }
         Ok(None) => Data::Empty,
         Err(error) if error.is_damage() => Data::Damaged(error.to_string()),
         Err(error) => Data::Unknown(error.to_string()),

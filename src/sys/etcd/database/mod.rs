@@ -60,6 +60,15 @@ impl Database {
         Database::parse(path).map_err(|flaw| flaw.of(path))
     }
 
+    /// A join that fails before etcd has a log leaves a database with no place for keys yet. False if in doubt.
+    pub fn is_unused(path: &Path) -> bool {
+        let lacks_keys = || {
+            let (file, size) = files::open_regular(path)?;
+            Ok::<_, Flaw>(Bolt::open(file, size)?.bucket(b"key")?.is_none())
+        };
+        matches!(lacks_keys(), Ok(true) | Err(Flaw::Empty))
+    }
+
     fn parse(path: &Path) -> Result<Database, Flaw> {
         let (file, size) = files::open_regular(path)?;
         let bolt = Bolt::open(file, size)?;

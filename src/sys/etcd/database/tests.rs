@@ -6,7 +6,8 @@ use etcd_client::CompactionOptions;
 use openssl::sha::sha256;
 
 use super::*;
-use crate::sys::etcd::wal::tests::server::{Server, run};
+use crate::sys::etcd::snapshot;
+use crate::sys::etcd::wal::tests::server::{Server, eventually, run};
 
 fn read(bytes: &[u8]) -> Result<Database, String> {
     let file = tempfile::NamedTempFile::new().unwrap();
@@ -31,6 +32,32 @@ fn what_is_no_database_is_named_as_such() {
     for foreign in [&b"kind: Pod\n"[..], &[0; 16384], &[0xff; 70000]] {
         assert_eq!(read(foreign).unwrap_err(), "is not an etcd snapshot");
     }
+}
+
+#[test]
+fn a_file_that_cannot_be_understood_is_not_taken_for_unused() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    assert!(Database::is_unused(file.path()));
+    fs::write(&file, [0; 16384]).unwrap();
+    assert!(!Database::is_unused(file.path()) && !Database::is_unused(&file.path().join("absent")));
+}
+
+#[test]
+#[ignore = "needs ETCD_BIN_DIR"]
+fn real_etcd_leaves_an_unused_database_after_a_failed_join_and_then_runs_on_it() {
+    run(async {
+        let (mut server, absent) = (Server::new("one", &[]), Server::new("two", &[]));
+        let path = snapshot::database(&server.data_dir());
+        server.join(&absent);
+        eventually("the join to fail", async || server.has_ended().then_some(())).await;
+        server.kill();
+        assert!(path.metadata().unwrap().len() > 0 && Database::is_unused(&path));
+
+        server.start(&[&format!("--initial-cluster=one={}", server.peer_url)]);
+        server.put("key", 1).await;
+        server.kill();
+        assert!(!Database::is_unused(&path));
+    })
 }
 
 #[test]

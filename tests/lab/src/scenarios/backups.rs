@@ -32,7 +32,14 @@ pub struct Listed {
 #[derive(Deserialize)]
 pub struct Listing {
     pub backups: Vec<Listed>,
-    pub set_aside: Vec<Listed>,
+    pub set_aside: Vec<SetAside>,
+}
+
+#[derive(Deserialize)]
+pub struct SetAside {
+    pub path: String,
+    /// A damaged copy has none.
+    pub revision: Option<i64>,
 }
 
 pub fn list(c: &Cluster, node: Node, options: &str) -> Result<Listing> {

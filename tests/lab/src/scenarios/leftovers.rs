@@ -5,6 +5,7 @@ use super::prelude::*;
 pub fn scenarios() -> Vec<Scenario> {
     vec![
         scenario!(users_backups_kept, "Rejoins prune the agent's copies, and none of the user's with such names"),
+        scenario!(failed_join_is_no_copy, "What a join leaves when it fails at once pushes no real copy out"),
         scenario!(storage_lost, "A container that has lost its storage is followed while it runs, and then replaced"),
         scenario!(slow_daemon_reload, "A daemon-reload that outlasts its deadline is asked for once"),
         scenario!(simulation_killed, "A crm_simulate that is killed with the agent leaves no copy of the CIB"),
@@ -35,6 +36,24 @@ fn users_backups_kept(c: &Cluster) -> Result<()> {
     ensure!(c.set_aside(A)?.is_disjoint(&before), "the agent's oldest copy is still there");
     let snapshots = c.run(A, "ls /var/lib/etcd/snapshot-*.db | wc -l")?;
     ensure!(snapshots == "3", "{snapshots} of the agent's snapshots are left");
+    Ok(())
+}
+
+fn failed_join_is_no_copy(c: &Cluster) -> Result<()> {
+    c.standby(A)?;
+    c.step(
+        A,
+        "cd /var/lib/etcd; rm -r member podman-etcd/record.json
+         here=http://127.0.0.1:12380 clients=http://127.0.0.1:12379
+         etcd --data-dir . --name a --initial-cluster a=$here,b=http://127.0.0.1:12381 --initial-cluster-state existing \
+           --listen-peer-urls $here --initial-advertise-peer-urls $here \
+           --listen-client-urls $clients --advertise-client-urls $clients 2>/dev/null || true
+         test -s member/snap/db; test ! -e member/wal",
+    )?;
+    let before = c.set_aside(A)?;
+    c.unstandby(A)?;
+    c.heal()?;
+    ensure!(c.set_aside(A)? == before, "the unused database was set aside");
     Ok(())
 }
 

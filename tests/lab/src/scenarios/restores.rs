@@ -85,7 +85,8 @@ fn mass_delete_undone(c: &Cluster) -> Result<()> {
         c.two_voters()?;
         for node in BOTH {
             ensure!(!c.set_aside(node)?.is_subset(&before[node as usize]), "{node:?} has set nothing aside");
-            ensure!(list(c, node, "")?.set_aside[0].revision > backup.revision, "{node:?} has not kept its data");
+            let kept = list(c, node, "")?.set_aside[0].revision;
+            ensure!(kept > Some(backup.revision), "{node:?} has not kept its data");
         }
     }
     succeeds(c, A, "history", "all keys were deleted")

@@ -92,6 +92,10 @@ impl Server {
         self.start(&[&initial_cluster(&[sole_member, self]), "--initial-cluster-state=existing"]);
     }
 
+    pub fn has_ended(&mut self) -> bool {
+        self.process.as_mut().is_none_or(|process| process.try_wait().unwrap().is_some())
+    }
+
     pub fn kill(&mut self) {
         if let Some(mut process) = self.process.take() {
             process.kill().unwrap();

@@ -11,7 +11,7 @@ use crate::state::etcd::Etcd;
 use crate::state::fact::Fact;
 use crate::state::facts::{Config, Facts, Occasion, Presence, STRANDED};
 use crate::state::log::Role;
-use crate::state::report::{Active, Offer, Report};
+use crate::state::report::{Active, Report};
 
 pub(super) fn decide(f: &Facts) -> Decision {
     let decision = choose(f);
@@ -157,10 +157,7 @@ fn give_way(f: &Facts) -> Option<Decision> {
         );
     }
     if f.here.role() != Some(Role::Paired) {
-        // Its offer then shows what is left to go on from.
-        let is_lost = |offer: &Offer| matches!(offer.holding.data, Data::Empty | Data::Damaged(_));
-        return (f.here.role() == Some(Role::Learner) && !f.here.holds_token() && f.peer_offer().is_some_and(is_lost))
-            .then(|| Rule::StandDown.then(Step::StandDown, format!("{peer} has lost the voter's data")));
+        return showing_learner(f);
     }
     let shell = f.peer_is_shell() && f.peer_is_online();
     if f.here.holds_token() && !survivor::offer_objects(f) {
@@ -175,4 +172,16 @@ fn give_way(f: &Facts) -> Option<Decision> {
     }
     let afresh = launch::choose(f);
     (afresh.step != Step::Launch).then(|| Rule::StandDown.then(Step::StandDown, format!("{peer} will not resume")))
+}
+
+/// A learner shows its data by an offer, and so only once it has stood down.
+fn showing_learner(f: &Facts) -> Option<Decision> {
+    let offer = f.peer_offer().filter(|_| f.here.role() == Some(Role::Learner) && !f.here.holds_token())?;
+    let why = match offer.holding.data {
+        Data::Empty | Data::Damaged(_) => "has lost the voter's data",
+        // A learner that answers is heard as it runs.
+        _ if offer.holding.alone && offer.starting && f.here.etcd == Etcd::Waiting => "waits to hear this node",
+        _ => return None,
+    };
+    Some(Rule::StandDown.then(Step::StandDown, format!("{} {why}", f.peer.name)))
 }

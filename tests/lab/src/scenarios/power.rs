@@ -25,6 +25,7 @@ pub fn scenarios() -> Vec<Scenario> {
         ),
         scenario!(voter_returns_alone, "One of two voters waits, and serves with every write once it is ordered to"),
         scenario!(voter_lost_during_rejoin, "A learner never goes on alone"),
+        scenario!(silent_learner_is_heard, "A learner that cannot answer shows its data to the returning voter"),
         scenario!(learner_lost_during_rejoin, "The only voter does not notice its learner's death"),
         scenario!(voter_lost_after_rejoin, "A voter that has just rejoined takes over"),
     ]
@@ -204,6 +205,20 @@ fn voter_lost_during_rejoin(c: &Cluster) -> Result<()> {
     c.await_fencing(B, c.began())?;
     c.stays_down(12.0)?;
     c.rejoin(B)?;
+    c.never_seeded(A, c.began())
+}
+
+fn silent_learner_is_heard(c: &Cluster) -> Result<()> {
+    c.may_fail(&[A]);
+    c.stall_as_learner(A)?;
+    c.cut_power(&[B])?;
+    c.unblock_ports(A)?;
+    // Restarted with no leader, etcd does not open its client port.
+    c.signal_etcd(A, "KILL")?;
+    c.await_fencing(B, c.began())?;
+    let since = now();
+    c.rejoin(B)?;
+    ensure!(c.logged(A, since, "waits to hear this node")?, "the learner did not stand down");
     c.never_seeded(A, c.began())
 }
 

@@ -84,6 +84,17 @@ fn the_only_voter_hears_an_online_peer_first_but_not_for_ever() {
 }
 
 #[test]
+fn a_learner_that_cannot_answer_stands_down_to_be_heard_and_then_waits() {
+    let (data, starting) = (Data::Log(log(A, &[B])), Offer { starting: true, ..offer(Data::Log(alone(B))) });
+    let learner = without_quorum().with(|f| {
+        (f.here.etcd, f.here.data, f.here.token, f.here.record) = (Etcd::Waiting, data.clone(), None, Fact::Absent);
+    });
+    learner.clone().peer_offers(starting.clone()).leads_to(Rule::StandDown, Step::StandDown);
+    learner.peer_offers(Offer { starting: false, ..starting.clone() }).waits(Rule::NoQuorum, Until::Soon);
+    start_on(data).peer_offers(starting).waits(Rule::PeerAlone, Until::Planned);
+}
+
+#[test]
 fn a_running_learner_disproves_its_voters_older_copy() {
     let ahead = Etcd::Answers(Status { learner: true, serving: false, index: 2 * INDEX, ..status(B, &[]) });
     let facts = start_on(Data::Log(alone(A))).peer_says(Active::default());

@@ -11,7 +11,8 @@ use super::error::{Error, Outcome};
 use super::options::Layout;
 use super::output::{list, local_time, or_dash, show, size, table};
 use crate::files::failed_to;
-use crate::sys::etcd::database::Database;
+use crate::sys::etcd::data_dir::{Contents, contents};
+use crate::sys::etcd::snapshot;
 use crate::sys::etcd::wal::{self, Examined};
 use rules::state::log::{MemberId, Role, Roster};
 
@@ -90,16 +91,11 @@ impl Inspection {
         let retold =
             |text: String| text.replace(&*data_dir.join("member").to_string_lossy(), &member.to_string_lossy());
 
-        let database = member.join("snap/db");
-        let database_bytes = database.metadata().ok().map(|file| file.len());
-        let (state, damage, log) = match wal::examine(data_dir) {
-            Ok(Some(examined)) => ("sound", None, Some(Log::of(examined))),
-            Ok(None) if database_bytes.is_some() && !Database::is_unused(&database) => {
-                ("damaged", Some("a database without a log".into()), None)
-            }
-            Ok(None) => ("empty", None, None),
-            Err(error) if error.is_damage() => ("damaged", Some(retold(error.to_string())), None),
-            Err(error) => return Err(Error::Unknown(retold(error.to_string()))),
+        let database_bytes = snapshot::database(data_dir).metadata().ok().map(|file| file.len());
+        let (state, damage, log) = match contents(data_dir).map_err(|why| Error::Unknown(retold(why.to_string())))? {
+            Contents::Log(examined) => ("sound", None, Some(Log::of(*examined))),
+            Contents::Empty => ("empty", None, None),
+            Contents::Damaged(why) => ("damaged", Some(retold(why)), None),
         };
         let (in_use, last_written) = (wal::in_use(data_dir).ok(), last_written(data_dir));
         let path = dir.display().to_string();

@@ -8,7 +8,7 @@ use crate::engine::agent::Agent;
 use crate::engine::cure;
 use crate::files;
 use crate::input::document::MAX_BYTES;
-use crate::sys::etcd::database::Database;
+use crate::sys::etcd::data_dir::{self, Contents};
 use crate::sys::etcd::setup::Setup;
 use crate::sys::etcd::{config, snapshot, wal};
 use crate::sys::host::process::Process;
@@ -135,13 +135,10 @@ fn data(agent: &Agent, ours: bool) -> Data {
     if matches!(locked, Ok(true)) {
         return Data::InUse;
     }
-    let database = snapshot::database(folder);
-    match locked.and_then(|_| wal::read(folder)) {
-        Ok(Some(log)) => Data::Log(log),
-        Ok(None) if database.exists() && !Database::is_unused(&database) => {
-            Data::Damaged("a database without a log".into())
-        }
-        Ok(None) => Data::Empty,
+    match locked.and_then(|_| data_dir::contents(folder)) {
+        Ok(Contents::Log(examined)) => Data::Log(examined.log),
+        Ok(Contents::Empty) => Data::Empty,
+        Ok(Contents::Damaged(why)) => Data::Damaged(why),
         Err(error) if error.is_damage() => Data::Damaged(error.to_string()),
         Err(error) => Data::Unknown(error.to_string()),
     }

@@ -2,6 +2,7 @@
 
 pub mod client;
 pub mod config;
+pub mod data_dir;
 pub mod database;
 pub mod peer_port;
 pub mod settings;

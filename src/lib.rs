@@ -18,11 +18,13 @@ pub mod sys;
 
 use std::process::ExitCode;
 
-/// Runs the OCF action or the command that the process's arguments name.
+/// Runs the OCF action or the command that the process's arguments name, or the alert that Pacemaker calls with none.
 pub fn main() -> ExitCode {
+    if cli::switch_on::is_called() {
+        return cli::switch_on::run().into();
+    }
     let word = std::env::args_os().nth(1).unwrap_or_default();
     let word = word.to_string_lossy();
-    let is_ocf =
-        (ocf::is_action(&word) || (ocf::is_caller() && !cli::is_alert())) && !matches!(&*word, "--version" | "-V");
+    let is_ocf = (ocf::is_action(&word) || ocf::is_caller()) && !matches!(&*word, "--version" | "-V");
     ExitCode::from(if is_ocf { ocf::run(&word) as u8 } else { cli::run() })
 }

@@ -35,6 +35,11 @@ pub fn open(instance: &str, env: &dyn Fn(&str) -> Option<String>) {
     });
 }
 
+/// For a job that no action runs, and so has none of Pacemaker's settings.
+pub fn open_syslog(job: &str) {
+    open(job, &|name| (name == "HA_LOGFACILITY").then(|| "daemon".into()));
+}
+
 pub fn debug(message: impl Display) {
     if SINKS.get().is_some_and(|sinks| sinks.debug) {
         write(Severity::LOG_DEBUG, "DEBUG", &message);

@@ -28,7 +28,7 @@ pub struct BootAlone {
 impl BootAlone {
     pub fn run(self) -> Outcome {
         must_be_root()?;
-        log::open("boot-alone", &|name| (name == "HA_LOGFACILITY").then(|| "daemon".into()));
+        log::open_syslog("boot-alone");
         let (began, mut site, mut said) = (Instant::now(), None, String::new());
         loop {
             let why = match self.round(&mut site, began) {

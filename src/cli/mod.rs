@@ -33,7 +33,7 @@ mod seed;
 mod setup;
 mod site;
 mod status;
-mod switch_on;
+pub mod switch_on;
 mod tune;
 mod upgrade;
 mod warnings;
@@ -43,7 +43,6 @@ use std::io::Write;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use error::{Outcome, UNKNOWN};
-pub use switch_on::is_called as is_alert;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -126,9 +125,6 @@ impl Command {
 }
 
 pub fn run() -> u8 {
-    if switch_on::is_called() {
-        return switch_on::run();
-    }
     match Cli::try_parse() {
         Ok(cli) => cli.command.run().unwrap_or_else(|error| {
             let next = error.advice().map(output::next_line).unwrap_or_default();

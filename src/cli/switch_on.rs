@@ -23,7 +23,7 @@ pub fn run() -> u8 {
     if !(variable("kind") == "fencing" && variable("rc") == "0" && variable("desc").starts_with("Operation reboot ")) {
         return 0;
     }
-    log::open("switch-on", &|name| (name == "HA_LOGFACILITY").then(|| "daemon".into()));
+    log::open_syslog("switch-on");
     let (node, deadline) = (variable("node"), Deadline::after(secs(SWITCH_ON_S)));
     let attempt = || {
         let failed = |why: &Error| {

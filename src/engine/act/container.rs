@@ -221,5 +221,5 @@ pub fn follow_launched(agent: &mut Agent) {
     if observe::process(agent).is_absent() {
         agent.memo.note(Note::Crashed);
     }
-    agent.memo.state.etcd.take_as_own();
+    agent.memo.state.own_launch();
 }

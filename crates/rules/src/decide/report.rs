@@ -8,7 +8,7 @@ use crate::state::report::{Active, Proof};
 /// Refused certificates look like a cut link, but going on alone would not cure them.
 pub(super) fn stranded(f: &Facts) -> Option<Proof> {
     let here = &f.here;
-    let cut_off = here.etcd.is_leaderless() && here.quorumless_for >= STRANDED && !f.has_distrust();
+    let cut_off = here.etcd.is_leaderless() && here.is_overdue(STRANDED) && !f.has_distrust();
     // The peer may count a learner as a voter before the learner has heard of its promotion.
     (cut_off && matches!(here.role(), Some(Role::Paired | Role::Learner))).then(|| match here.own_record() {
         _ if here.holds_token() => Proof::Token,

@@ -36,6 +36,8 @@ pub struct Memory {
     pub promoted: bool,
     #[serde(flatten)]
     pub etcd: Followed,
+    /// When an etcd that somebody else started was found, until it has had its quorum.
+    pub adopted_at: Option<Duration>,
     pub cpu_ticks: u64,
     pub copied_at: Option<u64>,
     pub crashes: Vec<Duration>,
@@ -110,6 +112,7 @@ impl Memory {
         match (found, self.etcd.process()) {
             (Fact::Known(process), known) if known != Some(*process) => {
                 self.follow(Followed::Etcd { process: *process, answered: false, adopted: true });
+                self.adopted_at = Some(now);
                 self.enter(Stage::Launched, now);
             }
             (Fact::Absent, Some(_)) => {
@@ -118,6 +121,12 @@ impl Memory {
             }
             _ => {}
         }
+    }
+
+    /// The etcd that has just been found is the agent's own launch.
+    pub fn own_launch(&mut self) {
+        self.etcd.take_as_own();
+        self.adopted_at = None;
     }
 
     pub fn follow(&mut self, etcd: Followed) {

@@ -13,6 +13,9 @@ use crate::state::log::{Identity, Log};
 const STALLED: Duration = Duration::from_secs(8);
 /// A silent etcd that does use CPU may be loading a large database.
 const SILENT: Duration = Duration::from_secs(300);
+/// Two members that others start together each await the other's hash in the initial corruption check. OpenShift's etcd
+/// gives up after 30 s at most, and an election follows. The agent's own launches skip a check that nobody would answer.
+const MUTUAL_CHECK: Duration = Duration::from_secs(40);
 /// After this long, a missing file no longer keeps the peer from going on.
 const BLOCKED: Duration = Duration::from_secs(60);
 
@@ -110,6 +113,7 @@ pub fn stopped(instance: Instance, files: Files, memory: &Memory, now: Duration)
         own_claim: memory.own_claim,
         revision,
         quorumless_for: Duration::ZERO,
+        may_be_checking: false,
         flag_idle_for: Duration::ZERO,
     }
 }
@@ -135,7 +139,10 @@ pub fn here(instance: Instance, files: Files, live: Live, memory: &mut Memory, n
     let works = etcd.status().is_some_and(|status| status.serving || (status.learner && status.leader.is_some()));
     let has_tried = launched || memory.since.runs(Since::QuorumLost);
     let quorumless_for = memory.since.track(Since::QuorumLost, has_tried && !works, now);
-    Here { launched, etcd, hung, config, obstacle, bundle, quorumless_for, ..stopped(instance, files, memory, now) }
+    memory.adopted_at.take_if(|at| works || now.saturating_sub(*at) >= MUTUAL_CHECK);
+    let may_be_checking = memory.adopted_at.is_some();
+    let stopped = stopped(instance, files, memory, now);
+    Here { launched, etcd, hung, config, obstacle, bundle, quorumless_for, may_be_checking, ..stopped }
 }
 
 fn etcd(process: &Fact<u64>, answer: Etcd, memory: &mut Memory) -> Etcd {

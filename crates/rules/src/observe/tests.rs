@@ -53,6 +53,15 @@ fn a_silent_etcd_hangs_sooner_if_it_uses_no_cpu() {
 }
 
 #[test]
+fn only_an_etcd_that_somebody_else_started_gets_time_for_its_initial_check() {
+    let checking = |mut memory: Memory| [1, 39, 40].map(|second| look(&mut memory, second, 0, None).may_be_checking);
+    assert_eq!(checking(launched()), [true, true, false]);
+    let mut own = launched();
+    own.own_launch();
+    assert_eq!(checking(own), [false; 3]);
+}
+
+#[test]
 fn a_defragmentation_is_no_hang_for_as_long_as_it_writes() {
     let mut memory = launched();
     let hung = [(0, 1), (400, 2), (800, 3), (808, 3)].map(|(second, written)| {

@@ -86,7 +86,7 @@ fn beside(pair: &Pair, peer: &Side, decision: &Decision) -> Option<Concern> {
         }
         _ => {
             let absence = peer.place.obstacle().map(|it| it.cure.cures(format!("{}; {}", it.why, decision.reason)));
-            let have_not_met = pair.facts.here.quorumless_for >= UNMET && pair.facts.peer_active().is_some();
+            let have_not_met = pair.facts.here.is_overdue(UNMET) && pair.facts.peer_active().is_some();
             absence
                 .or_else(|| pair.note(peer, |notes| &notes.setback))
                 .or_else(|| only_by_order(pair, decision))

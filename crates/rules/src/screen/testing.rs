@@ -87,6 +87,7 @@ pub fn stopped(mine: Data, theirs: Option<Data>) -> Pair {
         own_claim: false,
         revision: None,
         quorumless_for: Duration::ZERO,
+        may_be_checking: false,
         flag_idle_for: Duration::ZERO,
     };
     let theirs = theirs.map(|data| Holding::new(data, None));

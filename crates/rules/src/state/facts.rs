@@ -86,6 +86,8 @@ pub struct Here {
     /// The index in `revision.json`, when it is time to publish it.
     pub revision: Option<u64>,
     pub quorumless_for: Duration,
+    /// Somebody else has just started etcd, so its initial corruption check may be why it has no quorum.
+    pub may_be_checking: bool,
     /// How long `restart_no_leave` has been set beside an etcd that serves.
     pub flag_idle_for: Duration,
 }
@@ -172,6 +174,11 @@ pub struct Peer {
 }
 
 impl Here {
+    /// Without quorum for `limit`, and not for a reason that passes by itself.
+    pub fn is_overdue(&self, limit: Duration) -> bool {
+        self.quorumless_for >= limit && !self.may_be_checking
+    }
+
     pub fn identity(&self) -> Option<Identity> {
         self.etcd.status().map(|status| status.identity).or(self.data.log().map(|log| log.identity))
     }

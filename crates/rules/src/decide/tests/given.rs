@@ -153,6 +153,7 @@ pub fn pair() -> Facts {
             own_claim: false,
             revision: None,
             quorumless_for: Duration::ZERO,
+            may_be_checking: false,
             flag_idle_for: Duration::ZERO,
         },
         cluster: Fact::Known(Cluster { fencing: true, managed: true, peer: Presence::Running, stops_here: false }),

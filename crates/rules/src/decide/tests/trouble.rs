@@ -63,6 +63,12 @@ fn on_a_cut_link_only_the_second_by_name_gives_way() {
 }
 
 #[test]
+fn an_initial_corruption_check_is_not_taken_for_a_cut_link() {
+    let facts = cut_off(Some(Proof::Token)).with(|f| (f.here.name, f.here.may_be_checking) = ("c".into(), true));
+    facts.waits(Rule::NoQuorum, Until::Soon);
+}
+
+#[test]
 fn on_a_cut_link_the_weaker_proof_gives_way_whatever_its_name() {
     cut_off(Some(Proof::Token)).with(|f| f.here.token = None).leads_to(Rule::LinkDown, Step::Yield);
     cut_off(Some(Proof::Complete)).with(|f| f.here.name = "c".into()).waits(Rule::NoQuorum, Until::Soon);

@@ -1,5 +1,6 @@
 //! Moving from the shell agent and back, one node at a time. The shell agent is run as a black box.
 
+use super::Skipped;
 use super::prelude::*;
 
 pub fn scenarios() -> Vec<Scenario> {
@@ -70,6 +71,9 @@ fn agent_upgraded(c: &Cluster) -> Result<()> {
 }
 
 fn agent_rolled_back(c: &Cluster) -> Result<()> {
+    // Between two shell agents, the voter promotes the learner by an ID that has been through jq.
+    let id = u64::MAX.to_string();
+    ensure!(c.run(A, &format!("jq -n {id}"))? == id, Skipped("the shell agent needs a jq that rounds no member ID"));
     swap_is_quiet(c, 12.0, || install_shell_agent(c, A))?;
     swap_is_quiet(c, 12.0, || install_shell_agent(c, B))?;
     shell_agent_takes_over(c, B)

@@ -22,6 +22,8 @@ pub fn scenarios() -> Vec<Scenario> {
 const PATIENCE: f64 = 240.0;
 
 fn install_shell_agent(c: &Cluster, node: Node) -> Result<()> {
+    let id = u64::MAX.to_string();
+    ensure!(c.run(node, &format!("jq -n {id}"))? == id, Skipped("the shell agent needs a jq that rounds no member ID"));
     c.be_patient(PATIENCE);
     c.install(node, c.settings.shell_agent.as_deref().context("no shell agent")?)
 }
@@ -71,9 +73,6 @@ fn agent_upgraded(c: &Cluster) -> Result<()> {
 }
 
 fn agent_rolled_back(c: &Cluster) -> Result<()> {
-    // Between two shell agents, the voter promotes the learner by an ID that has been through jq.
-    let id = u64::MAX.to_string();
-    ensure!(c.run(A, &format!("jq -n {id}"))? == id, Skipped("the shell agent needs a jq that rounds no member ID"));
     swap_is_quiet(c, 12.0, || install_shell_agent(c, A))?;
     swap_is_quiet(c, 12.0, || install_shell_agent(c, B))?;
     shell_agent_takes_over(c, B)

@@ -15,13 +15,16 @@ pub(super) fn decide(f: &Facts, serving: &Status) -> Decision {
         return Rule::OrderDropped.then(Step::DropOrder, format!("{peer} serves, and there must not be two clusters"));
     }
     let mine = f.here.holding();
-    let is_overruled = f.peer_active().is_some_and(|peer| peer.outranks && !mine.orders.know_newest_of(peer.orders));
     // The peer went on from an older copy. Its index will pass this log's, so that must be remembered.
     let is_ahead = f.here.dispute() == Some(Dispute::Ahead)
         || mine
             .data
             .log()
             .is_some_and(|log| log.identity.cluster == serving.identity.cluster && log.commit > serving.index);
+    // An image of an unfinished order makes another cluster under the same number, and a learner vouches for nothing.
+    let never_voted = mine.data.log().is_some_and(|log| log.role() == Role::Learner && !log.lists_voter(log.identity));
+    let is_spent = |orders| mine.orders.know_newest_of(orders) && (is_ahead || !never_voted);
+    let is_overruled = f.peer_active().is_some_and(|peer| peer.outranks && !is_spent(peer.orders));
     let is_sound = !mine.alone && !f.here.unfit && !is_ahead && f.here.dispute().is_none();
     let usable = mine.data.log().filter(|log| log.role() != Role::Left && is_sound);
     if usable.is_some_and(|log| serving.entry_of(log.identity).is_some()) {
@@ -50,8 +53,9 @@ pub(super) fn decide(f: &Facts, serving: &Status) -> Decision {
     if f.peer_is_shell() && f.attribute(Attribute::LearnerNode) != Some(&f.here.name) {
         return not_admitted();
     }
+    let is_saved = |record| f.here.record.known() == Some(&record);
     match f.here.data {
-        Data::Empty if f.here.record.is_absent() => {
+        Data::Empty if f.here.record.is_absent() || f.joining_record().is_some_and(is_saved) => {
             Rule::Join.then(Step::Launch, format!("joining {peer} as a learner"))
         }
         // Failed joins must not push real backups out.

@@ -133,12 +133,13 @@ fn orders(f: &Facts) -> Option<Decision> {
 fn given_up(f: &Facts) -> String {
     let (peer, mine) = (&f.peer.name, f.here.holding());
     let is_voter = matches!(mine.data.role(), Some(Role::Alone | Role::Paired | Role::Crowded));
+    let is_proven = f.here.own_record().is_some_and(|record| record.complete);
     let is_apart = |log: &Log| f.here.identity().is_none_or(|identity| identity.cluster != log.identity.cluster);
     match f.peer_offer().map(|offer| &offer.holding) {
         Some(theirs) if theirs.alone || theirs.disproves(&mine) || theirs.data.log().is_some_and(is_apart) => {
             format!("; this gives up the writes that only {peer} has, which is {}", theirs.data)
         }
-        None if !f.here.single && (!is_voter || f.here.own_record().is_none() || f.standalone_names_peer()) => {
+        None if !f.here.single && (!is_voter || !is_proven || f.standalone_names_peer()) => {
             format!("; this gives up any write that only {peer} has")
         }
         Some(_) | None => String::new(),

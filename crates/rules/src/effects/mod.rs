@@ -84,7 +84,8 @@ fn list(step: &Step, f: &Facts) -> Option<Vec<Effect>> {
         Step::Launch if here.data == Data::Empty => {
             let launch = launch(f, Mode::Existing);
             let ready = [CheckLink, MakeRoom(f.peer.etcd.serving()?.size), TryLaunch, Remember(Note::Joining)];
-            [ready.into(), vec![WriteConfig(launch), RunEtcd, Passed("join-launched"), AwaitLearner(launch)]].concat()
+            let run = [WriteConfig(launch), RunEtcd, Passed("join-launched"), AwaitLearner(launch)];
+            ready.into_iter().chain(f.joining_record().map(SaveRecord)).chain(run).collect()
         }
         Step::Launch => in_place(f, vec![], "resume-launched"),
         Step::Restart => {

@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::advice::{Advice, Concern, word};
 use super::attributes::{Attribute, Attributes};
 use super::data::{Data, Dispute, Holding, Record};
-use super::etcd::Etcd;
+use super::etcd::{Etcd, Who};
 use super::fact::Fact;
 use super::log::{Identity, Role};
 use super::orders::Orders;
@@ -261,6 +261,14 @@ impl Facts {
     pub fn orders(&self) -> Orders {
         let own = self.here.record.known().map(|record| record.orders).unwrap_or_default();
         own.and(self.peer.report.known().map(Report::orders).unwrap_or_default())
+    }
+
+    /// What a node without data writes down before it joins. It can be promoted, and take writes, before its proof,
+    /// and must even then be able to show that the peer's orders are spent.
+    pub fn joining_record(&self) -> Option<Record> {
+        let (serving, orders) = (self.peer.etcd.serving()?, self.peer_active()?.orders);
+        let identity = Identity { member: serving.member(Who::Me)?.id, ..serving.identity };
+        (!orders.is_empty()).then_some(Record { orders, ..Record::of(identity) })
     }
 
     pub fn peer_is_starting(&self) -> bool {

@@ -1,6 +1,7 @@
 //! A data directory that has gone back in time, in each role that its image can have been taken in.
 
 use super::given::*;
+use crate::effects::{self, Effect};
 
 fn later(log: Log) -> Log {
     Log { commit: 2 * INDEX, last_index: 2 * INDEX, ..log }
@@ -110,6 +111,34 @@ fn an_order_in_an_image_is_spent_if_the_peer_descends_from_it() {
     };
     beside(4).leads_to(Rule::SoleVoter, Step::Launch);
     noted(beside(5), Dispute::Behind).waits(Rule::OlderCopy, Until::Operator);
+}
+
+#[test]
+fn a_peer_that_was_promoted_and_never_proven_shows_an_order_to_be_spent() {
+    let orders = Orders::default().with(5);
+    let joining = start_on(Data::Empty).peer_serves(&[unstarted(A)]).peer_says(Active { orders, ..admitting() });
+    let effects = effects::of(&Step::Launch, &joining);
+    let mut before_the_run = effects.iter().take_while(|effect| **effect != Effect::RunEtcd);
+    let saved = Record { orders, ..Record::of(identity(A)) };
+    assert!(before_the_run.any(|effect| *effect == Effect::SaveRecord(saved)), "{effects:?}");
+    joining.recorded(saved).leads_to(Rule::Join, Step::Launch);
+
+    let theirs = proven(later(paired(B)), Record { identity: identity(B), ..saved });
+    let image = start_on(Data::Log(alone(A))).recorded(ordered(A, 5)).peer_offers(theirs);
+    noted(image, Dispute::Behind).waits(Rule::OlderCopy, Until::Operator);
+}
+
+#[test]
+fn a_learner_gives_way_to_another_cluster_of_the_same_order_and_a_voter_does_not() {
+    let (orders, identity) = (Orders::default().with(5), Identity { cluster: ClusterId(7), member: MemberId(0xc) });
+    let beside_order = |voters: &[MemberId]| {
+        start_on(Data::Log(Log { identity, ..log(identity.member, voters) }))
+            .recorded(Record { orders, ..Record::of(identity) })
+            .peer_serves(&[unstarted(A)])
+            .peer_says(Active { orders, outranks: true, ..admitting() })
+    };
+    beside_order(&[B]).leads_to(Rule::Join, Step::SetAside);
+    beside_order(&[identity.member, B]).waits(Rule::Diverged, Until::Operator);
 }
 
 #[test]

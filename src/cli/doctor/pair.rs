@@ -5,10 +5,16 @@ use rules::screen::{Forecast, Pair, alarm};
 use rules::state::advice::{Concern, word};
 use rules::state::attributes::Attribute;
 use rules::state::etcd::Who;
+use rules::state::version::EtcdVersion;
 
 use crate::cli::audit::{Finding, Level, found};
 use crate::cli::warnings;
 use crate::engine::agent::Agent;
+
+/// Before this, an only voter acknowledges a write that is not yet on disk.
+const DURABLE: EtcdVersion = EtcdVersion { major: 3, minor: 5, patch: 5 };
+/// Before this, `etcdutl` cannot raise the revision.
+const RESTORES: EtcdVersion = EtcdVersion { major: 3, minor: 5, patch: 10 };
 
 fn finding(check: &'static str, level: Level, wanted: &str, Concern { why, cure }: Concern) -> Finding {
     found(check, why).but(level, cure.hint.clone().unwrap_or_else(|| wanted.into()), cure.line())
@@ -46,7 +52,18 @@ pub fn etcd(agent: &Agent, pair: &Pair) -> Vec<Finding> {
         }),
         stranger.map(|it| finding("members", Level::Error, "two members", it)),
     ];
-    all.into_iter().flatten().collect()
+    let outdated = pair.sides().filter_map(|side| outdated(side.name(), &side.etcd.status()?.version));
+    all.into_iter().flatten().chain(outdated).collect()
+}
+
+fn outdated(node: &str, version: &str) -> Option<Finding> {
+    let version = EtcdVersion::parse(version).filter(|version| *version < RESTORES)?;
+    let (level, harm) = match version < DURABLE {
+        true => (Level::Error, "can lose acknowledged writes"),
+        false => (Level::Warning, "cannot restore a backup or raise the revision"),
+    };
+    let wanted = format!("etcd {RESTORES} or later");
+    Some(found("version", format!("etcd {version} on {node} {harm}")).but(level, wanted, "podman-etcd upgrade IMAGE"))
 }
 
 pub fn agents(pair: &Pair) -> Vec<Finding> {
@@ -57,4 +74,17 @@ pub fn agents(pair: &Pair) -> Vec<Finding> {
         Vec::from_iter(all.map(|it| finding("agent", Level::Error, "a node that can start and rejoin", it)));
     findings.dedup_by(|a, b| a.fix == b.fix);
     findings
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_old_etcd_is_judged_by_what_it_cannot_do() {
+        let level = |version| outdated("a", version).map(|finding| finding.level);
+        assert_eq!(["3.5.0", "3.5.4"].map(level), [Some(Level::Error); 2]);
+        assert_eq!(["3.5.5", "3.5.9"].map(level), [Some(Level::Warning); 2]);
+        assert_eq!(["3.5.10", "3.6.0", ""].map(level), [None; 3]);
+    }
 }

@@ -120,6 +120,9 @@ impl World {
                 // It counts as an order, unless that attribute speaks against it.
                 let is_warned = self.standalone_node == Some(side.peer());
                 self[side].disk.edit(|wal| wal.excused |= !is_warned && !wal.is_current());
+                // It overrules a seed that the peer has only recorded, just as one that it has finished.
+                let is_seeding = self[side.peer()].record.is_some_and(|record| record.seed.is_some());
+                self[side.peer()].disk.edit(|wal| wal.excused |= !is_warned && is_seeding);
             }
             _ => return false,
         }

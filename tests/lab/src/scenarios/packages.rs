@@ -26,7 +26,11 @@ fn from_rpm(c: &Cluster) -> Result<()> {
 }
 
 fn from_deb(c: &Cluster) -> Result<()> {
-    let (install, remove) = ("dpkg --install /root/dist/*.deb", "dpkg --purge podman-etcd podman-etcd-heartbeat");
+    // dpkg knows nothing of a Pacemaker that is laid over Debian's.
+    let install = r#"dpkg-query --show pacemaker | grep -qF "$(pacemakerd --version | grep -om1 '[0-9][0-9.]*')" ||
+            unknown=--ignore-depends=pacemaker,pacemaker-cli-utils
+        dpkg ${unknown-} --install /root/dist/*.deb"#;
+    let remove = "dpkg --purge podman-etcd podman-etcd-heartbeat";
     as_heartbeat(c, "podman-etcd_*.deb podman-etcd-heartbeat_*.deb", install, "/usr/bin/podman-etcd", remove)
 }
 

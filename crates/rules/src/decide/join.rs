@@ -22,7 +22,7 @@ pub(super) fn decide(f: &Facts, serving: &Status) -> Decision {
             .log()
             .is_some_and(|log| log.identity.cluster == serving.identity.cluster && log.commit > serving.index);
     // An image of an unfinished order makes another cluster under the same number, and a learner vouches for nothing.
-    let never_voted = mine.data.log().is_some_and(|log| log.role() == Role::Learner && !log.lists_voter(log.identity));
+    let never_voted = mine.data.log().is_some_and(|log| log.role() == Role::Learner && !log.may_vote());
     let is_spent = |orders| mine.orders.know_newest_of(orders) && (is_ahead || !never_voted);
     let is_overruled = f.peer_active().is_some_and(|peer| peer.outranks && !is_spent(peer.orders));
     let is_sound = !mine.alone && !f.here.unfit && !is_ahead && f.here.dispute().is_none();

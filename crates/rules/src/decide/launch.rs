@@ -211,7 +211,7 @@ fn on_own_data(f: &Facts, mine: &Holding) -> Decision {
         Role::Paired => paired(f, log, mine.complete),
         // The peer may count this member as a voter before its own log does, or after.
         Role::Learner if peer_runs || peer_is_leaving(f) => resume(f),
-        Role::Left if peer_runs && log.lists_voter(log.identity) => resume(f),
+        Role::Left if peer_runs && log.may_vote() => resume(f),
         role @ (Role::Learner | Role::Left) => {
             let until = if f.peer_is_online() { Until::Planned } else { Until::Repair };
             Rule::PeerAlone.wait(until, format!("this node is {role}; waiting for {peer} to serve"))
@@ -222,7 +222,7 @@ fn on_own_data(f: &Facts, mine: &Holding) -> Decision {
 /// The peer's log holds its removal, which only the two together can commit or discard.
 fn peer_is_leaving(f: &Facts) -> bool {
     let log = f.peer_offer().and_then(|offer| offer.holding.data.log());
-    f.peer_is_starting() && log.is_some_and(|log| log.removed && log.lists_voter(log.identity))
+    f.peer_is_starting() && log.is_some_and(|log| log.removed && log.may_vote())
 }
 
 fn resume(f: &Facts) -> Decision {

@@ -105,6 +105,11 @@ impl Log {
             && (self.committed.voters.contains(&other.member) || self.latest.voters.contains(&other.member))
     }
 
+    /// Whether its own member votes by either reading, where `role` takes the weaker.
+    pub fn may_vote(&self) -> bool {
+        self.lists_voter(self.identity)
+    }
+
     pub fn is_beyond(&self, other: &Log) -> bool {
         other.lacks(self.identity, self.commit)
     }

@@ -1,6 +1,7 @@
 //! B's data directory is restored from a disk image, which was taken in each role in turn.
 
 use super::prelude::*;
+use crate::shell::sh;
 
 pub fn scenarios() -> Vec<Scenario> {
     vec![
@@ -8,6 +9,7 @@ pub fn scenarios() -> Vec<Scenario> {
         scenario!(older_copy_of_former_member, "The same, with an image from before a rejoin"),
         scenario!(older_copy_of_only_voter, "An older only voter is refused, also once its peer has gone"),
         scenario!(older_copy_with_order, "An order in the image is spent"),
+        scenario!(older_copy_beside_unproven, "The same beside a new voter that lost power before its proof"),
         scenario!(older_copy_beside_departed, "An older voter does not go on beside a peer that left later"),
         scenario!(older_copy_went_on, "Newer data is not set aside for an older copy that went on unheard"),
     ]
@@ -85,15 +87,41 @@ fn older_copy_of_only_voter(c: &Cluster) -> Result<()> {
     refused_until_ordered(c)
 }
 
-fn older_copy_with_order(c: &Cluster) -> Result<()> {
+/// Leaves A in standby, and B as the only voter.
+fn take_image_with_order(c: &Cluster) -> Result<()> {
     c.disable()?;
     c.standby(A)?;
     c.order_new_cluster(B)?;
     c.enable()?;
-    take_image_alone(c)?;
-    c.run(B, r#"grep '"outranks":true' /root/image/podman-etcd/record.json"#)?;
+    c.await_alone(B)?;
+    c.await_idle()?;
+    take_image(c)?;
+    c.run(B, r#"grep '"outranks":true' /root/image/podman-etcd/record.json"#).map(drop)
+}
+
+fn older_copy_with_order(c: &Cluster) -> Result<()> {
+    take_image_with_order(c)?;
+    c.unstandby(A)?;
+    c.heal()?;
     restore_image(c)?;
     c.enable()?;
+    refused_until_ordered(c)
+}
+
+fn older_copy_beside_unproven(c: &Cluster) -> Result<()> {
+    c.may_fail(&BOTH);
+    take_image_with_order(c)?;
+    c.stall_as_learner(A)?;
+    // B promotes the learner, and no action on A can then prove its log.
+    c.step(A, "pkill -STOP -x 'pacemaker-execd|podman-etcd'")?;
+    c.unblock_ports(A)?;
+    c.eventually("two voters", || c.two_voters())?;
+    c.await_write(Some(A), now())?;
+    c.run(A, r#"! grep '"complete":true' /var/lib/etcd/podman-etcd/record.json"#)?;
+    c.cut_power(&BOTH)?;
+    let (image, data) = (c.machine(B).path("/root/image"), c.machine(B).path("/var/lib/etcd"));
+    sh(r#"find "$2" -mindepth 1 -delete; cp -a "$1/." "$2"; rm -r "$1""#, &[&image, &data])?;
+    BOTH.into_iter().try_for_each(|node| c.boot(node))?;
     refused_until_ordered(c)
 }
 

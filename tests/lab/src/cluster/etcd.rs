@@ -42,7 +42,8 @@ impl Cluster {
 
     pub fn leader(&self) -> Result<Node> {
         self.eventually("a leader", || {
-            let leader = self.etcd(A)?.status()?.leader();
+            let status = |node| self.etcd(node)?.status();
+            let leader = status(A).or_else(|_| status(B))?.leader();
             BOTH.into_iter().find(|&node| self.member_id(node).is_ok_and(|id| id == leader)).context("there is none")
         })
     }

@@ -1,5 +1,6 @@
 //! Runs each stack in a lab of its own, and prints what passed on which.
 
+use crate::image::Image;
 use crate::stack::Stack;
 use anyhow::{Context, Result};
 use std::ffi::OsString;
@@ -23,6 +24,10 @@ pub fn run(stacks: &[Stack], scenarios: &[String], arguments: &[OsString]) -> Re
         };
         let (passed, tally) = relay(&mut lab)?;
         all_well &= passed;
+        if !stack.images.iter().all(Image::is_built) {
+            rows.push(format!("| `{}` | | {tally}, with its node image unbuilt |", stack.name));
+            continue;
+        }
         let mut versions = stack.images.map(|image| image.versions().unwrap_or_default()).to_vec();
         versions.dedup();
         rows.push(format!("| `{}` | {} | {tally} |", stack.name, versions.join(" beside ")));

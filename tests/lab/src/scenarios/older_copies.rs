@@ -111,6 +111,9 @@ fn older_copy_with_order(c: &Cluster) -> Result<()> {
 fn older_copy_beside_unproven(c: &Cluster) -> Result<()> {
     c.may_fail(&BOTH);
     take_image_with_order(c)?;
+    // An image that lists the learner would know it by its ID, with no need of the order's number.
+    let entry = c.eventually("an entry for the learner", || c.listed(A)?.context("there is none"))?;
+    c.etcd(B)?.call(3.0, async |client| client.member_remove(entry.id()).await)?;
     c.stall_as_learner(A)?;
     // B promotes the learner, and no action on A can then prove its log.
     c.step(A, "pkill -STOP -x 'pacemaker-execd|podman-etcd'")?;

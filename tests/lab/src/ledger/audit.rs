@@ -28,7 +28,7 @@ impl Audit {
     pub fn verdict(&self) -> Result<()> {
         ensure!(self.audited_members == 2, "only {} members could be audited", self.audited_members);
         let wrong = self.lost + self.reused_revisions + self.moved_revisions + self.violations.len();
-        ensure!(wrong == 0, "the audit failed");
+        ensure!(wrong == 0, "the audit failed: {}", serde_json::to_string(self)?);
         Ok(())
     }
 }

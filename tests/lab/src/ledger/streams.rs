@@ -53,7 +53,10 @@ impl Stream {
         let owed = self.after + 1..=if self.compacted_at.is_some() { self.reached() } else { i64::MAX };
         let missed =
             truth.acks.iter().find(|ack| owed.contains(&ack.revision) && !seen.contains(&(ack.revision, &ack.key)))?;
-        Some(format!("a watch that reached revision {} has a gap at {}", self.reached(), missed.revision))
+        let other = self.events.iter().find(|event| event.revision == missed.revision);
+        let instead = other.map(|event| format!(", where it was given {} for {}", event.key, missed.key));
+        let (reached, at) = (self.reached(), missed.revision);
+        Some(format!("a watch that reached revision {reached} has a gap at {at}{}", instead.unwrap_or_default()))
     }
 
     /// A watcher that was not told to list again must not be left with a write that was undone.

@@ -27,8 +27,12 @@ pub struct Audit {
 impl Audit {
     pub fn verdict(&self) -> Result<()> {
         ensure!(self.audited_members == 2, "only {} members could be audited", self.audited_members);
-        let wrong = self.lost + self.reused_revisions + self.moved_revisions + self.violations.len();
-        ensure!(wrong == 0, "the audit failed: {}", serde_json::to_string(self)?);
+        let Self { lost, reused_revisions: reused, moved_revisions: moved, violations, .. } = self;
+        ensure!(
+            lost + reused + moved == 0,
+            "the audit failed: {lost} writes lost, {moved} moved, {reused} revisions reused"
+        );
+        ensure!(violations.is_empty(), "the audit failed: {}", violations.join("; "));
         Ok(())
     }
 }

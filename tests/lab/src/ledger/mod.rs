@@ -181,6 +181,16 @@ impl Ledger {
         self.book.watches.iter().for_each(|streams| lock(streams).clear());
     }
 
+    /// For while no member runs, before an older copy goes on. A watcher that had yet to see the last writes is then
+    /// given others at their revisions, and is right only once it has been told to list again.
+    pub fn history_forks(&self) {
+        for streams in &self.book.watches {
+            if let Some(stream) = lock(streams).last_mut() {
+                stream.forks_after = Some(stream.reached());
+            }
+        }
+    }
+
     /// By default a watch may be told `compacted` only after an order or a restore.
     pub fn may_be_compacted(&self) {
         self.may_be_compacted.store(true, Relaxed);
@@ -227,7 +237,7 @@ impl Ledger {
         let owed = |last: Option<&Stream>| last.map_or(Some(0), |stream| stream.compacted_at);
         let all = self.book.watches.iter().flat_map(|streams| {
             let streams = lock(streams).clone();
-            let unbegun = owed(streams.last()).map(|after| Stream { after, events: Vec::new(), compacted_at: None });
+            let unbegun = owed(streams.last()).map(Stream::after);
             streams.into_iter().chain(unbegun)
         });
         all.collect()

@@ -17,6 +17,8 @@ pub struct Stream {
     pub after: i64,
     pub events: Vec<Event>,
     pub compacted_at: Option<i64>,
+    /// Where it stood when an older copy went on, and gave the next revisions to other writes.
+    pub forks_after: Option<i64>,
 }
 
 /// What the streams are held against.
@@ -29,6 +31,10 @@ pub struct Truth<'a> {
 }
 
 impl Stream {
+    pub fn after(revision: i64) -> Self {
+        Self { after: revision, events: Vec::new(), compacted_at: None, forks_after: None }
+    }
+
     pub fn reached(&self) -> i64 {
         self.events.last().map_or(self.after, |event| event.revision)
     }
@@ -50,7 +56,8 @@ impl Stream {
 
     fn gap(&self, truth: &Truth) -> Option<String> {
         let seen: HashSet<_> = self.events.iter().map(|event| (event.revision, &event.key)).collect();
-        let owed = self.after + 1..=if self.compacted_at.is_some() { self.reached() } else { i64::MAX };
+        let last_owed = self.compacted_at.map_or(i64::MAX, |_| self.forks_after.unwrap_or(self.reached()));
+        let owed = self.after + 1..=last_owed;
         let missed =
             truth.acks.iter().find(|ack| owed.contains(&ack.revision) && !seen.contains(&(ack.revision, &ack.key)))?;
         let other = self.events.iter().find(|event| event.revision == missed.revision);
@@ -79,18 +86,31 @@ mod tests {
     use super::*;
     use crate::power::Node;
 
+    const RAISED: Option<i64> = Some(1_000_000_005);
+
+    fn stream(seen: &[i64], compacted_at: Option<i64>) -> Stream {
+        let events =
+            seen.iter().map(|&revision| Event { revision, key: format!("{revision}"), is_put: true }).collect();
+        Stream { events, compacted_at, ..Stream::after(1) }
+    }
+
     /// Revisions 2, 3 and 4 were acknowledged, and are on the member.
-    fn faults(seen: &[i64], compacted_at: Option<i64>) -> Vec<String> {
+    fn faults_of(stream: &Stream) -> Vec<String> {
         let acks =
             [2, 3, 4].map(|revision| Ack { key: format!("{revision}"), revision, by: Node::A, sent: 0.0, at: 0.0 });
         let members = [acks.iter().map(|ack| (ack.key.clone(), ack.revision)).collect()];
-        let events =
-            seen.iter().map(|&revision| Event { revision, key: format!("{revision}"), is_put: true }).collect();
-        Stream { after: 1, events, compacted_at }.faults(&Truth {
-            acks: &acks,
-            members: &members,
-            may_be_compacted: false,
-        })
+        stream.faults(&Truth { acks: &acks, members: &members, may_be_compacted: false })
+    }
+
+    fn faults(seen: &[i64], compacted_at: Option<i64>) -> Vec<String> {
+        faults_of(&stream(seen, compacted_at))
+    }
+
+    /// The last event is another write than the one that was kept.
+    fn forked(seen: &[i64], forks_after: Option<i64>, compacted_at: Option<i64>) -> Vec<String> {
+        let mut stream = Stream { forks_after, ..stream(seen, compacted_at) };
+        stream.events.last_mut().unwrap().key = "other".into();
+        faults_of(&stream)
     }
 
     #[test]
@@ -116,6 +136,15 @@ mod tests {
     #[test]
     fn a_watcher_that_saw_an_undone_write_must_be_told() {
         assert_eq!(faults(&[2, 3, 4, 5], None), ["a watch was never told that revision 5 was undone"]);
-        assert!(faults(&[2, 3, 4, 5], Some(1_000_000_005)).is_empty());
+        assert!(faults(&[2, 3, 4, 5], RAISED).is_empty());
+    }
+
+    #[test]
+    fn a_named_fork_excuses_only_what_follows_it_and_only_after_a_new_list() {
+        let swapped = "a watch that reached revision 4 has a gap at 4, where it was given other for 4";
+        assert!(forked(&[2, 3, 4], Some(3), RAISED).is_empty());
+        assert_eq!(forked(&[2, 3, 4], None, RAISED), [swapped]);
+        assert_eq!(forked(&[2, 3, 4], Some(3), None)[0], swapped);
+        assert_eq!(forked(&[3, 4], Some(3), RAISED), ["a watch that reached revision 4 has a gap at 2"]);
     }
 }

@@ -24,7 +24,7 @@ fn resume(book: &Book, node: Node, streams: &Mutex<Vec<Stream>>) -> Result<()> {
     if lock(streams).last().is_none_or(|stream| stream.compacted_at.is_some()) {
         let listed = etcd.call(1.0, async |client| client.get(&*book.prefix, None).await)?;
         let after = listed.header().context("a reply without a header")?.revision();
-        lock(streams).push(Stream { after, events: Vec::new(), compacted_at: None });
+        lock(streams).push(Stream::after(after));
     }
     let mut reached = lock(streams).last().context("the watch was given up")?.reached();
     let skipped = if book.has(Flaw::Gap) { 50 } else { 0 };

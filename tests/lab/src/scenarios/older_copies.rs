@@ -147,6 +147,7 @@ fn older_copy_went_on(c: &Cluster) -> Result<()> {
     c.ledger().burst(A, 3.0);
     pause(3.0);
     restore_image(c)?;
+    c.ledger().history_forks();
     let (since, kept) = (now(), c.set_aside(A)?);
     c.step(A, "systemctl stop pacemaker")?;
     c.enable()?;

@@ -25,18 +25,29 @@ fn take_image(c: &Cluster) -> Result<()> {
     Ok(())
 }
 
+/// B may be on or off.
+fn put_image_back(c: &Cluster) -> Result<()> {
+    c.note(format!("{} gets its image back", c.name(B)));
+    let (image, data) = (c.machine(B).path("/root/image"), c.machine(B).path("/var/lib/etcd"));
+    sh(r#"find "$2" -mindepth 1 -delete; cp -a "$1/." "$2"; rm -r "$1""#, &[&image, &data]).map(drop)
+}
+
 /// Leaves the resource disabled.
 fn restore_image(c: &Cluster) -> Result<()> {
     c.may_fail(&BOTH);
     c.disable()?;
-    c.step(B, "find /var/lib/etcd -mindepth 1 -delete; cp -a /root/image/. /var/lib/etcd; rm -r /root/image").map(drop)
+    put_image_back(c)
+}
+
+fn take_image_once_alone(c: &Cluster) -> Result<()> {
+    c.await_alone(B)?;
+    c.await_idle()?;
+    take_image(c)
 }
 
 fn take_image_alone(c: &Cluster) -> Result<()> {
     c.standby(A)?;
-    c.await_alone(B)?;
-    c.await_idle()?;
-    take_image(c)?;
+    take_image_once_alone(c)?;
     c.unstandby(A)?;
     c.heal()
 }
@@ -93,9 +104,7 @@ fn take_image_with_order(c: &Cluster) -> Result<()> {
     c.standby(A)?;
     c.order_new_cluster(B)?;
     c.enable()?;
-    c.await_alone(B)?;
-    c.await_idle()?;
-    take_image(c)?;
+    take_image_once_alone(c)?;
     c.run(B, r#"grep '"outranks":true' /root/image/podman-etcd/record.json"#).map(drop)
 }
 
@@ -122,8 +131,7 @@ fn older_copy_beside_unproven(c: &Cluster) -> Result<()> {
     c.await_write(Some(A), now())?;
     c.run(A, r#"! grep '"complete":true' /var/lib/etcd/podman-etcd/record.json"#)?;
     c.cut_power(&BOTH)?;
-    let (image, data) = (c.machine(B).path("/root/image"), c.machine(B).path("/var/lib/etcd"));
-    sh(r#"find "$2" -mindepth 1 -delete; cp -a "$1/." "$2"; rm -r "$1""#, &[&image, &data])?;
+    put_image_back(c)?;
     BOTH.into_iter().try_for_each(|node| c.boot(node))?;
     refused_until_ordered(c)
 }

@@ -34,7 +34,15 @@ pub fn check(pair: &Pair) -> Result<Plan, Refusal> {
     let is_own = is_disputed || pair.facts.here.role() == Some(Role::Alone);
     let loss =
         if is_own { "every write that only this node has" } else { "nothing, but there is one voter until it ends" };
-    Ok(vec![("Sets aside", describe(here)), ("Copies", describe(peer)), ("Loses", loss.into())])
+    let mut plan = vec![("Sets aside", describe(here)), ("Copies", describe(peer)), ("Loses", loss.into())];
+    // Only a peer that has yet to serve is given an order, which raises its revision.
+    if is_disputed && peer.etcd.serving().is_some() {
+        plan.push((
+            "Then",
+            format!("restart every client that watches, such as API servers: {name} keeps its revision"),
+        ));
+    }
+    Ok(plan)
 }
 
 #[cfg(test)]
@@ -61,5 +69,15 @@ mod tests {
     fn gives_up_a_voter_for_nothing_and_diverged_data_at_a_cost() {
         assert!(check(&healthy()).unwrap()[2].1.starts_with("nothing"));
         assert!(check(&diverged()).unwrap()[2].1.starts_with("every write"));
+    }
+
+    #[test]
+    fn names_the_watchers_where_writes_go_and_the_revision_stays() {
+        let names_them =
+            |pair: &Pair| check(pair).unwrap().iter().any(|(_, text)| text.contains("client that watches"));
+        let mut beside_server = diverged();
+        peer_serves(&mut beside_server, serving(2, &[2]));
+        assert!(names_them(&beside_server));
+        assert!(!names_them(&diverged()) && !names_them(&healthy()));
     }
 }

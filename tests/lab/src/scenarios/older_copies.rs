@@ -166,6 +166,8 @@ fn older_copy_went_on(c: &Cluster) -> Result<()> {
     pause(5.0);
     c.await_advice(B, "diverged")?;
     ensure!(c.set_aside(A)? == kept, "the newer data was set aside");
+    let plan = c.step(A, "$AGENT rejoin --dry-run")?;
+    ensure!(plan.contains("restart every client that watches"), "the watchers are not named: {plan}");
     c.standby(B)?;
     c.ledger().write_off_since(since);
     c.step(A, "$AGENT seed --yes")?;

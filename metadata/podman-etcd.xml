@@ -1,6 +1,6 @@
 <?xml version="1.0" encoding="UTF-8"?>
 <!DOCTYPE resource-agent SYSTEM "ra-api-1.dtd">
-<resource-agent name="podman-etcd" version="0.1.0">
+<resource-agent name="podman-etcd" version="0.2.0">
   <version>1.1</version>
   <longdesc lang="en">Runs etcd in a podman container on one or two nodes, and manages its membership. When one node stops or is fenced, the other goes on alone. A node that returns joins as a learner and is promoted once it has caught up. Configure it as a clone with notify=true and interleave=true, in a cluster with fencing.</longdesc>
   <shortdesc lang="en">Keeps a two-node etcd alive under podman</shortdesc>

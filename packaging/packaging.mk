@@ -11,7 +11,7 @@ PROVIDER = $(DESTDIR)/usr/lib/ocf/resource.d/tnf
 
 # The package builds keep the vendored crates and their compiled form here, so that only the first one is slow.
 WORK := $(abspath $(or $(CARGO_TARGET_DIR),target))/packaging
-SOURCES := $(wildcard Cargo.lock Cargo.toml LICENSE Makefile README.md crates docs metadata packaging src tests)
+SOURCES := $(wildcard CHANGELOG.md Cargo.lock Cargo.toml LICENSE Makefile README.md crates docs metadata packaging src tests)
 TAR := tar --exclude='tests/*/target' --use-compress-program='gzip -n' --sort=name --owner=0 --group=0 --numeric-owner --mode=go-w
 
 .PHONY: portable install uninstall tarballs rpm deb routes check-licences check-binary test-packages

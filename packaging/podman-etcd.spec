@@ -7,7 +7,7 @@
 %global run_command env -u OCF_ROOT -u OCF_RESOURCE_INSTANCE %{_bindir}/podman-etcd
 
 Name:           podman-etcd
-Version:        0.1.0
+Version:        0.2.0
 Release:        1%{?dist}
 Summary:        Pacemaker resource agent for a two-node etcd under podman
 Group:          System Environment/Base
@@ -78,7 +78,7 @@ fi
 
 %files
 %license LICENSE LICENSE.dependencies
-%doc docs/*
+%doc CHANGELOG.md docs/*
 %{_bindir}/podman-etcd
 %{agents}/tnf
 %{_usr}/lib/systemd/system/podman-etcd-*
@@ -93,5 +93,8 @@ fi
 %ghost %{agents}/heartbeat/podman-etcd
 
 %changelog
+* Fri Jan 01 2027 podman-etcd maintainers - 0.2.0-1
+- CHANGELOG.md lists the changes, with the steps of an upgrade
+
 * Fri Dec 25 2026 podman-etcd maintainers - 0.1.0-1
 - First release

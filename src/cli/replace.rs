@@ -23,6 +23,7 @@ use crate::deadline::{Deadline, secs};
 use crate::engine::failure::Failure;
 use crate::engine::parcel::{Outfit, Parcel};
 use crate::input::quote;
+use crate::sys::boot_unit;
 use crate::sys::certs::Bundle;
 use crate::sys::certs::authority::LEAF_DAYS;
 use crate::sys::pacemaker::{attributes, edit};
@@ -152,7 +153,7 @@ impl Replace {
 
     fn parcel(&self, site: &Site, new: &Node) -> Result<Parcel, Error> {
         let mut parcel = site.parcel_for(&new.name);
-        parcel.outfit = Some(Outfit::of_this_node(&site.params)?);
+        parcel.outfit = Some(Outfit::of_this_node(&site.params)?.with_boot_alone(boot_unit::is_on()));
         if let Some(folder) = &self.certificates {
             return from_folder(parcel, folder, new);
         }

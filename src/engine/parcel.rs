@@ -46,8 +46,12 @@ struct KeyPair {
 pub struct Outfit {
     pub settings: Option<String>,
     pub backup_settings: Option<String>,
-    #[serde(default)]
-    pub boots_alone: bool,
+    /// The sender has booting alone from `tune`.
+    #[serde(default, rename = "boots_alone_by_tune")]
+    boots_alone: bool,
+    /// A receiver of 0.1 knows only this key. It is never read, as that release's `setup` set it without being asked.
+    #[serde(skip_deserializing, rename = "boots_alone")]
+    boots_alone_for_old_receiver: bool,
 }
 
 impl Outfit {
@@ -55,7 +59,15 @@ impl Outfit {
     pub fn of_this_node(params: &Params) -> Result<Outfit, FileError> {
         let read = |path: &Path| Ok(files::read(path, MAX_BYTES)?.map(|bytes| UTF_8.decode(&bytes).0.into_owned()));
         let settings = params.settings_file.as_deref().map(read).transpose()?.flatten();
-        Ok(Outfit { settings, backup_settings: read(backup::FILE.as_ref())?, boots_alone: boot_unit::is_on() })
+        Ok(Outfit { settings, backup_settings: read(backup::FILE.as_ref())?, ..Outfit::default() })
+    }
+
+    pub fn with_boot_alone(self, is_on: bool) -> Outfit {
+        Outfit { boots_alone: is_on, boots_alone_for_old_receiver: is_on, ..self }
+    }
+
+    pub fn boots_alone(&self) -> bool {
+        self.boots_alone
     }
 }
 
@@ -151,8 +163,8 @@ impl Parcel {
             files::sync_folder(folder_of(&params.data_dir))?;
             program::run("systemctl", ["enable", "--now"].into_iter().chain(TIMERS), deadline)?.checked()?;
         }
-        if self.outfit.as_ref().is_some_and(|outfit| outfit.boots_alone) {
-            boot_unit::turn_on(ssh::PROGRAM, &self.resource, "setup", deadline)?;
+        if self.outfit.as_ref().is_some_and(Outfit::boots_alone) {
+            boot_unit::turn_on(ssh::PROGRAM, &self.resource, "tune", deadline)?;
         }
         Ok(())
     }
@@ -189,6 +201,15 @@ mod tests {
         let kinds =
             |key_file| Vec::from_iter(parcel(key_file).files().iter().map(|(_, it)| it.matches("BEGIN").count()));
         assert_eq!((kinds("/t/leaf"), kinds("/t/key")), (vec![2], vec![1, 1]));
+    }
+
+    #[test]
+    fn booting_alone_is_passed_on_from_tune_and_never_from_an_old_setup() {
+        let boots_alone = |text: &str| Parcel::decode(text.as_bytes()).unwrap().outfit.unwrap().boots_alone();
+        let text = Parcel { outfit: Some(Outfit::default().with_boot_alone(true)), ..parcel("/t/leaf") }.encode();
+        let of_old_release = text.replace(r#""boots_alone_by_tune":true,"#, "");
+        assert!(of_old_release.contains(r#""boots_alone":true"#));
+        assert_eq!([&text, &of_old_release].map(|text| boots_alone(text)), [true, false]);
     }
 
     #[test]

@@ -57,7 +57,7 @@ impl Design<'_> {
         let (Some(own), Some(peer)) = (map.get(&survey.node), map.peer_of(&survey.node)) else {
             return refuse(format!("node_ip_map must name {} and one other node", survey.node), None);
         };
-        let mut outfit = Outfit { boots_alone: true, ..Outfit::of_this_node(&params)? };
+        let mut outfit = Outfit::of_this_node(&params)?;
         outfit.settings = Some(settings(&params, outfit.settings, wishes.client_compacts)?);
         // That of an earlier try, which the peer may have been given.
         let earlier = Authority::read(CURRENT).map_err(Failure::from)?.filter(|it| !has_expired(it));
@@ -98,7 +98,6 @@ impl Design<'_> {
             ("Settings", format!("{}; {compacts}", params.settings_file.unwrap_or_default().display())),
             ("Creates", format!("the resource {RESOURCE}, and sets start-failure-is-fatal=false")),
             ("Schedules", "backups, defragmentation and the metrics file".into()),
-            ("Boots", "the only voter alone after a power failure, by fencing a peer that stays away".into()),
         ]
     }
 

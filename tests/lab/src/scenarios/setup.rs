@@ -147,6 +147,7 @@ fn setup_over_ssh(c: &Cluster) -> Result<()> {
             r#"cibadmin --query >/tmp/cib; if grep -E 'PRIVATE|podman-etcd-setup' /tmp/cib; then false; fi
                test -z "$(find /etc/podman-etcd -type f -perm /077)"
                grep auto-compaction-retention /var/lib/etcd/config.yaml
+               test ! -e /etc/systemd/system/podman-etcd-boot-alone.service
                systemctl is-active podman-etcd-{backup,defrag,metrics}.timer
                systemctl start podman-etcd-{backup,defrag,metrics}.service
                grep '^podman_etcd_verdict' /var/lib/prometheus/node-exporter/podman-etcd.prom"#,

@@ -58,8 +58,12 @@ pub enum Failure {
     DiskFull { folder: PathBuf, free: u64, needed: u64 },
     #[error("the image {0} is not on this node{1}")]
     NoImage(String, String),
-    #[error("etcd does not run from the image {0}: {1}")]
+    #[error("etcd does not run from the image {0}; unless its entrypoint is etcd, run_cmd must name the program: {1}")]
     BadImage(String, ProgramError),
+    #[error("etcd from the image {0} does not serve on trial: {1}")]
+    NoService(String, String),
+    #[error("a container that the agent did not make is named {0}: rename it, or set the parameter name")]
+    NameTaken(String),
     #[error("the image {image} holds etcd {held}, which cannot join a cluster of version {cluster}")]
     OldImage { image: String, held: EtcdVersion, cluster: EtcdVersion },
     #[error("etcd (PID {0}) is still there after SIGKILL")]

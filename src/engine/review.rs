@@ -6,17 +6,21 @@ use rules::state::advice::{Advice, Concern, word};
 use rules::state::attributes::Attribute;
 use rules::state::etcd::NO_ROLE;
 use rules::state::facts::Facts;
+use rules::state::notes::{Answer, Next, Notes, Trial};
 
 use super::act::{container, data, signals, trial};
 use super::agent::Agent;
 use super::failure::Failure;
 use super::{cure, observe};
+use crate::config::params::is_image;
 use crate::deadline::secs;
 use crate::log;
 use crate::sys::certs::Bundle;
 use crate::sys::etcd::settings::Settings;
-use crate::sys::host::uptime;
+use crate::sys::etcd::snapshot;
+use crate::sys::host::{services, uptime};
 use crate::sys::openshift::revision;
+use crate::sys::pacemaker::{attributes, cib::Cib};
 use crate::sys::podman::{self, image::Image};
 
 /// How soon a weakness that has been cured leaves the peer's screen.
@@ -25,14 +29,16 @@ const WHILE_WEAK: Duration = secs(4);
 const IMAGE_EVERY: Duration = secs(100);
 /// A notification of a fencing would queue behind a review.
 const LONGEST: Duration = secs(8);
+/// A trial that an administrator waits for may have to pull an image.
+const LONGEST_ON_REQUEST: Duration = secs(15);
 
 /// How far a review goes into the image.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Depth {
-    /// Only if the manifest names another than the one that runs, so that most sweeps start no podman.
+    /// Only if the next start would differ from the last, so that most sweeps start no podman.
     Name,
     Image,
-    /// A podman that does not answer counts against it too.
+    /// etcd is tried though nothing has changed, and a podman that does not answer counts against it too.
     Proof,
 }
 
@@ -40,11 +46,12 @@ pub fn is_due(agent: &Agent) -> bool {
     let memo = &agent.memo;
     let has_new_bundle =
         agent.memo.state.changed_bundle.as_ref().is_some_and(|new| memo.notes.bundle.as_ref() != Some(new));
-    (memo.notes.weakness.is_some() || has_new_bundle)
-        && memo.reviewed_at.is_none_or(|then| uptime() - then >= WHILE_WEAK)
+    let is_weak = memo.notes.weakness.is_some() || has_new_bundle;
+    // A command that has asked once will ask again, and need not wait for a sweep each time.
+    memo.notes.tried.is_some() || (is_weak && memo.reviewed_at.is_none_or(|then| uptime() - then >= WHILE_WEAK))
 }
 
-/// The request of `podman-etcd restart` that this node has yet to answer.
+/// The request for a trial that this node has yet to answer.
 pub fn request(agent: &Agent, facts: &Facts) -> Option<String> {
     facts.attribute(Attribute::TrialRequest).filter(|id| Some(*id) != agent.memo.notes.tried.as_deref()).map(Into::into)
 }
@@ -52,30 +59,124 @@ pub fn request(agent: &Agent, facts: &Facts) -> Option<String> {
 /// Brings the notes up to date, beside an etcd that works.
 pub fn run(agent: &mut Agent, request: Option<String>) {
     let whole = agent.deadline;
+    let request = request.or_else(|| further_request(agent));
+    if let Some(request) = &request {
+        agent.deadline = whole.keeping(secs(5)).within(LONGEST_ON_REQUEST);
+        let answer = answer(agent, &Trial::requested_by(request));
+        (agent.memo.notes.tried, agent.memo.notes.answer) = (Some(request.clone()), Some(answer));
+    }
     agent.deadline = whole.keeping(secs(3)).within(LONGEST);
     let memo = &mut agent.memo;
     let is_image_due = memo.image_seen_at.is_none_or(|then| uptime() - then >= IMAGE_EVERY);
-    let usual = if is_image_due || memo.notes.weakness.is_some() { Depth::Image } else { Depth::Name };
-    if usual == Depth::Image {
+    let depth = if is_image_due || memo.notes.weakness.is_some() { Depth::Image } else { Depth::Name };
+    if depth == Depth::Image {
         memo.image_seen_at = Some(uptime());
     }
-    let weakness = weakness(agent, if request.is_some() { Depth::Proof } else { usual });
-    if let Some(Concern { why, cure }) = weakness.as_ref().filter(|_| weakness != agent.memo.notes.weakness) {
+    let mut notes = notes(agent, depth);
+    // A command of the last release takes the weakness for the answer.
+    if let (Some(Trial::Launch), Some(Answer::Failed { why, cure: Some(cure), .. })) =
+        (request.as_deref().map(Trial::requested_by), &notes.answer)
+    {
+        notes.weakness = Some(cure.clone().cures(why));
+    }
+    if let Some(Concern { why, cure }) = notes.weakness.as_ref().filter(|_| notes.weakness != agent.memo.notes.weakness)
+    {
         log::warn(format_args!("this node could not be brought back: {why}; run: {}", cure.line()));
     }
     let damage = revision::read(&agent.params.data_dir).err().map(|error| error.to_string());
     if let Some(new) = damage.as_ref().filter(|_| damage != agent.memo.revision_damage) {
         log::warn(format_args!("{new}; the revision attribute stays as it is"));
     }
-    agent.memo.revision_damage = damage;
-    let (bundle, build) = (bundle(agent), agent.memo.notes.build.clone().or_else(|| build(agent)));
     // A monitor has the parameters of its start, which may have been an earlier release's.
-    (agent.memo.notes.settings, agent.memo.notes.image) = (settings(agent), agent.params.image.clone());
-    let memo = &mut agent.memo;
-    (memo.notes.weakness, memo.notes.bundle, memo.notes.build) = (weakness, bundle, build);
-    (memo.notes.tried, memo.reviewed_at) = (request.or(memo.notes.tried.take()), Some(uptime()));
+    notes.image = agent.params.image.clone();
+    (agent.memo.notes, agent.memo.revision_damage, agent.memo.reviewed_at) = (notes, damage, Some(uptime()));
     agent.deadline = whole;
     signals::show_notes(agent);
+}
+
+/// The next request of a command that has been answered. Forgets the answer once that command has ended.
+fn further_request(agent: &mut Agent) -> Option<String> {
+    let (resource, node, deadline) = (&agent.resource, &agent.node.name, agent.deadline.within(secs(2)));
+    let answered = agent.memo.notes.tried.as_deref()?;
+    let shown = Cib::query(deadline).ok()?.attributes(resource, node, "");
+    match shown.here(Attribute::TrialRequest) {
+        Some(request) if request != answered => return Some(request.into()),
+        // A command that was killed has left it.
+        Some(_) if agent.peer_notes.as_ref().is_some_and(|notes| notes.job.is_none()) => {
+            attributes::write(resource, node, &(Attribute::TrialRequest, None), deadline).unwrap_or_else(log::debug)
+        }
+        Some(_) => {}
+        None => (agent.memo.notes.tried, agent.memo.notes.answer) = (None, None),
+    }
+    None
+}
+
+/// The last notes, with all that can be looked at as it is now.
+pub fn notes(agent: &mut Agent, depth: Depth) -> Notes {
+    let weakness = agent.is_in_map().then(|| weakness(agent, depth)).flatten();
+    let last = &agent.memo.notes;
+    Notes {
+        weakness,
+        shortage: room(agent).err().map(|failure| cure::of(agent, &failure)),
+        next_version: agent.memo.tried.as_ref().map(|(_, version)| *version),
+        tls: agent.container_setup().ok().as_ref().and_then(trial::tls),
+        bundle: bundle(agent),
+        build: last.build.clone().or_else(|| build(agent)),
+        settings: settings(agent),
+        ..last.clone()
+    }
+}
+
+/// Carries a trial out on this node, here and now.
+pub fn answer(agent: &mut Agent, wanted: &Trial) -> Answer {
+    let outcome = match wanted {
+        Trial::Room => room(agent).map_err(|failure| cure::of(agent, &failure).into()).map(|()| Next::default()),
+        Trial::Launch => weakness(agent, Depth::Proof).map_or_else(|| Ok(next(agent)), |concern| Err(concern.into())),
+        Trial::Image(image) if !is_image(image) => Err(Objection("that is not an image's name".into(), None)),
+        Trial::Image(image) => {
+            let own = (agent.params.image.replace(image.clone()), agent.memo.tried.clone());
+            let outcome = with_image(agent, image).map(|()| next(agent)).map_err(|failure| match failure {
+                // The cure for these would be to set the parameter, which stops both members.
+                Failure::BadImage(..) | Failure::NoService(..) | Failure::OldImage { .. } | Failure::NoEtcdutl(_) => {
+                    Objection(failure.to_string(), None)
+                }
+                _ => cure::of(agent, &failure).into(),
+            });
+            (agent.params.image, agent.memo.tried) = own;
+            outcome
+        }
+    };
+    let timed_out = agent.deadline.left() < secs(2);
+    outcome.map_or_else(|Objection(why, cure)| Answer::Failed { why, cure, timed_out }, Answer::Passed)
+}
+
+struct Objection(String, Option<Advice>);
+
+impl From<Concern> for Objection {
+    fn from(Concern { why, cure }: Concern) -> Objection {
+        Objection(why, Some(cure))
+    }
+}
+
+fn with_image(agent: &mut Agent, image: &str) -> Result<(), Failure> {
+    super::parcel::fetch(image, &agent.params, agent.deadline)?;
+    let setup = agent.current_setup()?.0;
+    trial::of_image(agent, &setup, false)?;
+    trial::beside_peer(agent, &setup)?;
+    trial::before_use(agent, &setup)?;
+    room(agent)
+}
+
+fn next(agent: &Agent) -> Next {
+    Next {
+        version: agent.memo.tried.as_ref().map(|(_, version)| *version),
+        tls: agent.current_setup().ok().and_then(|(setup, _)| trial::tls(&setup)),
+        has_v2_data: snapshot::has_v2_keys(&agent.params.data_dir),
+    }
+}
+
+fn room(agent: &Agent) -> Result<(), Failure> {
+    data::check_room(agent, data::stored_bytes(agent))
 }
 
 pub fn weakness(agent: &mut Agent, depth: Depth) -> Option<Concern> {
@@ -83,20 +184,42 @@ pub fn weakness(agent: &mut Agent, depth: Depth) -> Option<Concern> {
         Ok(setup) => setup,
         Err(obstacle) => return Some(obstacle.concern().clone()),
     };
-    let is_in_use = agent.container_setup().is_ok_and(|running| running.image == setup.image);
-    let image = if is_in_use && depth == Depth::Name { Ok(()) } else { trial::of_image(agent, &setup, false) };
-    let failure = image.err().filter(|error| depth == Depth::Proof || !matches!(error, Failure::Program(_)));
-    if let Some(failure) = failure.or_else(|| data::check_room(agent, data::stored_bytes(agent)).err()) {
+    let mut try_launch = || {
+        if depth == Depth::Name && agent.container_setup().is_ok_and(|running| running == setup) {
+            return Ok(());
+        }
+        trial::of_image(agent, &setup, false)?;
+        trial::beside_peer(agent, &setup)?;
+        if depth == Depth::Proof { trial::of_everything(agent, &setup) } else { trial::of_changes(agent, &setup) }
+    };
+    let is_unknown = |failure: &Failure| matches!(failure, Failure::Program(_) | Failure::CutShort(_));
+    let failure = try_launch().err().filter(|failure| depth == Depth::Proof || !is_unknown(failure));
+    if let Some(failure) = failure.or_else(|| room(agent).err()) {
         return Some(cure::of(agent, &failure));
     }
     let soon = agent.deadline.within(secs(1));
     if agent.memo.etcd().is_some() && agent.connect(&agent.node).is_ok_and(|mut etcd| etcd.is_denied_changes(soon)) {
         return Some(cure::grant_root(agent).cures(NO_ROLE));
     }
-    agent.memo.state.peer_being_deleted.then(|| {
+    let deleted = agent.memo.state.peer_being_deleted.then(|| {
         let list = format!("oc get machines -A --kubeconfig={}", word(agent.params.kubeconfig.display()));
         Advice::run(list).after("Finish the node's replacement.").cures("the peer's Machine is seen to be deleted")
-    })
+    });
+    deleted.or_else(not_at_boot)
+}
+
+/// Fencing reboots a node, and it must then rejoin by itself.
+pub fn not_at_boot() -> Option<Concern> {
+    let disabled = services::not_at_boot();
+    let names = Vec::from_iter(disabled.iter().map(|service| service.name));
+    let both = services::CLUSTER.join(" ");
+    let command = match disabled.iter().any(|service| service.is_masked) {
+        true => format!("systemctl unmask {both} && systemctl enable {both}"),
+        false => format!("systemctl enable {both}"),
+    };
+    let (names, are) = (names.join(" and "), if names.len() == 1 { "is" } else { "are" });
+    let why = format!("{names} {are} not enabled at boot, so the node would not come back from a fencing");
+    (!disabled.is_empty()).then(|| Advice::run(command).cures(why))
 }
 
 pub fn bundle(agent: &Agent) -> Option<String> {

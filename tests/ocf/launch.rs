@@ -74,6 +74,37 @@ fn slow_a_container_is_reused_until_the_manifest_changes_in_substance() {
 }
 
 #[test]
+fn only_a_container_that_an_agent_made_gives_way_to_the_one_that_is_replaced() {
+    let kinds = [
+        (r#""Labels": {"io.podman-etcd.arguments": "1"}"#, 0, true),
+        (r#""Cmd": ["--config-file=CONFIG"]"#, 0, true),
+        (r#""Cmd": ["--config-file=/etc/mine.yaml"]"#, 0, false),
+        (r#""Labels": {"io.podman-etcd.arguments": "1"}"#, 1, false),
+    ];
+    each(kinds, |(config, pid, is_replaced)| {
+        let host = Host::sole_voter();
+        let (config, path) = (config.replace("CONFIG", &host.text_path(file::CONFIG)), host.text_path(file::CONFIG));
+        host.write("fake/container", format!("--config-file={path}\n"));
+        host.write(
+            "fake/previous.json",
+            format!(r#"[{{"Id": "01d", "State": {{"Pid": {pid}}}, "Config": {{{config}}}}}]"#),
+        );
+        host.run("start").exits(SUCCESS);
+        assert!(host.etcd_runs());
+        let calls = [host.calls("podman rm"), host.calls("podman rename etcd etcd-previous")];
+        assert_eq!(calls, [usize::from(is_replaced); 2], "{config}");
+    });
+}
+
+#[test]
+fn a_users_container_under_etcds_name_is_kept() {
+    let host = Host::sole_voter();
+    host.write("fake/container", "--config-file=/etc/mine.yaml\n");
+    host.run("start").exits(SUCCESS).logs("renames it to etcd-c0ffee");
+    assert_eq!([host.calls("podman rename etcd etcd-c0ffee"), host.calls("podman rm")], [1, 0]);
+}
+
+#[test]
 fn no_secret_reaches_a_log_an_archive_or_an_argument() {
     let mut host = Host::sole_voter().running();
     let debug_log = host.text_path("debug.log");

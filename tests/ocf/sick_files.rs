@@ -49,7 +49,7 @@ fn slow_a_start_gets_past_other_damaged_files() {
     under_each_damage(&OTHERS, &[Damage::Fifo, Damage::Huge, Damage::Garbage], |name, damage| {
         let host = Host::sole_voter().with_real_etcd();
         // An old container, so that its files are archived.
-        host.write("fake/container", "");
+        host.write("fake/container", format!("--config-file={}\n", host.text_path(file::CONFIG)));
         host.damage(name, damage);
         if (name, damage) == (file::LOCK, Damage::Fifo) {
             host.run("start").refuses(ERROR, "lock");

@@ -1,27 +1,36 @@
 //! This node's disk, image and ports.
 
-use std::net::SocketAddr;
+use std::net::{SocketAddr, TcpStream};
 
 use crate::cli::audit::{Finding, Level, found};
 use crate::cli::look::joined;
 use crate::cli::output::size;
 use crate::config::params::{CLIENT_PORT, PEER_PORT};
-use crate::deadline::secs;
+use crate::deadline::{millis, secs};
+use crate::engine::act::trial;
 use crate::engine::agent::Agent;
 use crate::engine::cure;
+use crate::engine::failure::Failure;
 use crate::sys::etcd::client::knock;
 use crate::sys::etcd::snapshot;
 use crate::sys::etcd::tls::DialError;
-use crate::sys::{host, podman};
+use crate::sys::host;
+use crate::sys::podman::image::Image;
 use rules::commands::backup::ROOM_FOR_LOG;
-use rules::screen::Pair;
+use rules::screen::{Pair, Side};
 use rules::state::advice::word;
 use rules::state::data::Data;
 use rules::state::etcd::Etcd;
+use rules::state::log::Role;
 
 const PORTS: [u16; 2] = [CLIENT_PORT, PEER_PORT];
 
-pub type Knock = (u16, Result<(), DialError>);
+pub struct Knock {
+    port: u16,
+    /// It takes connections, whether or not etcd then answers.
+    is_open: bool,
+    answer: Result<(), DialError>,
+}
 
 pub fn data(agent: &Agent, pair: &Pair) -> Vec<Finding> {
     let (folder, shown) = (&agent.params.data_dir, word(agent.params.data_dir.display()));
@@ -67,20 +76,29 @@ fn room(folder: &str, free: u64, database: u64) -> Finding {
 }
 
 pub fn image(agent: &Agent) -> Finding {
-    let image = match agent.current_setup() {
-        Ok((setup, _)) => setup.image,
+    let setup = match agent.current_setup() {
+        Ok((setup, _)) => setup,
         Err(error) => {
             let fix = cure::of(agent, &error).cure.command;
             return found("image", error).but(Level::Error, "a usable manifest, or image and ca_file", fix);
         }
     };
     let level = if agent.params.image.is_some() && !agent.params.allow_pull { Level::Error } else { Level::Warning };
-    match podman::has_image(&image, agent.deadline) {
-        Ok(true) => found("image", image),
-        Ok(false) => found("image", format!("{image} is not on this node")).but(
+    let image = &setup.image;
+    let tried = Image::inspect(image, agent.deadline).map_err(Failure::from);
+    match tried.and_then(|held| held.map(|held| trial::has_etcdutl(agent, &setup, &held)).transpose()) {
+        Ok(Some(())) => found("image", image),
+        Err(lack @ Failure::NoEtcdutl(_)) => {
+            let by_upgrade = agent.params.plain.is_some() && agent.peer.is_some();
+            let fix = if by_upgrade { "podman-etcd upgrade IMAGE".into() } else { cure::other_image(agent).command };
+            let wanted =
+                "an image with etcdutl, without which there is no backup, and an order lets the revision go back";
+            found("image", lack).but(Level::Error, wanted, fix)
+        }
+        Ok(None) => found("image", format!("{image} is not on this node")).but(
             level,
             "the image at hand, as a registry may be down when etcd is",
-            cure::pull(agent, &image).command,
+            cure::pull(agent, image).command,
         ),
         Err(error) => found("image", error).but(Level::Unknown, "an answer from podman", "podman info"),
     }
@@ -88,8 +106,21 @@ pub fn image(agent: &Agent) -> Finding {
 
 pub fn knock_on_peer(agent: &Agent) -> Vec<Knock> {
     let (Some(peer), Ok(credentials)) = (&agent.peer, &agent.credentials()) else { return Vec::new() };
-    let answer = |port| knock(credentials, SocketAddr::new(peer.ip, port), agent.deadline.within(secs(2))).map(drop);
-    std::thread::scope(|scope| PORTS.map(|port| scope.spawn(move || (port, answer(port)))).map(joined).into())
+    let on = |port| {
+        let address = SocketAddr::new(peer.ip, port);
+        let answer = knock(credentials, address, agent.deadline.within(secs(2))).map(drop);
+        let is_open = answer.is_ok() || TcpStream::connect_timeout(&address, millis(300)).is_ok();
+        Knock { port, is_open, answer }
+    };
+    std::thread::scope(|scope| PORTS.map(|port| scope.spawn(move || on(port))).map(joined).into())
+}
+
+/// A port with no program behind it refuses just as a firewall can. A report alone shows nothing, as it outlives etcd.
+fn is_known_to_run(pair: &Pair, peer: &Side, knocks: &[Knock]) -> bool {
+    let is_supervised = peer.place.is_started() && peer.notes.as_ref().is_none_or(|notes| notes.setback.is_none());
+    let says_so = pair.facts.peer_active().is_some_and(|report| report.stranded.is_some() || report.admits);
+    let lends_its_vote = pair.here.etcd.serving().is_some_and(|status| status.role() == Role::Paired);
+    peer.etcd.is_up() || lends_its_vote || knocks.iter().any(|knock| knock.is_open) || (is_supervised && says_so)
 }
 
 pub fn ports(pair: &Pair, knocks: Vec<Knock>) -> Vec<Finding> {
@@ -108,9 +139,8 @@ pub fn ports(pair: &Pair, knocks: Vec<Knock>) -> Vec<Finding> {
         _ => found("ports", format!("2379 and 2380 on {ip} are etcd's")),
     };
     let theirs = pair.peer.iter().flat_map(|peer| knocks.iter().map(move |knock| (peer, knock)));
-    let theirs = theirs.map(|(peer, (port, answer))| {
+    let theirs = theirs.map(|(peer, Knock { port, is_open, answer })| {
         let name = peer.name();
-        let runs = peer.etcd.status().is_some() || pair.facts.peer_active().is_some();
         let heard = found(
             "ports",
             format!("{port} on {name}: {}", answer.as_ref().map_or_else(ToString::to_string, |()| "answers".into())),
@@ -120,15 +150,11 @@ pub fn ports(pair: &Pair, knocks: Vec<Knock>) -> Vec<Finding> {
             Err(DialError::Untrusted(_)) => {
                 heard.but(Level::Error, "certificates that both trust", format!("podman-etcd doctor # on {name}"))
             }
-            Err(DialError::Refused) if !runs => heard,
-            // Without quorum, etcd is silent on its client port.
-            Err(_)
-                if *port == CLIENT_PORT
-                    && peer.etcd == Etcd::Waiting
-                    && !pair.facts.peer_active().is_some_and(|it| it.alone) =>
-            {
-                heard
+            Err(DialError::Refused) if !is_known_to_run(pair, peer, &knocks) => {
+                found("ports", format!("{port} on {name}: etcd is not running there"))
             }
+            // etcd is silent without quorum, while it loads its data, and when it hangs.
+            Err(_) if *is_open => heard,
             Err(_) if peer.place.is_present() => {
                 heard.but(Level::Error, "an open port", format!("firewall-cmd --add-port={port}/tcp # on {name}"))
             }
@@ -149,9 +175,23 @@ mod tests {
         assert_eq!([2, 3, 5].map(level), [Level::Error, Level::Warning, Level::Ok]);
     }
 
+    fn level(pair: &Pair, is_open: bool, error: DialError) -> Level {
+        ports(pair, vec![Knock { port: PEER_PORT, is_open, answer: Err(error) }])[1].level
+    }
+
+    #[test]
+    fn the_firewall_is_not_blamed_for_an_etcd_that_has_died_or_hangs() {
+        let mut pair = healthy();
+        (pair.here.etcd, peer(&mut pair).etcd) = (Etcd::Waiting, Etcd::Down);
+        assert!(pair.facts.peer_active().is_some());
+        assert_eq!(level(&pair, false, DialError::Refused), Level::Ok);
+        assert_eq!(level(&pair, true, DialError::TimedOut), Level::Ok);
+        assert_eq!(level(&pair, false, DialError::TimedOut), Level::Error);
+    }
+
     #[test]
     fn a_closed_port_is_an_error_only_on_a_peer_that_should_answer() {
-        let level = |pair, error| ports(&pair, vec![(PEER_PORT, Err(error))])[1].level;
+        let level = |pair, error| level(&pair, false, error);
         assert_eq!(level(healthy(), DialError::Refused), Level::Error);
         assert_eq!(level(diverged(), DialError::Refused), Level::Ok);
         assert_eq!(level(diverged(), DialError::TimedOut), Level::Error);

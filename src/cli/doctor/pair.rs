@@ -10,6 +10,7 @@ use rules::state::version::EtcdVersion;
 use crate::cli::audit::{Finding, Level, found};
 use crate::cli::warnings;
 use crate::engine::agent::Agent;
+use crate::engine::review;
 
 /// Before this, an only voter acknowledges a write that is not yet on disk.
 const DURABLE: EtcdVersion = EtcdVersion { major: 3, minor: 5, patch: 5 };
@@ -36,6 +37,7 @@ pub fn pacemaker(pair: &Pair) -> Vec<Finding> {
         findings.extend(is_ordered.then(|| order.but(Level::Warning, "no order, except during a restore", withdraw)));
     }
     findings.dedup_by(|a, b| a.found == b.found);
+    findings.extend(review::not_at_boot().map(|it| finding("boot", Level::Error, "both services enabled", it)));
     findings
 }
 
@@ -58,12 +60,17 @@ pub fn etcd(agent: &Agent, pair: &Pair) -> Vec<Finding> {
 
 fn outdated(node: &str, version: &str) -> Option<Finding> {
     let version = EtcdVersion::parse(version).filter(|version| *version < RESTORES)?;
-    let (level, harm) = match version < DURABLE {
-        true => (Level::Error, "can lose acknowledged writes"),
-        false => (Level::Warning, "cannot restore a backup or raise the revision"),
+    let harm = if version < DURABLE {
+        "can lose acknowledged writes"
+    } else {
+        "cannot restore a backup or raise the revision"
     };
     let wanted = format!("etcd {RESTORES} or later");
-    Some(found("version", format!("etcd {version} on {node} {harm}")).but(level, wanted, "podman-etcd upgrade IMAGE"))
+    Some(found("version", format!("etcd {version} on {node} {harm}")).but(
+        Level::Error,
+        wanted,
+        "podman-etcd upgrade IMAGE",
+    ))
 }
 
 pub fn agents(pair: &Pair) -> Vec<Finding> {
@@ -82,9 +89,9 @@ mod tests {
 
     #[test]
     fn an_old_etcd_is_judged_by_what_it_cannot_do() {
-        let level = |version| outdated("a", version).map(|finding| finding.level);
-        assert_eq!(["3.5.0", "3.5.4"].map(level), [Some(Level::Error); 2]);
-        assert_eq!(["3.5.5", "3.5.9"].map(level), [Some(Level::Warning); 2]);
-        assert_eq!(["3.5.10", "3.6.0", ""].map(level), [None; 3]);
+        let harm = |version| outdated("a", version).filter(|it| it.level == Level::Error).map(|it| it.found);
+        assert!(harm("3.5.4").unwrap().ends_with("can lose acknowledged writes"));
+        assert!(harm("3.5.9").unwrap().ends_with("raise the revision"));
+        assert!(["3.5.10", "3.6.0", ""].iter().all(|version| outdated("a", version).is_none()));
     }
 }

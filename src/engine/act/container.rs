@@ -1,6 +1,7 @@
 //! Makes, starts and ends the container.
 
 use std::fs;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use nix::sys::signal::Signal;
@@ -45,12 +46,14 @@ impl Blueprint {
             !matches!(&existing, Ok(Some(container)) if container.is_stale())
         });
         let existing = existing?;
-        if !renew && existing.as_ref().is_some_and(|container| !container.is_stale()) {
+        if !renew {
+            // Also a container that has gone is made again as it was, and not with settings that nobody has tried.
+            let reuse = existing.as_ref().is_some_and(|container| !container.is_stale());
             return Ok(Blueprint {
                 setup: agent.container_setup()?,
                 manifest: None,
                 existing,
-                reuse: true,
+                reuse,
                 is_outbuilt: false,
             });
         }
@@ -59,7 +62,7 @@ impl Blueprint {
         let same_manifest = manifest.as_ref().is_none_or(|new| copy.is_some_and(|old| old.same_container_as(new)));
         // The shell agent's containers have no label, and their manifest speaks for them.
         let same_arguments = |container: &Container| match container.label(ARGUMENTS_LABEL) {
-            Some(label) => label == digest(&arguments(agent, &setup)),
+            Some(label) => label == label_for(agent, &setup),
             None => manifest.is_some(),
         };
         // A tag can be given to a new build. One that is gone leaves the container as good as it was.
@@ -118,22 +121,84 @@ impl Blueprint {
 
     fn create(&self, agent: &Agent) -> Result<(), Failure> {
         let (params, name) = (&agent.params, &agent.params.name);
-        for folder in &params.mount_points {
-            fs::create_dir_all(folder).map_err(failed_to("create", folder))?;
-        }
-        if self.existing.is_some() {
-            podman::retire(name, &format!("{name}-previous"), agent.deadline).unwrap_or_else(log::warn);
-        }
+        make_mount_points(agent)?;
+        self.existing.iter().try_for_each(|old| retire(agent, old))?;
         if let Some(manifest) = &self.manifest {
             files::write_durably(&agent.store.working_copy, &manifest.text, manifest.mode & 0o666)?;
             log::info(format_args!("a new working copy of {} was created", params.pod_manifest.display()));
         }
-        let arguments = arguments(agent, &self.setup);
-        let own = [format!("--name={name}"), format!("--label={ARGUMENTS_LABEL}={}", digest(&arguments))];
+        let image = Image::inspect(&self.setup.image, agent.deadline).inspect_err(|why| log::debug(why));
+        let arguments = arguments(agent, &self.setup, &program(agent, image.ok().flatten().as_ref()));
+        let own = [format!("--name={name}"), format!("--label={ARGUMENTS_LABEL}={}", label_for(agent, &self.setup))];
         let all = own.iter().chain(&arguments).map(String::as_str);
         podman::run(["run", "--detach", "--replace"].into_iter().chain(all), agent.deadline)?.checked()?;
         Ok(())
     }
+}
+
+/// Made for etcd by this agent, or by the shell agent, which sets no label.
+pub fn is_own(agent: &Agent, container: &Container) -> bool {
+    container.label(ARGUMENTS_LABEL).is_some() || container.has_argument(&agent.config_argument())
+}
+
+/// Frees the name. The agent's container is kept as `NAME-previous`, unless somebody else's has that name.
+fn retire(agent: &Agent, old: &Container) -> Result<(), Failure> {
+    let (name, deadline) = (&agent.params.name, agent.deadline);
+    if !is_own(agent, old) {
+        let other = format!("{name}-{:.12}", old.id);
+        log::warn(format_args!("the agent did not make the container {name}, and renames it to {other}"));
+        return Ok(podman::rename(name, &other, deadline)?);
+    }
+    let previous = format!("{name}-previous");
+    let keep = || {
+        match podman::inspect(&previous, deadline)? {
+            Some(older) if is_own(agent, &older) && older.has_ended() => podman::remove(&older.id, deadline)?,
+            Some(_) => return Err(Failure::NameTaken(previous.clone())),
+            None => {}
+        }
+        Ok(podman::rename(name, &previous, deadline)?)
+    };
+    keep().unwrap_or_else(|why| log::warn(format_args!("the old container is not kept: {why}")));
+    Ok(())
+}
+
+fn make_mount_points(agent: &Agent) -> Result<(), Failure> {
+    let make = |folder: &PathBuf| fs::create_dir_all(folder).map_err(failed_to("create", folder));
+    Ok(agent.params.mount_points.iter().try_for_each(make)?)
+}
+
+/// The words between the image and etcd's arguments.
+pub fn program(agent: &Agent, image: Option<&Image>) -> Vec<String> {
+    let params = &agent.params;
+    match image {
+        Some(image) if !params.run_opts.iter().any(|word| word.starts_with("--entrypoint")) => {
+            image.program(&params.run_cmd)
+        }
+        _ => params.run_cmd.clone(),
+    }
+}
+
+/// Those of `run_opts` that a trial needs, with their folders made.
+pub fn users_options(agent: &Agent) -> Result<Vec<String>, Failure> {
+    make_mount_points(agent)?;
+    Ok(seen_by_etcd(&agent.params.run_opts))
+}
+
+/// The options that decide what runs, and what it finds. Any other may name something that only one container can have.
+fn seen_by_etcd(options: &[String]) -> Vec<String> {
+    const LONG: [&str; 7] = ["--entrypoint", "--env", "--env-file", "--mount", "--secret", "--user", "--volume"];
+    const SHORT: [&str; 3] = ["-e", "-u", "-v"];
+    let (mut words, mut kept) = (options.iter(), Vec::new());
+    while let Some(word) = words.next() {
+        if LONG.contains(&word.as_str()) || SHORT.contains(&word.as_str()) {
+            kept.extend([word].into_iter().chain(words.next()).cloned());
+        } else if word.split_once('=').is_some_and(|(name, _)| LONG.contains(&name))
+            || SHORT.iter().any(|name| word.starts_with(name))
+        {
+            kept.push(word.clone());
+        }
+    }
+    kept
 }
 
 /// The options that every container of this image needs.
@@ -151,42 +216,60 @@ fn common_options(agent: &Agent, setup: &Setup) -> Vec<String> {
     options
 }
 
-fn arguments(agent: &Agent, setup: &Setup) -> Vec<String> {
+fn arguments(agent: &Agent, setup: &Setup, program: &[String]) -> Vec<String> {
     let params = &agent.params;
     let own = ["--network=host".to_owned(), format!("--oom-score-adj={}", params.oom)];
     let (image, config) = ([setup.image.clone()], [agent.config_argument()]);
-    [&own[..], &common_options(agent, setup), &params.run_opts, &image, &params.run_cmd, &config, &params.run_cmd_opts]
-        .concat()
+    [&own[..], &common_options(agent, setup), &params.run_opts, &image, program, &config, &params.run_cmd_opts].concat()
+}
+
+/// It goes by the parameters alone, so that it can be checked without asking the image.
+fn label_for(agent: &Agent, setup: &Setup) -> String {
+    digest(&arguments(agent, setup, &agent.params.run_cmd))
 }
 
 pub fn digest(arguments: &[String]) -> String {
     sha256(arguments.join("\0").as_bytes())[..16].iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
-/// Runs one command from the image, with no network, and returns its output.
+/// The arguments with which podman runs one command from the image, with no network.
+pub fn once(agent: &Agent, setup: &Setup, options: &[String], command: &[String]) -> Vec<String> {
+    let own = ["run", "--rm", "--network=none"].map(String::from);
+    [&own[..], &common_options(agent, setup), options, std::slice::from_ref(&setup.image), command].concat()
+}
+
+/// Runs one command from the image, and returns its output.
 pub fn run_once<'a>(
     agent: &Agent,
     setup: &Setup,
     options: &[&str],
     command: impl IntoIterator<Item = &'a str>,
 ) -> Result<String, ProgramError> {
-    let (common, mut arguments) = (common_options(agent, setup), vec!["run", "--rm", "--network=none"]);
-    arguments.extend(common.iter().map(String::as_str).chain(options.iter().copied()).chain([setup.image.as_str()]));
-    command.into_iter().for_each(|word| arguments.push(word));
-    podman::run(arguments, agent.deadline.keeping(secs(1)))?.checked()
+    let options = Vec::from_iter(options.iter().map(|word| word.to_string()));
+    let arguments = once(agent, setup, &options, &Vec::from_iter(command.into_iter().map(String::from)));
+    podman::run(arguments.iter().map(String::as_str), agent.deadline.keeping(secs(1)))?.checked()
 }
 
 /// Why etcd last ended, if it said so.
 pub fn last_words(agent: &Agent) -> Option<String> {
     let logs = podman::run(["logs", "--tail=200", &agent.params.name], agent.deadline.within(secs(2))).ok()?;
-    let fatal = |line: &str| {
+    logged(&logs.stderr, &["fatal", "panic"])
+}
+
+/// The same from the log of an etcd that is known to have ended. It calls a refusal of its settings a warning.
+pub fn last_error(log: &str) -> Option<String> {
+    [&["fatal", "panic"][..], &["error"], &["warn"]].into_iter().find_map(|levels| logged(log, levels))
+}
+
+fn logged(log: &str, levels: &[&str]) -> Option<String> {
+    let message = |line: &str| {
         let Ok(entry) = serde_json::from_str::<serde_json::Value>(line) else {
             return line.starts_with("panic").then(|| line.to_owned());
         };
         let words: Vec<_> = ["msg", "error"].into_iter().filter_map(|key| entry[key].as_str()).collect();
-        matches!(entry["level"].as_str(), Some("fatal" | "panic")).then(|| words.join(": "))
+        levels.contains(&entry["level"].as_str()?).then(|| words.join(": "))
     };
-    Some(logs.stderr.lines().rev().find_map(fatal)?.chars().take(300).collect())
+    Some(log.lines().rev().find_map(message)?.chars().take(300).collect())
 }
 
 /// Ends etcd by signal, which works whatever state podman is in. Returns whether it was spared a kill.
@@ -222,4 +305,16 @@ pub fn follow_launched(agent: &mut Agent) {
         agent.memo.note(Note::Crashed);
     }
     agent.memo.state.own_launch();
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_trial_gets_the_users_mounts_and_variables_and_nothing_that_the_real_container_holds() {
+        let given = "-v /a:/a --pidfile /run/p --env=A=1 --cidfile=/c -eB=2 --mount type=bind,src=/b --restart always";
+        let given = Vec::from_iter(given.split(' ').map(String::from));
+        assert_eq!(seen_by_etcd(&given).join(" "), "-v /a:/a --env=A=1 -eB=2 --mount type=bind,src=/b");
+    }
 }

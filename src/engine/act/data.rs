@@ -15,19 +15,22 @@ use crate::log;
 use crate::sys::etcd::{snapshot, wal};
 use crate::sys::host;
 use crate::sys::host::program::{Problem, ProgramError};
+use crate::sys::podman::helper::Helper;
 use crate::sys::store::aside;
 
 const BIN: &str = "discarded";
 
 pub fn restore(agent: &mut Agent, bump: Option<u64>) -> Result<(), Failure> {
     let staging = agent.store.rebuilt();
+    let helper = Helper::new(&agent.params.name, "rebuild");
+    // A restore that a killed agent left running would go on writing there.
+    helper.end(agent.deadline)?;
     agent.store.make_durable_folder()?;
     remove_tree(&staging)?;
     make_room(agent, stored_bytes(agent))?;
     let mut arguments = restoring(agent, &snapshot::database(&agent.params.data_dir), &staging, bump);
     arguments.push("--skip-hash-check".into());
-    // The name is fixed, so that a restore that a killed agent left running is ended first.
-    let options = ["--entrypoint=etcdutl", "--replace", &format!("--name={}-tool", agent.params.name)];
+    let options = ["--entrypoint=etcdutl", &helper.option()];
     let restored =
         container::run_once(agent, &agent.current_setup()?.0, &options, arguments.iter().map(String::as_str));
     agent.memo.state.cannot_bump = restored.as_ref().is_err_and(lacks_etcdutl);

@@ -21,7 +21,7 @@ use crate::{files, log};
 use rules::memory::Stage;
 
 /// Its key names are understood by the most versions.
-const ASSUMED_VERSION: EtcdVersion = EtcdVersion { major: 3, minor: 6, patch: 0 };
+pub(super) const ASSUMED_VERSION: EtcdVersion = EtcdVersion { major: 3, minor: 6, patch: 0 };
 
 pub fn hold_config(agent: &Agent) -> Result<(), Failure> {
     let config = &agent.store.config;
@@ -42,6 +42,14 @@ pub fn configure(agent: &mut Agent, launch: &Launch) -> Result<Blueprint, Failur
         blueprint.keep_container();
     }
     let version = blueprint.known_version(agent).map_or_else(|| ask_version(agent, &blueprint.setup), Ok)?;
+    if let Some(last) = agent.store.settings().filter(|last| *last != blueprint.setup.settings)
+        && agent.params.settings_file.is_some()
+        && last.check(version).is_ok()
+        && let Err(fault) = trial::of_new_settings(agent, &blueprint.setup)
+    {
+        log::warn(format_args!("{fault}; keeping the settings of the last start"));
+        blueprint.setup.settings = last;
+    }
     blueprint.archive_if_replaced(agent);
     let ca_override = choose_bundle(agent, &blueprint.setup, launch.keep_bundle)?;
     agent.memo.bundle_overridden = ca_override.is_some();

@@ -5,6 +5,7 @@ pub mod config;
 pub mod data_dir;
 pub mod database;
 pub mod peer_port;
+pub mod scratch;
 pub mod settings;
 pub mod setup;
 pub mod snapshot;

@@ -3,7 +3,10 @@
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
-use crate::files::{name_of, paths_in};
+use crate::files::{self, name_of, paths_in};
+
+/// Without keys of the former API, a `*.snap` file holds only the list of members.
+const SNAP_LIMIT: usize = 4 << 20;
 
 pub fn database(data_dir: &Path) -> PathBuf {
     data_dir.join("member/snap/db")
@@ -29,11 +32,34 @@ pub fn copied_at(data_dir: &Path) -> Option<u64> {
     newest.duration_since(UNIX_EPOCH).ok()?.as_millis().try_into().ok()
 }
 
+/// Whether the newest `*.snap` file holds keys of etcd's former API, which its JSON has below the path `/1`.
+pub fn has_v2_keys(data_dir: &Path) -> bool {
+    let paths = paths_in(&data_dir.join("member/snap")).unwrap_or_default();
+    let Some(newest) = paths.iter().filter(|path| path.extension().is_some_and(|it| it == "snap")).max() else {
+        return false;
+    };
+    match files::read(newest, SNAP_LIMIT) {
+        Ok(bytes) => String::from_utf8_lossy(&bytes.unwrap_or_default()).contains(r#""Path":"/1/"#),
+        Err(_) => true,
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use std::fs;
 
     use super::*;
+
+    #[test]
+    fn only_the_newest_snapshot_tells_of_v2_keys() {
+        let data = tempfile::tempdir().unwrap();
+        let folder = data.path().join("member/snap");
+        fs::create_dir_all(&folder).unwrap();
+        fs::write(folder.join("01-0a.snap"), r#"{"Path":"/1","Children":{"k":{"Path":"/1/k"}}}"#).unwrap();
+        assert!(has_v2_keys(data.path()));
+        fs::write(folder.join("01-0b.snap"), r#"{"Path":"/0/members/1"},{"Path":"/1","Children":{}}"#).unwrap();
+        assert!(!has_v2_keys(data.path()));
+    }
 
     #[test]
     fn a_snapshot_counts_only_once_its_database_is_in_place() {

@@ -2,6 +2,7 @@
 
 pub mod process;
 pub mod program;
+pub mod services;
 
 use std::fs;
 use std::net::{IpAddr, UdpSocket};

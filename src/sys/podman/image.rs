@@ -6,6 +6,8 @@ use super::{PODMAN, QUICK, has_image, run};
 use crate::deadline::Deadline;
 use crate::sys::host::program::{ProgramError, garbage};
 
+const ETCD: &str = "etcd";
+
 #[derive(Deserialize)]
 pub struct Image {
     #[serde(rename = "Id")]
@@ -45,8 +47,41 @@ impl Image {
         self.launch.cmd.as_ref().filter(|_| !has_entrypoint)?.first().map(String::as_str)
     }
 
+    /// The words between the image and etcd's arguments. `run_cmd` serves all images, so it is made to fit this one: it
+    /// may be left out for an image with no entrypoint, and may go on naming etcd where the entrypoint is etcd.
+    pub fn program(&self, run_cmd: &[String]) -> Vec<String> {
+        let is_etcd = |word: &str| word.rsplit('/').next() == Some(ETCD);
+        match (self.launch.entrypoint.as_deref().unwrap_or_default(), run_cmd) {
+            ([], []) => vec![self.bare_command().filter(|program| is_etcd(program)).unwrap_or(ETCD).into()],
+            ([.., last], [only]) if is_etcd(last) && is_etcd(only) => Vec::new(),
+            _ => run_cmd.to_vec(),
+        }
+    }
+
     /// The same for the same files. The ID is not, where each node has built or imported the image itself.
     pub fn layers(&self) -> &[String] {
         &self.root.layers
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn etcd_is_found_with_or_without_an_entrypoint_whatever_run_cmd_was_meant_for() {
+        for (config, run_cmd, wanted) in [
+            (r#"{"Entrypoint": ["/usr/bin/etcd"]}"#, "", ""),
+            (r#"{"Entrypoint": ["/usr/bin/etcd"]}"#, "/usr/local/bin/etcd", ""),
+            (r#"{"Entrypoint": ["/init"]}"#, "etcd", "etcd"),
+            (r#"{"Cmd": ["/usr/local/bin/etcd"]}"#, "", "/usr/local/bin/etcd"),
+            (r#"{"Entrypoint": [], "Cmd": ["/bin/sh"]}"#, "", "etcd"),
+            ("{}", "", "etcd"),
+            ("{}", "nice /opt/etcd", "nice /opt/etcd"),
+        ] {
+            let image: Image = serde_json::from_str(&format!(r#"{{"Id": "1", "Config": {config}}}"#)).unwrap();
+            let run_cmd = Vec::from_iter(run_cmd.split_whitespace().map(String::from));
+            assert_eq!(image.program(&run_cmd).join(" "), wanted, "{config}");
+        }
     }
 }

@@ -1,6 +1,7 @@
 //! podman, through its command line.
 
 pub mod drop_in;
+pub mod helper;
 pub mod image;
 
 use std::collections::BTreeMap;
@@ -40,6 +41,7 @@ struct State {
 #[serde(rename_all = "PascalCase")]
 struct Config {
     labels: Option<BTreeMap<String, String>>,
+    cmd: Option<Vec<String>>,
 }
 
 impl Container {
@@ -56,6 +58,10 @@ impl Container {
     /// podman has yet to notice that it ended, and would take a start for a no-op.
     pub fn is_stale(&self) -> bool {
         self.state.pid > 0 && self.process().is_none()
+    }
+
+    pub fn has_argument(&self, argument: &str) -> bool {
+        self.config.cmd.iter().flatten().any(|word| word == argument)
     }
 
     pub fn label(&self, name: &str) -> Option<&str> {
@@ -90,7 +96,7 @@ fn listed(name: &str, deadline: Deadline) -> Option<Container> {
     let text = run(arguments, deadline.within(QUICK)).ok()?.checked().ok()?;
     let all: Vec<Value> = serde_json::from_str(&text).ok()?;
     let it = all.iter().find(|each| each["Names"][0] == name)?;
-    let (state, config) = (json!({"Pid": it["Pid"]}), json!({"Labels": it["Labels"]}));
+    let (state, config) = (json!({"Pid": it["Pid"]}), json!({"Labels": it["Labels"], "Cmd": it["Command"]}));
     parse(&json!([{"Id": it["Id"], "Image": it["ImageID"], "State": state, "Config": config}]).to_string()).ok()
 }
 
@@ -134,10 +140,8 @@ pub fn exit_code(name: &str, deadline: Deadline) -> Result<i32, ProgramError> {
     run(["wait", name], deadline.within(QUICK))?.checked()?.trim().parse().map_err(|why| garbage(PODMAN, why))
 }
 
-/// Keeps a stopped container under another name, in place of any that has that name.
-pub fn retire(name: &str, as_name: &str, deadline: Deadline) -> Result<(), ProgramError> {
-    remove(as_name, deadline)?;
-    order(["rename", name, as_name], deadline.within(QUICK))
+pub fn rename(name: &str, to: &str, deadline: Deadline) -> Result<(), ProgramError> {
+    order(["rename", name, to], deadline.within(QUICK))
 }
 
 pub fn remove(name: &str, deadline: Deadline) -> Result<(), ProgramError> {

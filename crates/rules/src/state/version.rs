@@ -26,6 +26,12 @@ impl EtcdVersion {
     pub fn is_at_least(self, major: u32, minor: u32) -> bool {
         (self.major, self.minor) >= (major, minor)
     }
+
+    /// A member is of its cluster's minor version, or of the next.
+    pub fn can_join(self, cluster: EtcdVersion) -> bool {
+        self.is_at_least(cluster.major, cluster.minor)
+            && !self.is_at_least(cluster.major, cluster.minor.saturating_add(2))
+    }
 }
 
 impl fmt::Display for EtcdVersion {

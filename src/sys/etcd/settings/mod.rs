@@ -49,6 +49,12 @@ pub enum Problem {
     BadValue(String, String),
     #[error("{0} and {1} cannot both be set so")]
     Conflict(String, String),
+    #[error("etcd cannot serve with these settings: {0}")]
+    NoService(String),
+    #[error("its quota of {quota} bytes is not above the size of the database, {size} bytes")]
+    OverQuota { quota: u64, size: u64 },
+    #[error("etcd would have no TLS version or cipher suite in common with the one that runs on {0}")]
+    NoCommonTls(String),
 }
 
 impl Settings {

@@ -6,6 +6,8 @@ mod tests;
 use std::path::{Component, Path, PathBuf};
 use std::time::Duration;
 
+use rules::state::notes::Tls;
+
 use super::settings::Settings;
 use super::tuning::{BadVariable, Tuning};
 use crate::config::manifest::Manifest;
@@ -96,6 +98,34 @@ impl Setup {
             .unwrap_or(DEFAULT_QUOTA)
             .try_into()
             .ok()
+    }
+
+    /// What etcd speaks with its peer, given the kind of its key. The user's settings win, as in `config.yaml`.
+    pub fn tls(&self, rsa: bool) -> Tls {
+        let setting = |name| self.settings.values.get(name);
+        let version = |name| setting(name).and_then(|it| it.as_str());
+        let ciphers = setting("cipher-suites").and_then(|list| serde_json::from_value(list.clone()).ok());
+        Tls {
+            v1_2: version("tls-min-version").or(self.tuning.tls_min_version) != Some("TLS1.3"),
+            v1_3: version("tls-max-version") != Some("TLS1.2"),
+            ciphers: ciphers.unwrap_or_else(|| self.tuning.cipher_suites.clone()),
+            rsa,
+        }
+    }
+
+    /// With etcd's defaults in place of the manifest's settings and the user's.
+    pub fn untuned(&self) -> Setup {
+        Setup { settings: Settings::default(), tuning: Tuning::default(), ..self.clone() }
+    }
+
+    pub fn is_tuned_as(&self, other: &Setup) -> bool {
+        self.settings.values == other.settings.values && self.tuning == other.tuning
+    }
+
+    /// For a trial, which must change nothing, and may come before the folders are made.
+    pub fn read_only(&self) -> Setup {
+        let there = self.mounts.iter().filter(|mount| mount.host.exists());
+        Setup { mounts: there.map(|mount| Mount { read_only: true, ..mount.clone() }).collect(), ..self.clone() }
     }
 
     /// The files to dial with when no manifest can be read.

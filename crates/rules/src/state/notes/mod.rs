@@ -1,8 +1,14 @@
 //! What a node shows on its peer's screen. Notes travel with the report, and no rule reads them.
 
+mod tls;
+mod trial;
+
 use serde::{Deserialize, Serialize};
 
 use super::advice::Concern;
+use super::version::EtcdVersion;
+pub use tls::Tls;
+pub use trial::{Answer, Next, Trial};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -13,8 +19,19 @@ pub struct Notes {
     pub waiting: Option<Concern>,
     /// Why this node could not be brought back, were it lost now.
     pub weakness: Option<Concern>,
-    /// The last request to try the next launch that `weakness` answers.
+    /// Why its disk could not take a second copy of the database.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shortage: Option<Concern>,
+    /// The last request for a trial, and its answer. The last release answers with `weakness` alone.
     pub tried: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub answer: Option<Answer>,
+    /// The etcd that its next start would run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub next_version: Option<EtcdVersion>,
+    /// What the running etcd speaks with its peer.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tls: Option<Tls>,
     /// Digests of the CA bundle on disk, and of the layers that etcd runs from.
     pub bundle: Option<String>,
     pub build: Option<String>,

@@ -1,0 +1,31 @@
+//! The short-lived containers in which the agent runs a tool of the image.
+
+use super::{QUICK, remove, run};
+use crate::deadline::Deadline;
+use crate::sys::host::program::ProgramError;
+
+const LABEL: &str = "io.podman-etcd.helper";
+
+/// A helper is known by its label alone. podman makes its name up, so it never takes that of another container.
+pub struct Helper {
+    label: String,
+}
+
+impl Helper {
+    /// `owner` is the name of etcd's own container.
+    pub fn new(owner: &str, job: &str) -> Helper {
+        Helper { label: format!("{LABEL}={owner}/{job}") }
+    }
+
+    /// The option that makes `podman run` start this helper.
+    pub fn option(&self) -> String {
+        format!("--label={}", self.label)
+    }
+
+    /// Also ends one that a killed agent has left running.
+    pub fn end(&self, deadline: Deadline) -> Result<(), ProgramError> {
+        let arguments = ["ps", "--all", "--quiet", "--no-trunc", &format!("--filter=label={}", self.label)];
+        let listed = run(arguments, deadline.within(QUICK))?.checked()?;
+        listed.split_whitespace().try_for_each(|id| remove(id, deadline))
+    }
+}

@@ -7,12 +7,15 @@ use rules::screen::Pair;
 use rules::state::advice::{Advice, word};
 use rules::state::alarm::Kind;
 use rules::state::etcd::Status;
+use rules::state::notes::Trial;
 
 use super::backup::cured;
+use super::courier::Reach;
 use super::error::{Error, Outcome};
 use super::job::Job;
 use super::options::{Consent, Target};
 use super::output::{say, size};
+use super::peer::{Trials, ends_before};
 use super::progress::{Patience, Progress};
 use super::site::{PATIENCE, Site};
 use super::{leadership, order, warnings};
@@ -47,6 +50,8 @@ pub struct Defrag {
     #[arg(long)]
     scheduled: bool,
     #[command(flatten)]
+    reach: Reach,
+    #[command(flatten)]
     consent: Consent,
     #[command(flatten)]
     patience: Patience,
@@ -79,15 +84,22 @@ impl Defrag {
         let _job = Job::begin(&site, "defrag")?;
         let mut progress = Progress::begin(&self.patience)?;
         let (agent, due) = (site.agent(progress.deadline), turns(&pair, wish));
-        let nodes = due.iter().filter_map(|(side, status)| Some((site.params.node_ip_map.get(&side.name)?, *status)));
+        let mut trials = Trials::new(&site, &self.reach);
+        // Nothing is changed unless each has room. The first is asked right before its turn in any case.
+        for (side, _) in due.iter().skip(usize::from(!self.compact)) {
+            trials.run(side, &Trial::Room, &mut progress)?;
+        }
         let mut outcomes = Vec::new();
-        for (turn, (node, before)) in nodes.enumerate() {
+        for (turn, (side, before)) in due.into_iter().enumerate() {
+            let node = site.params.node_ip_map.get(&side.name).ok_or(Failure::NoPeer)?;
             let (began, percent) = (Instant::now(), 5 + 45 * turn as u64);
             if self.compact {
                 progress.show(percent, &format!("compacting {}", node.name));
                 compact(&agent, node, pair.serving().unwrap_or(before).revision, turn == 0, &mut progress)?;
             }
             make_way(&site, node, wish, &mut progress)?;
+            let (room, has_begun) = (trials.run(side, &Trial::Room, &mut progress), turn > 0 || self.compact);
+            if has_begun { room.map_err(ends_before(&node.name)) } else { room }?;
             progress.show(percent + 10, &format!("defragmenting {}", node.name));
             let after = defragment(&agent, node, &mut progress)?;
             let what = if self.compact { "compacted and defragmented" } else { "defragmented" };
@@ -121,7 +133,7 @@ fn compact(agent: &Agent, node: &Node, revision: u64, is_first: bool, progress: 
 /// Returns once the pair is fit, and the member does not lead another.
 fn make_way(site: &Site, node: &Node, wish: Wish, progress: &mut Progress) -> Result<(), Error> {
     let pair = order::look(site);
-    must_be_fit(&pair).map_err(|it| Error::Unfinished(format!("it ends before {}: {}", node.name, it.why), it.next))?;
+    must_be_fit(&pair).map_err(|refusal| ends_before(&node.name)(refusal.into()))?;
     if wish.scheduled && !pair.has_two_voters() {
         return order::unfinished("it ends here, as there is now only one voter".into(), "podman-etcd status");
     }

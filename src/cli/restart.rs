@@ -2,25 +2,27 @@
 
 use std::time::Instant;
 
+use super::courier::Reach;
 use super::error::{Error, Outcome};
 use super::job::Job;
 use super::options::{Consent, Target};
+use super::peer::{Trials, ends_before};
 use super::progress::{Patience, Progress};
 use super::site::{PATIENCE, Site};
 use super::{defrag, order};
 use crate::deadline::{Deadline, secs};
-use crate::engine::review::{self, Depth};
 use crate::sys::host::program;
-use crate::sys::pacemaker::report::Reports;
 use crate::sys::pacemaker::{self, attributes};
-use rules::commands::restart::{check, must_be_calm, turns};
-use rules::commands::{Refusal, refuse};
+use rules::commands::Refusal;
+use rules::commands::restart::{check, check_next, must_be_calm, turns};
 use rules::decide::Rule;
 use rules::screen::Pair;
 use rules::state::attributes::Attribute;
+use rules::state::notes::Trial;
 
 const EXAMPLES: &str = "\
-Each start applies the current manifest and settings_file. Writes pause while either member is down.
+Each start applies the current manifest and settings_file, which each node first tries on a throwaway etcd.
+Writes pause while either member is down.
 
 Examples:
   podman-etcd restart --dry-run
@@ -30,6 +32,8 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Restart {
+    #[command(flatten)]
+    reach: Reach,
     #[command(flatten)]
     consent: Consent,
     #[command(flatten)]
@@ -44,8 +48,15 @@ impl Restart {
         let Some(before) = order::agree(&site, &self.consent, "Restart etcd?", check)? else { return Ok(0) };
         let _job = Job::begin(&site, "restart")?;
         let mut progress = Progress::begin(&self.patience)?;
-        try_launches(&site, &before, &mut progress)?;
-        for (node, percent) in turns(&before).into_iter().zip([5, 50]) {
+        let mut trials = Trials::new(&site, &self.reach);
+        try_launches(&mut trials, &before, &mut progress)?;
+        for (turn, side) in turns(&before).into_iter().enumerate() {
+            let (node, percent) = (side.name(), 5 + 45 * turn as u64);
+            if turn > 0 {
+                progress.show(percent, &format!("trying the next start of {node} again"));
+                let next = trials.run(side, &Trial::Launch, &mut progress);
+                next.and_then(|next| Ok(check_next(&before, &[next])?)).map_err(ends_before(node))?;
+            }
             let began = Instant::now();
             progress.show(percent, &format!("restarting {node}"));
             let restarted = restart(&site, node, &mut progress);
@@ -67,30 +78,14 @@ impl Restart {
     }
 }
 
-/// Has each node try what its next start would run, before either is stopped.
-fn try_launches(site: &Site, pair: &Pair, progress: &mut Progress) -> Result<(), Error> {
-    let mut weakness = review::weakness(&mut site.agent(progress.deadline), Depth::Proof);
-    // A peer without notes runs an agent that cannot be asked.
-    if let Some(peer) = pair.peer.as_ref().filter(|peer| peer.notes.is_some() && weakness.is_none()) {
-        let ask = |request| {
-            attributes::write(
-                &site.resource.id,
-                peer.name(),
-                &(Attribute::TrialRequest, request),
-                Deadline::after(PATIENCE),
-            )
-        };
-        let request = Some(jiff::Timestamp::now().as_millisecond().to_string());
-        ask(request.clone())?;
-        progress.show(2, &format!("waiting up to 30 s for {} to try its image", peer.name));
-        let notes = || Reports::query(&site.resource.id, Deadline::after(PATIENCE)).ok()?.notes_of(peer.name());
-        let answer = progress.wait(|_| notes().filter(|notes| notes.tried == request));
-        ask(None)?;
-        let notes = answer
-            .or_else(|why| refuse::<_, Error>(format!("{why} before {} had tried its image", peer.name), None))?;
-        weakness = notes.weakness.map(|it| it.cure.on(peer.name()).cures(format!("on {}, {}", peer.name, it.why)));
+/// Has each node try what its next start would run, before either is stopped. The first to restart is tried last.
+fn try_launches(trials: &mut Trials, pair: &Pair, progress: &mut Progress) -> Result<(), Error> {
+    let mut members = Vec::new();
+    for side in turns(pair).into_iter().rev() {
+        progress.show(2, &format!("trying the next start of {}", side.name));
+        members.push(trials.run(side, &Trial::Launch, progress)?);
     }
-    weakness.map_or(Ok(()), |it| refuse(it.why, it.cure))
+    Ok(check_next(pair, &members)?)
 }
 
 fn restart(site: &Site, node: &str, progress: &mut Progress) -> Result<(), Error> {

@@ -4,17 +4,20 @@ mod rollout;
 
 use std::time::Instant;
 
-use rules::commands::refuse;
 use rules::commands::upgrade::{Images, Stage, check, check_path, stage, turns};
+use rules::commands::{Plan, refuse};
 use rules::screen::Pair;
 use rules::state::advice::{Advice, word};
+use rules::state::notes::Trial;
 use rules::state::version::EtcdVersion;
 
-use super::courier::{Courier, Reach};
+use super::courier::Reach;
 use super::error::{Error, Outcome};
 use super::job::Job;
+use super::look::joined;
 use super::options::{Consent, Target};
 use super::output::say;
+use super::peer::{Trials, try_here};
 use super::progress::{Patience, Progress};
 use super::site::{PATIENCE, Site};
 use super::{backup, order};
@@ -24,8 +27,8 @@ use crate::engine::act::trial;
 use crate::engine::failure::Failure;
 use crate::engine::{cure, parcel};
 use crate::input::quote;
+use crate::sys::etcd::snapshot;
 use crate::sys::podman;
-use crate::sys::ssh;
 use rollout::Rollout;
 
 const EXAMPLES: &str = "\
@@ -67,25 +70,26 @@ impl Upgrade {
             ));
             return Ok(0);
         }
+        let mut trials = Trials::new(&site, &self.reach);
         let peer = site.params.node_ip_map.peer_of(&site.node).filter(|_| stage == Stage::Begin);
-        let courier = peer.map(|peer| self.reach.find(&peer.name)).transpose()?;
+        let route = peer.map(|peer| trials.route(&peer.name)).transpose()?;
         let check = |pair: &Pair| {
             let plan = check(pair, &stage, image)?;
-            let pulls = courier.as_ref().map(|courier| preview(&site, pair, courier, image)).transpose()?;
-            Ok::<_, Error>(pulls.into_iter().flatten().chain(plan).collect())
+            let tries = route.as_ref().map(|route| self.preview(&site, pair, route, image)).transpose()?;
+            Ok::<_, Error>(tries.into_iter().flatten().chain(plan).collect())
         };
         let Some(pair) = order::agree(&site, &self.consent, "Change the image?", check)? else { return Ok(0) };
         let _job = Job::begin(&site, "upgrade")?;
         let (mut progress, began) = (Progress::begin(&self.patience)?, Instant::now());
-        if let Some(courier) = &courier {
-            prepare(&site, &pair, courier, image, &mut progress)?;
+        if stage == Stage::Begin {
+            prepare(&site, &pair, &mut trials, image, &mut progress)?;
         }
-        let mut rollout = Rollout { site: &site, setting, common, image, progress, patience: &self.patience };
+        let mut rollout = Rollout { site: &site, setting, common, image, trials, progress, patience: &self.patience };
         let outcome = match &stage {
             Stage::Begin => rollout.begin(turns(&pair)[0]),
             Stage::First(node) => rollout.after_first(node),
             Stage::Second | Stage::Done => rollout.after_second(),
-            Stage::Back => rollout.go_back(),
+            Stage::Back { node, given } => rollout.go_back(node, given),
         };
         let event = match &outcome {
             Ok(()) => format!("both members run {image}"),
@@ -94,57 +98,56 @@ impl Upgrade {
         order::record(&site.agent(Deadline::after(PATIENCE)), "upgrade", event, began.elapsed(), &self.consent);
         outcome.map(|()| rollout.progress.finish(&format!("Both members run {image}.")))
     }
-}
 
-/// A dry run pulls nothing, so it can check the version only of an image that is here.
-fn preview(site: &Site, pair: &Pair, courier: &Courier, image: &str) -> Result<rules::commands::Plan, Error> {
-    let deadline = Deadline::after(10 * PATIENCE);
-    let holds = podman::has_image(image, deadline)?.then(|| try_image(site, image, deadline)).transpose()?;
-    holds.map(|version| check_path(pair, version)).transpose()?;
-    let pulls = match &courier.route {
-        Ok(_) => "on each node that lacks the image".into(),
-        Err(why) => format!("here; {} pulls only once it has left, as {why}", courier.node),
-    };
-    let version = holds.map_or("whichever etcd it holds, if that is a safe step".into(), |it| format!("etcd {it}"));
-    Ok(vec![("Pulls", pulls), ("Runs", version)])
+    /// A dry run pulls nothing, so it can try only an image that is here.
+    fn preview(&self, site: &Site, pair: &Pair, route: &Result<String, String>, image: &str) -> Result<Plan, Error> {
+        let deadline = Deadline::after(10 * PATIENCE);
+        let holds = podman::has_image(image, deadline)?.then(|| version_of(site, pair, image, deadline)).transpose()?;
+        if holds.is_some() && self.consent.dry_run {
+            try_here(site, &Trial::Image(image.into()), deadline)?;
+        }
+        let how = route.as_ref().err().map(|why| format!("; the other is asked through its monitor, as {why}"));
+        let version = holds.map_or("whichever etcd it holds, if that is a safe step".into(), |it| format!("etcd {it}"));
+        Ok(vec![("Pulls", format!("and tries it on each node{}", how.unwrap_or_default())), ("Runs", version)])
+    }
 }
 
 /// All that can be tried while both members still vote.
-fn prepare(site: &Site, pair: &Pair, courier: &Courier, image: &str, progress: &mut Progress) -> Result<(), Error> {
-    progress.show(2, &format!("pulling and trying {image}"));
-    let version = progress.beside(|deadline| try_image(site, image, deadline))?;
-    check_path(pair, version)?;
-    if let Ok(destination) = &courier.route {
-        let name = &courier.node;
-        progress.show(10, &format!("pulling and trying it on {name}"));
-        let arguments = ["peer", "try", image, "--resource", &site.resource.id];
-        let said = progress.beside(|deadline| ssh::run(destination, &arguments, &[], deadline));
-        let pull = || Advice::run(format!("podman pull {}", word(image))).on(name);
-        let said = said.or_else(|why| refuse::<_, Error>(format!("on {name}: {why}"), pull()))?;
-        if EtcdVersion::parse(&said) != Some(version) {
-            return refuse(format!("the image holds etcd {version} here, and {} on {name}", said.trim()), pull());
-        }
+fn prepare(site: &Site, pair: &Pair, trials: &mut Trials, image: &str, progress: &mut Progress) -> Result<(), Error> {
+    progress.show(2, &format!("pulling {image}"));
+    let version = progress.beside(|deadline| version_of(site, pair, image, deadline))?;
+    progress.show(8, "trying it on both nodes");
+    let (trial, deadline) = (Trial::Image(image.into()), progress.deadline);
+    let peer = pair.peer.as_ref().ok_or(Failure::NoPeer)?;
+    let (here, there) = std::thread::scope(|scope| {
+        let here = scope.spawn(|| try_here(site, &trial, deadline));
+        let there = trials.run(peer, &trial, progress);
+        (joined(here), there)
+    });
+    if let Some(other) = here.and(there)?.version.filter(|other| *other != version) {
+        let pull = Advice::run(format!("podman pull {}", word(image))).on(peer.name());
+        return refuse(format!("the image holds etcd {version} here, and {other} on {}", peer.name), pull);
     }
     let taken = backup::take_one(site, progress)?;
     progress.interject(&format!("Took and proved {taken}."));
-    // The backup may have taken minutes.
-    Ok(rules::commands::restart::must_be_calm(&order::look(site), None)?)
+    Ok(())
 }
 
-/// Pulls the image if this node lacks it, and fails unless its etcd runs and knows this node's settings.
-pub fn try_image(site: &Site, image: &str, deadline: Deadline) -> Result<EtcdVersion, Error> {
+/// Pulls the image if this node lacks it, and fails unless its etcd is a safe step from the pair's.
+fn version_of(site: &Site, pair: &Pair, image: &str, deadline: Deadline) -> Result<EtcdVersion, Error> {
     let mut agent = site.agent(deadline);
     agent.params.image = Some(image.into());
     let mut attempt = || {
         parcel::fetch(image, &agent.params, deadline)?;
         let (setup, _) = agent.current_setup()?;
-        let version = trial::version_in(&mut agent, &setup, false)?;
-        version.map(|version| setup.settings.check(version)).transpose()?;
-        Ok::<_, Failure>(version)
+        trial::version_in(&mut agent, &setup, false)
     };
     match attempt() {
-        Ok(Some(version)) => Ok(version),
-        Ok(None) => refuse(format!("{image} does not say which etcd it holds"), None),
+        Ok(Some(version)) => {
+            check_path(pair, version, snapshot::has_v2_keys(&site.params.data_dir))?;
+            Ok(version)
+        }
+        Ok(None) => refuse(format!("{image} does not say which etcd it holds; run_cmd may have to name it"), None),
         Err(failure @ Failure::BadImage(..)) => refuse(failure.to_string(), None),
         Err(failure) => refuse(failure.to_string(), cure::of(&agent, &failure).cure),
     }

@@ -5,12 +5,14 @@
 
 use std::time::{Duration, Instant};
 
-use rules::commands::upgrade::{check_outcome, has_settled, trouble};
+use rules::commands::restart::must_be_calm;
+use rules::commands::upgrade::{First, check_back, check_outcome, first_member, has_settled, trouble};
 use rules::screen::{Pair, Verdict};
 use rules::state::advice::{Advice, word};
+use rules::state::notes::Trial;
 
-use super::try_image;
 use crate::cli::error::Error;
+use crate::cli::peer::{Trials, ends_before};
 use crate::cli::progress::{Patience, Progress};
 use crate::cli::site::{PATIENCE, Site};
 use crate::cli::{leadership, order};
@@ -26,6 +28,7 @@ pub struct Rollout<'a> {
     pub setting: &'a str,
     pub common: &'a str,
     pub image: &'a str,
+    pub trials: Trials<'a>,
     pub progress: Progress,
     pub patience: &'a Patience,
 }
@@ -36,37 +39,74 @@ impl Rollout<'_> {
         if let Some(why) = self.progress.ended() {
             return self.cut_short(why);
         }
+        // The backup may have taken minutes.
+        must_be_calm(&look(self.site), None)?;
         edit::set_pilot(&self.site.resource.id, first, self.image, Deadline::after(PATIENCE))?;
         self.after_first(first)
     }
 
     pub fn after_first(&mut self, first: &str) -> Result<(), Error> {
-        let version = try_image(self.site, self.image, self.progress.deadline)?;
-        let (site, image, mut troubled, mut last) = (self.site, self.image, Duration::ZERO, Instant::now());
         self.progress.renew(self.patience);
-        let outcome = self.progress.wait(|progress| {
-            let pair = look(site);
-            progress.show(30, &format!("replacing {first}: {}", Verdict::of(&pair).summary));
-            let (concern, since_last) = (trouble(&pair, first), std::mem::replace(&mut last, Instant::now()).elapsed());
-            troubled += concern.as_ref().map_or(Duration::ZERO, |_| since_last);
-            let failed = concern.filter(|_| troubled >= TROUBLE).map(|concern| Err(concern.why));
-            has_settled(&pair, &[first], image).then(|| check_outcome(&pair, first, version)).or(failed)
-        });
-        let why = match outcome {
-            Ok(Ok(())) => {
-                for second in site.pair().into_iter().filter(|node| *node != first) {
-                    leadership::take_from(site, second, &mut self.progress)?;
-                }
-                edit::set_value(self.setting, self.image, Deadline::after(PATIENCE))?;
-                return self.after_second();
+        let why = loop {
+            match self.await_first(first)? {
+                Ok((_, First::OnlyVoter)) => return self.give_second(),
+                Ok((pair, _)) => match self.prepare_second(&pair, first)? {
+                    Err(why) => break why,
+                    // The second must not have become the only voter meanwhile.
+                    Ok(()) if first_member(&look(self.site), first, self.image) == First::Settled => {
+                        return self.give_second();
+                    }
+                    Ok(()) => self.progress.ended().map_or(Ok(()), |why| self.cut_short(why))?,
+                },
+                Err(why) => break why,
             }
-            Ok(Err(why)) => why,
-            Err(why) if self.progress.deadline.has_passed() => format!("{why} before {first} had rejoined"),
-            Err(why) => return self.cut_short(why),
         };
         self.progress.interject(&format!("Going back: {}", crate::log::one_line(&why)));
-        self.go_back()?;
+        self.go_back(first, self.image).map_err(|error| match error {
+            Error::Refused(it) => Error::Unfinished(format!("{why}, and there is no going back: {}", it.why), it.next),
+            other => other,
+        })?;
         Err(Error::Unfinished(format!("the image failed, and both members run the old one again: {why}"), None))
+    }
+
+    /// The inner error is why the image counts as failed.
+    fn await_first(&mut self, first: &str) -> Result<Result<(Pair, First), String>, Error> {
+        let (site, image, mut troubled, mut last) = (self.site, self.image, Duration::ZERO, Instant::now());
+        let mut state = First::Away;
+        let outcome = self.progress.wait(|progress| {
+            let (pair, since_last) = (look(site), std::mem::replace(&mut last, Instant::now()).elapsed());
+            progress.show(30, &format!("replacing {first}: {}", Verdict::of(&pair).summary));
+            state = first_member(&pair, first, image);
+            match state {
+                First::Settled | First::OnlyVoter => Some(Ok((pair, state))),
+                First::Votes | First::Needed => None,
+                First::Away => {
+                    let concern = trouble(&pair, first)?;
+                    troubled += since_last;
+                    (troubled >= TROUBLE).then_some(Err(concern.why))
+                }
+            }
+        });
+        match outcome {
+            Err(why) if self.progress.deadline.has_passed() && state == First::Away => {
+                Ok(Err(format!("{why} before {first} had rejoined")))
+            }
+            outcome => outcome.or_else(|why| self.cut_short(why)),
+        }
+    }
+
+    /// The inner error is why the first must go back.
+    fn prepare_second(&mut self, pair: &Pair, first: &str) -> Result<Result<(), String>, Error> {
+        let Some(second) = pair.sides().find(|side| side.name != first) else { return Ok(Ok(())) };
+        leadership::take_from(self.site, second.name(), &mut self.progress)?;
+        self.progress.show(55, &format!("trying it on {} again", second.name));
+        let next = self.trials.run(second, &Trial::Image(self.image.into()), &mut self.progress);
+        Ok(check_outcome(pair, first, next.map_err(ends_before(second.name()))?.version))
+    }
+
+    fn give_second(&mut self) -> Result<(), Error> {
+        edit::set_value(self.setting, self.image, Deadline::after(PATIENCE))?;
+        self.after_second()
     }
 
     pub fn after_second(&mut self) -> Result<(), Error> {
@@ -74,7 +114,17 @@ impl Rollout<'_> {
         Ok(edit::remove_pilot(&self.site.resource.id, Deadline::after(PATIENCE))?)
     }
 
-    pub fn go_back(&mut self) -> Result<(), Error> {
+    /// `given` is the image that the first node has been given.
+    pub fn go_back(&mut self, first: &str, given: &str) -> Result<(), Error> {
+        self.progress.renew(self.patience);
+        let pair = look(self.site);
+        check_back(&pair, first, given)?;
+        // A member that does not serve is not stopped by this, and tries the image before it touches its data.
+        if let Some(voter) = pair.sides().find(|side| side.name == first && side.etcd.serving().is_some()) {
+            leadership::take_from(self.site, first, &mut self.progress)?;
+            self.trials.run(voter, &Trial::Image(self.common.into()), &mut self.progress)?;
+            check_back(&look(self.site), first, given)?;
+        }
         edit::remove_pilot(&self.site.resource.id, Deadline::after(PATIENCE))?;
         self.await_both(self.common, "going back to the old image")
     }
@@ -90,7 +140,7 @@ impl Rollout<'_> {
         rested.or_else(|why| self.cut_short(why))
     }
 
-    fn cut_short(&self, why: &str) -> Result<(), Error> {
+    fn cut_short<T>(&self, why: &str) -> Result<T, Error> {
         let again = Advice::run(format!("podman-etcd upgrade {}", word(self.image)));
         Err(Error::Unfinished(why.into(), Some(again.after("See `podman-etcd status`. To go on from here:"))))
     }

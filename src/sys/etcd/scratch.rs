@@ -1,4 +1,4 @@
-//! A throwaway member, which shows whether etcd would serve. It has no network, and is reached through Unix sockets.
+//! A throwaway member, which shows whether etcd would serve. It has no network, and is reached through a Unix socket.
 
 use std::fs::File;
 use std::io::Write;
@@ -25,22 +25,22 @@ use crate::deadline::{Deadline, millis};
 use crate::input::document;
 use crate::sys::certs::{Bundle, Leaf};
 
-/// Where the container sees the trial's folder. etcd makes its sockets in its working folder, which must be this one.
+/// Where the container sees the trial's folder. etcd makes its socket in its working folder, which must be this one.
 pub const FOLDER: &str = "/podman-etcd/trial";
 /// A file system in memory, so that the trial takes neither room nor time from the disk of the real member.
 pub const MEMORY: &str = "/podman-etcd/memory";
 pub const CONFIG: &str = "config.yaml";
 pub const BUNDLE: &str = "ca.crt";
 pub const SNAPSHOT: &str = "snapshot.db";
-const CLIENT_SOCKET: &str = "client:0";
-const PEER_SOCKET: &str = "peer:0";
+/// The peer port gets none, as etcd speaks no TLS on a socket there. Its settings for TLS are those of the client port.
+const SOCKET: &str = "client:0";
 
 #[derive(Debug, thiserror::Error)]
 pub enum Fault {
     #[error("it did not answer in time")]
     TimedOut,
-    #[error("no TLS handshake on its {0} port succeeds: {1}")]
-    Handshake(&'static str, String),
+    #[error("no TLS handshake with it succeeds: {0}")]
+    Handshake(String),
     #[error("it refuses {0}: {1}")]
     Refused(&'static str, String),
     /// The agent's own trouble, which says nothing about etcd.
@@ -65,9 +65,8 @@ pub fn config(setup: &Setup, version: EtcdVersion) -> Result<String, ConfigError
         ca_override: Some(Path::new(FOLDER).join(BUNDLE)),
     };
     let mut config = document::yaml_or_json(config::render(setup, &launch)?.as_bytes())?;
-    for (key, socket) in [("listen-client-urls", CLIENT_SOCKET), ("listen-peer-urls", PEER_SOCKET)] {
-        config[key] = format!("{},unixs://{socket}", config[key].as_str().unwrap_or_default()).into();
-    }
+    let listeners = &mut config["listen-client-urls"];
+    *listeners = format!("{},unixs://{SOCKET}", listeners.as_str().unwrap_or_default()).into();
     config["data-dir"] = format!("{MEMORY}/data").into();
     config["initial-cluster-state"] = "new".into();
     (config["election-timeout"], config["heartbeat-interval"]) = (Value::from(100), Value::from(10));
@@ -75,15 +74,15 @@ pub fn config(setup: &Setup, version: EtcdVersion) -> Result<String, ConfigError
 }
 
 pub fn is_listening(folder: &Path) -> bool {
-    folder.join(CLIENT_SOCKET).exists()
+    folder.join(SOCKET).exists()
 }
 
-/// Does what the peer, a client and a backup would. Leaves a snapshot in the folder.
+/// Does what a client and a backup would. Leaves a snapshot in the folder.
 pub fn exercise(setup: &Setup, trust: (&Bundle, &Leaf), folder: &Path, deadline: Deadline) -> Result<(), Fault> {
     let (context, handle) = (context(trust)?, File::open(folder)?);
-    let dial = async |port, socket| {
+    let dial = async {
         // The folder's own path may be longer than that of a socket can be.
-        let path = format!("/proc/self/fd/{}/{socket}", handle.as_raw_fd());
+        let path = format!("/proc/self/fd/{}/{SOCKET}", handle.as_raw_fd());
         let mut connected = UnixStream::connect(&path).await;
         if connected.is_err() {
             // The file is there a moment before etcd listens on it.
@@ -92,19 +91,18 @@ pub fn exercise(setup: &Setup, trust: (&Bundle, &Leaf), folder: &Path, deadline:
         }
         let mut session = Ssl::new(&context)?;
         session.param_mut().set_ip(setup.node.ip)?;
-        let mut stream = SslStream::new(session, connected.map_err(|why| Fault::Handshake(port, why.to_string()))?)?;
+        let mut stream = SslStream::new(session, connected.map_err(|why| Fault::Handshake(why.to_string()))?)?;
         match (Pin::new(&mut stream).connect().await, stream.ssl().verify_result()) {
             (Ok(()), _) => Ok(stream),
             (Err(error), X509VerifyResult::OK) => {
                 let reason = error.ssl_error().and_then(|stack| stack.errors().first()?.reason());
-                Err(Fault::Handshake(port, reason.map_or_else(|| error.to_string(), str::to_owned)))
+                Err(Fault::Handshake(reason.map_or_else(|| error.to_string(), str::to_owned)))
             }
-            (Err(_), why) => Err(Fault::Handshake(port, why.to_string())),
+            (Err(_), why) => Err(Fault::Handshake(why.to_string())),
         }
     };
     let exercise = async {
-        let mut client = connect(dial("client", CLIENT_SOCKET).await?).await?;
-        dial("peer", PEER_SOCKET).await?;
+        let mut client = connect(dial.await?).await?;
         let write = Txn::new().and_then([TxnOp::put("podman-etcd/trial", "a value that is not kept", None)]);
         client.txn(write).await.map_err(refused("a write"))?;
         client.get("podman-etcd/trial", None).await.map_err(refused("a read"))?;

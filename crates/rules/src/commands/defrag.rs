@@ -38,11 +38,6 @@ pub fn must_be_fit(pair: &Pair) -> Result<(), Refusal> {
         let verdict = Verdict::of(pair);
         return refuse(verdict.summary, verdict.next);
     }
-    // Such as a disk with no room for a second copy of the database.
-    let mut voters = pair.sides().filter(|side| side.etcd.serving().is_some());
-    if let Some(weakness) = voters.find_map(|side| pair.note(side, |notes| &notes.weakness)) {
-        return refuse(weakness.why, weakness.cure);
-    }
     if is_alone { Ok(()) } else { must_be_settled(pair, None) }
 }
 
@@ -50,6 +45,10 @@ pub fn check(pair: &Pair, wish: Wish) -> Result<Plan, Refusal> {
     must_be_idle(pair)?;
     must_be_fit(pair)?;
     let due = turns(pair, wish);
+    // Each node is asked again before its turn, so this only spares the question.
+    if let Some(shortage) = due.iter().find_map(|(side, _)| pair.note(side, |notes| &notes.shortage)) {
+        return refuse(shortage.why, shortage.cure);
+    }
     let alone = due.iter().find(|(_, status)| status.role() == Role::Alone).map(|(side, _)| side.name());
     if let Some(name) = alone.filter(|_| wish.scheduled) {
         return refuse(format!("{name} is the only voter, so every client would have to wait"), None);
@@ -104,6 +103,15 @@ mod tests {
         (pair.here.etcd, peer(&mut pair).etcd) = (serving(1, &[1]), Etcd::Down);
         assert!(check(&pair, Wish::default()).unwrap()[1].1.contains("pause in all reads and writes"));
         assert!(refusal(check(&pair, Wish { scheduled: true, ..Wish::default() })).contains("only voter"));
+    }
+
+    #[test]
+    fn a_lack_of_room_stands_in_the_way_and_no_other_weakness() {
+        let (mut pair, concern) = (healthy(), |why| Some(crate::state::advice::Advice::run("true").cures(why)));
+        peer(&mut pair).notes.as_mut().unwrap().weakness = concern("not enabled at boot");
+        assert!(check(&pair, Wish::default()).is_ok());
+        peer(&mut pair).notes.as_mut().unwrap().shortage = concern("not enough space");
+        assert!(refusal(check(&pair, Wish::default())).starts_with("on b, not enough space"));
     }
 
     #[test]

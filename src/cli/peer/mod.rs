@@ -1,17 +1,21 @@
 //! `peer`: what a command on the other node has done here, over ssh.
 
+mod trials;
+
 use std::io::Read;
 
 use rules::commands::refuse;
+use rules::state::notes::Trial;
+pub use trials::{Trials, ends_before, try_here};
 
 use super::courier;
 use super::error::{Error, Outcome};
 use super::options::Target;
 use super::output::say;
 use super::site::{Site, must_be_root};
-use super::upgrade::try_image;
 use crate::deadline::{Deadline, secs};
 use crate::engine::parcel::Parcel;
+use crate::engine::review;
 use crate::files::failed_to;
 use crate::input::document::MAX_BYTES;
 
@@ -22,7 +26,13 @@ const LONGEST: u64 = 3600;
 pub enum Peer {
     /// Put the files on standard input in place
     Unpack,
-    /// Pull an image, try it, and print its version of etcd
+    /// Carry out a request for a trial, and print the answer as JSON
+    Check {
+        request: String,
+        #[command(flatten)]
+        target: Target,
+    },
+    /// Pull an image, try it, and print its version of etcd, as the last release asks
     Try {
         image: String,
         #[command(flatten)]
@@ -47,7 +57,14 @@ impl Peer {
                 courier::check(&parcel)?;
                 parcel.unpack(deadline)?;
             }
-            Peer::Try { image, target } => _ = say(try_image(&Site::find_for_change(&target)?, &image, deadline)?),
+            Peer::Check { request, target } => {
+                let mut agent = Site::find_for_change(&target)?.agent(deadline);
+                say(serde_json::json!(review::answer(&mut agent, &Trial::requested_by(&request))));
+            }
+            Peer::Try { image, target } => {
+                let next = try_here(&Site::find_for_change(&target)?, &Trial::Image(image), deadline)?;
+                next.version.iter().for_each(|version| _ = say(version));
+            }
         }
         Ok(0)
     }

@@ -15,6 +15,8 @@ pub fn scenarios() -> Vec<Scenario> {
         scenario!(upgrade_rolls, "Unsafe versions are refused, and an upgrade that is killed goes on from either node"),
         scenario!(parameter_by_rule, "The guide's way to change a parameter never stops both members"),
         scenario!(upgrade_goes_back, "An image that passes its trial and then fails is taken back"),
+        scenario!(upgrade_tries_image, "Each node tries the image first, with or without ssh or an entrypoint"),
+        scenario!(upgrade_half_done, "Two minor versions are not REDUNDANT, and the only voter is never taken back"),
         scenario!(upgrade_across_versions, "Through each etcd in $LAB_UPGRADES, with settings and authentication"),
         scenario!(authenticated_upkeep, "With authentication on, a failover, a rejoin and every command work"),
     ];
@@ -75,12 +77,81 @@ fn upgrade_goes_back(c: &Cluster) -> Result<()> {
     c.be_patient(180.0);
     c.may_fail(&[B]);
     let since = now();
-    c.on_both(|node| {
-        scripted(c, node, NEXT, r#"[ "$1" != --version ] || exec real "$1"; echo panic: no good >&2; exit 2"#)
-    })?;
+    let only_on_trial =
+        r#"[ "$1" = --config-file=/var/lib/etcd/config.yaml ] || exec real "$1"; echo panic: no >&2; exit 2"#;
+    c.on_both(|node| scripted(c, node, NEXT, only_on_trial))?;
     expect(c, A, &format!("upgrade {NEXT} --no-ssh --yes"), 1, "both members run the old one again")?;
     c.launched(A, since, 0)?;
     both_run(c, IMAGE)
+}
+
+fn upgrade_tries_image(c: &Cluster) -> Result<()> {
+    set_up(c)?;
+    c.be_patient(120.0);
+    let (since, upgrade, b) = (now(), format!("upgrade {NEXT}"), c.name(B));
+    let names = "etcd-previous etcd-tool etcd-backup";
+    c.on_both(|node| {
+        c.run(node, &format!("for it in {names}; do podman create --name $it {IMAGE} mine; done")).map(drop)
+    })?;
+    c.on_both(|node| c.build_image(node, NEXT, "rm usr/bin/etcdutl"))?;
+    refuses(c, A, &format!("{upgrade} --dry-run"), "no etcdutl")?;
+    c.build_image(A, NEXT, "echo next >build")?;
+    for route in ["", "--no-ssh"] {
+        refuses(c, A, &format!("{upgrade} {route} --yes"), &format!("on {b}, the image has no etcdutl"))?;
+    }
+    c.step(B, &format!("podman tag {IMAGE} kept; podman tag {NEXT} {IMAGE}"))?;
+    expect(c, B, "doctor", 2, "an image with etcdutl")?;
+    c.step(B, &format!("podman tag kept {IMAGE}"))?;
+    scripted(c, B, NEXT, r#"[ "$1" != --version ] || exec real "$1"; echo panic: no good >&2; exit 2"#)?;
+    succeeds(c, A, "can-stop --wait", "can stop")?;
+    refuses(c, A, &format!("{upgrade} --yes"), "does not serve on trial: panic: no good")?;
+    let bare = |node, change: &str| {
+        let import = format!("tar -c . | podman import -q -c 'ENV PATH=/usr/bin:/bin' - {NEXT}");
+        c.step(node, &format!(r#"cd "$(mktemp -d)"; tar -xf /etcd-image.tar; {change}; {import}; rm -r $PWD"#))
+            .map(drop)
+    };
+    bare(A, "mv usr/bin/etcd usr/etcd")?;
+    refuses(c, A, &format!("{upgrade} --yes"), "run_cmd")?;
+    BOTH.into_iter().try_for_each(|node| c.launched(node, since, 0))?;
+
+    c.on_both(|node| bare(node, "true"))?;
+    succeeds(c, A, &format!("{upgrade} --no-ssh --yes"), "Both members run")?;
+    both_run(c, NEXT)?;
+    let are_kept = format!("test $(podman inspect -f '{{{{.Config.Cmd}}}}' {names} | grep -c mine) = 3");
+    c.on_both(|node| c.run(node, &are_kept).map(drop))
+}
+
+/// Both images hold the node's own etcd under another version. Its refusal of a newer cluster's data is etcd's own.
+fn upgrade_half_done(c: &Cluster) -> Result<()> {
+    let old = "localhost/etcd:old";
+    let relabelled = |node, tag, edits| c.build_image(node, tag, &format!("LC_ALL=C sed -i '{edits}' usr/bin/etcd"));
+    ensure!(c.run(A, "etcd --version")?.contains("3.5.16"), Skipped("it needs Debian's etcd 3.5.16"));
+    set_up_with(c, old, || {
+        c.on_both(|node| {
+            relabelled(node, old, r"s/for 3\.5\.16/for 3.5.26/")?;
+            relabelled(node, NEXT, r"s/for 3\.5\.16/for 3.6.16/; s/3\.1\.03\.2\.0/3.6.03.2.0/")
+        })
+    })?;
+    c.be_patient(120.0);
+    c.may_fail(&BOTH);
+    c.step(A, &format!("systemd-run --unit upgrade -E HOME=/root podman-etcd upgrade {NEXT} --yes"))?;
+    c.until("the first node to be given the image", || Ok(c.run(A, "cibadmin --query")?.contains("etcd-upgrade")))?;
+    c.step(A, "systemctl kill --signal HUP upgrade")?;
+    let gap = format!("{} could not return with etcd 3.5.26", c.name(A));
+    for node in BOTH {
+        let next = c.await_advice(node, &gap)?;
+        ensure!(next.command == format!("podman-etcd upgrade {NEXT}"), "{next:?}");
+        expect(c, node, "can-stop", 1, &gap)?;
+    }
+    c.fail_over(A)?;
+    c.eventually("the cluster's version to rise", || c.run(B, "podman logs etcd 2>&1 | grep 'cluster version.*3.6'"))?;
+    let since = now();
+    c.boot(A)?;
+    c.await_advice(B, "cannot join a cluster of version")?;
+    refuses(c, B, &format!("upgrade {old} --yes"), "is the only voter")?;
+    succeeds(c, B, &format!("upgrade {NEXT} --yes"), "Both members run")?;
+    c.launched(B, since, 0)?;
+    both_run(c, NEXT)
 }
 
 fn parameter_by_rule(c: &Cluster) -> Result<()> {

@@ -2,6 +2,7 @@
 
 use super::commands::{self, expect, refuses, succeeds};
 use super::prelude::*;
+use super::setup::{on_new_pair, set_up};
 use crate::cluster::IMAGE;
 use etcd_client::{AlarmAction, AlarmOptions, AlarmType, DeleteOptions};
 
@@ -18,6 +19,9 @@ pub fn scenarios() -> Vec<Scenario> {
         scenario!(user_unknown_to_etcd, "A refusal of every request is told with its cure, and is no hang"),
         scenario!(settings_applied, "A bad key is named and costs no failover, and a restart raises a full quota")
             .spoils_cluster(),
+        on_new_pair(scenario!(settings_tried_first, "restart stops nothing for settings that etcd cannot serve with")),
+        scenario!(defrag_checks_room, "A peer whose disk has just filled is not defragmented"),
+        scenario!(not_enabled_at_boot, "Both screens and `doctor` tell of services that would not start at boot"),
     ]
 }
 
@@ -196,4 +200,79 @@ fn settings_applied(c: &Cluster) -> Result<()> {
     write_settings(c, "quota-backend-bytes: 67108864")?;
     succeeds(c, B, "restart --yes", "Cleared NOSPACE")?;
     c.same_members(&members)
+}
+
+fn settings_tried_first(c: &Cluster) -> Result<()> {
+    set_up(c)?;
+    c.be_patient(120.0);
+    let (since, b) = (now(), c.name(B));
+    let usual = std::fs::read_to_string(c.machine(A).path(SETTINGS))?;
+    let add = |node, line: &str| c.machine(node).write(SETTINGS, format!("{usual}{line}\n"), 0o600);
+    let recover = || write_settings(c, &usual).and_then(|()| succeeds(c, A, "can-stop --wait", "can stop"));
+    let no_http2 = "cipher-suites: [TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384]";
+    let other_key = "cipher-suites: [TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256]\ntls-max-version: TLS1.2";
+    c.fill(2)?;
+    for (line, words) in [
+        (no_http2, "AES_128_GCM_SHA256"),
+        ("max-request-bytes: 10", "too large"),
+        ("auth-token: none", "etcd cannot serve with these settings"),
+        (other_key, "etcd.yaml"),
+        ("quota-backend-bytes: 1000000", "not above the size of the database"),
+    ] {
+        add(A, line)?;
+        refuses(c, A, "restart --yes", words)?;
+        recover()?;
+    }
+    for route in ["", "--no-ssh"] {
+        add(B, no_http2)?;
+        refuses(c, A, &format!("restart {route} --yes"), &format!("on {b}, etcd.yaml: etcd cannot serve"))?;
+        c.await_advice(B, "etcd cannot serve")?;
+        recover()?;
+    }
+    add(A, "tls-min-version: TLS1.3")?;
+    add(B, "tls-max-version: TLS1.2")?;
+    refuses(c, A, "restart --yes", "no TLS version or cipher suite in common")?;
+    BOTH.into_iter().try_for_each(|node| c.launched(node, since, 0))?;
+
+    add(A, "tls-max-version: TLS1.2")?;
+    succeeds(c, A, "restart --no-ssh --yes", "same members")?;
+    add(B, "tls-min-version: TLS1.3")?;
+    c.await_advice(A, "in common with the one that runs")?;
+
+    // Neither a restart in place nor a whole start takes such settings up.
+    BOTH.into_iter().try_for_each(|node| add(node, no_http2))?;
+    c.step(A, "podman rm --force --time 0 etcd")?;
+    c.heal()?;
+    c.disable()?;
+    c.enable()?;
+    c.await_warning(A, since, "keeping the settings of the last start")?;
+    c.heal()?;
+    recover()
+}
+
+fn defrag_checks_room(c: &Cluster) -> Result<()> {
+    link(c)?;
+    c.be_patient(120.0);
+    c.use_small_disk(B, 500)?;
+    succeeds(c, A, "can-stop --wait", "can stop")?;
+    let since = now();
+    c.step(B, "fallocate -l $(( $(df --output=avail -B1 /var/lib/etcd | tail -1) - 20000000 )) /var/lib/etcd/filler")?;
+    refuses(c, A, "defrag --no-ssh --yes", &format!("on {}, not enough space", c.name(B)))?;
+    c.step(B, "rm /var/lib/etcd/filler")?;
+    for node in BOTH {
+        ensure!(c.etcd_said(node, since, "starting defragment")?.is_empty(), "{} was defragmented", c.name(node));
+    }
+    c.use_usual_disk(B)
+}
+
+fn not_enabled_at_boot(c: &Cluster) -> Result<()> {
+    link(c)?;
+    c.step(B, "systemctl disable corosync pacemaker")?;
+    expect(c, B, "doctor", 2, "fix: systemctl enable corosync pacemaker")?;
+    let cause = format!("on {}, corosync and pacemaker are not enabled at boot", c.name(B));
+    c.await_advice(B, &cause)?;
+    c.follow(A, &c.await_advice(A, &cause)?)?;
+    succeeds(c, A, "can-stop --wait --timeout 30", "can stop")?;
+    c.fail_over(B)?;
+    c.rejoin(B)
 }

@@ -1,22 +1,32 @@
 //! Takes a parcel to the other node: over the administrator's ssh, or else as a file for them to carry.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use rules::commands::{Plan, refuse};
+use rules::commands::certs::clock::Clock;
+use rules::commands::{Plan, Refusal, refuse};
 use rules::state::advice::{Advice, word};
 
 use super::error::Error;
 use super::output::next_line;
 use super::progress::Progress;
 use super::site::PATIENCE;
+use crate::config::params::{CLIENT_PORT, Node, PEER_PORT};
 use crate::deadline::{Deadline, secs};
 use crate::engine::agent::{Agent, DEFAULT_RUN_ROOT};
 use crate::engine::failure::Failure;
-use crate::engine::parcel::Parcel;
+use crate::engine::parcel::{Outfit, Parcel, SERVICES};
+use crate::engine::verifiers::{Verifiers, read_clock};
 use crate::files::{self, failed_to};
 use crate::input::BadFile;
 use crate::input::document::MAX_BYTES;
-use crate::sys::ssh;
+use crate::sys::etcd::config::METRICS_PORT;
+use crate::sys::host::program::ProgramError;
+use crate::sys::{host, ssh};
+
+const KNOCK: Duration = secs(15);
+/// How the other node's last line begins when it has changed nothing.
+const REFUSED: &str = "podman-etcd: refused: ";
 
 #[derive(clap::Args)]
 pub struct Reach {
@@ -32,6 +42,8 @@ pub struct Courier {
     pub node: String,
     /// The destination, or why there is none.
     pub route: Result<String, String>,
+    /// ssh has found a release there that installs whatever it is sent, and enables no service.
+    is_outdated: bool,
 }
 
 /// A parcel that waits to be carried. It holds keys, so it goes once it has been seen to arrive.
@@ -43,14 +55,15 @@ pub struct Carried {
 impl Reach {
     pub fn find(&self, node: &str) -> Result<Courier, Error> {
         let destination = self.ssh.as_deref().unwrap_or(node);
-        let route = match self.no_ssh {
+        let version = match self.no_ssh {
             true => Err("--no-ssh was given".into()),
-            false => ssh::knock(destination, Deadline::after(secs(15))).map_err(|why| why.to_string()),
+            false => ssh::knock(destination, Deadline::after(KNOCK)).map_err(|why| why.to_string()),
         };
-        match route {
-            Err(why) if self.ssh.is_some() => refuse(why, Advice::run(format!("ssh {} true", word(destination)))),
-            route => Ok(Courier { node: node.into(), route: route.map(|()| destination.into()) }),
+        if let (Err(why), Some(_)) = (&version, &self.ssh) {
+            return refuse(why, Advice::run(format!("ssh {} true", word(destination))));
         }
+        let is_outdated = version.as_ref().is_ok_and(|said| said.contains("podman-etcd 0.1."));
+        Ok(Courier { node: node.into(), route: version.map(|_| destination.into()), is_outdated })
     }
 }
 
@@ -63,6 +76,12 @@ impl Courier {
         vec![("Reaches", how)]
     }
 
+    /// The other node's clock, which ssh can read also where no etcd runs.
+    pub fn clock(&self) -> Option<Clock> {
+        let destination = self.route.as_ref().ok()?;
+        read_clock(&self.node, || ssh::date(destination, Deadline::after(KNOCK)))
+    }
+
     /// `None` if it has arrived. `command` is what takes the file in.
     pub fn send(&self, parcel: &Parcel, command: &str, deadline: Deadline) -> Result<Option<Carried>, Error> {
         let Ok(destination) = &self.route else {
@@ -73,9 +92,35 @@ impl Courier {
             let advice = Advice::run(format!("podman-etcd {command} {name}")).on(&self.node).after(hint);
             return Ok(Some(Carried { path, advice }));
         };
-        match ssh::run(destination, &["peer", "unpack"], parcel.encode().as_bytes(), deadline) {
-            Ok(_) => Ok(None),
-            Err(why) => Err(Error::Unfinished(format!("on {}: {why}", self.node), None)),
+        let stands_in = self.is_outdated && parcel.outfit.is_some();
+        if stands_in {
+            self.try_etcdutl(destination, parcel, deadline)?;
+        }
+        ssh::run(destination, &["peer", "unpack"], parcel.encode().as_bytes(), deadline)
+            .map_err(|it| self.blame(it))?;
+        if stands_in {
+            let arguments = [&["enable"][..], &SERVICES].concat();
+            ssh::run_other(destination, "systemctl", &arguments, deadline).map_err(|it| self.blame(it))?;
+        }
+        Ok(None)
+    }
+
+    /// podman pulls the image if it must. Before 3.5.10, etcdutl fails on the flag.
+    fn try_etcdutl(&self, destination: &str, parcel: &Parcel, deadline: Deadline) -> Result<(), Error> {
+        let params = parcel.params();
+        let login = params.authfile.exists().then(|| format!("--authfile={}", params.authfile.display()));
+        let mut arguments = vec!["run", "--rm", "--network=none", "--entrypoint=etcdutl"];
+        arguments.extend(login.as_deref().into_iter().chain(params.image.as_deref()));
+        arguments.extend(["snapshot", "restore", "--mark-compacted", "--help"]);
+        ssh::run_other(destination, "podman", &arguments, deadline)
+            .or_else(|why| refuse(format!("on {}: no usable etcdutl runs from the image: {why}", self.node), None))
+    }
+
+    fn blame(&self, error: ProgramError) -> Error {
+        let said = error.to_string();
+        match said.split_once(REFUSED) {
+            Some((_, why)) => Refusal { why: format!("on {}: {why}", self.node), next: None }.into(),
+            None => Error::Unfinished(format!("on {}: {said}", self.node), None),
         }
     }
 
@@ -105,19 +150,52 @@ pub fn read(path: &Path) -> Result<Parcel, Error> {
         .or_else(|why| refuse(BadFile::<crate::engine::parcel::Problem>::new(path, why).to_string(), None))
 }
 
-/// Refuses a parcel that is for another node, and an outfit where there is data.
+/// Refuses a parcel that is for another node, or that would not work on this one. It changes nothing.
 pub fn check(parcel: &Parcel) -> Result<Plan, Error> {
-    let params = parcel.params();
-    let here =
-        Agent::new(params.clone(), &parcel.resource, None, DEFAULT_RUN_ROOT.into(), Deadline::after(PATIENCE)).node;
-    if here.name != parcel.node {
-        return refuse(format!("these files are for {}, and this is {}", parcel.node, here.name), None);
+    let agent = agent_for(parcel);
+    if agent.node.name != parcel.node {
+        return refuse(format!("these files are for {}, and this is {}", parcel.node, agent.node.name), None);
     }
-    let member = params.data_dir.join("member");
-    if parcel.outfit.is_some() && member.try_exists().map_err(failed_to("find", &member)).map_err(Failure::from)? {
-        let look = Advice::run(format!("podman-etcd inspect {}", word(params.data_dir.display())));
+    let mut plan: Plan = parcel.files().iter().map(|(path, _)| ("Writes", path.display().to_string())).collect();
+    if parcel.outfit.is_some() {
+        check_blank(&agent)?;
+        plan.push(("Enables", "corosync and Pacemaker at boot, and the timers".into()));
+    }
+    if parcel.outfit.as_ref().is_some_and(Outfit::boots_alone) {
+        plan.push(("Turns on", "booting alone, as `tune` did on the other node".into()));
+    }
+    Verifiers::find(agent).check(parcel)?;
+    Ok(plan)
+}
+
+/// This node with the parcel's parameters, as there may be no resource yet.
+pub fn agent_for(parcel: &Parcel) -> Agent {
+    let (params, deadline) = (parcel.params(), Deadline::after(PATIENCE));
+    let mut agent = Agent::new(params, &parcel.resource, None, DEFAULT_RUN_ROOT.into(), deadline);
+    agent.memo = agent.store.memo();
+    agent
+}
+
+/// With the peer's clock as ssh reads it.
+pub fn verifiers(agent: Agent, courier: Option<&Courier>) -> Verifiers {
+    let mut verifiers = Verifiers::find(agent);
+    verifiers.clocks.extend(courier.and_then(Courier::clock));
+    verifiers
+}
+
+fn check_blank(agent: &Agent) -> Result<(), Error> {
+    let (Node { name, ip }, folder) = (&agent.node, &agent.params.data_dir);
+    let member = folder.join("member");
+    if member.try_exists().map_err(failed_to("find", &member)).map_err(Failure::from)? {
+        let look = Advice::run(format!("podman-etcd inspect {}", word(folder.display())));
         let hint = "If that data is of no more use, move it away yourself.";
-        return refuse(format!("{} has etcd data already, in {}", here.name, member.display()), look.after(hint));
+        return refuse(format!("{name} has etcd data already, in {}", member.display()), look.after(hint));
     }
-    Ok(parcel.files().iter().map(|(path, _)| ("Writes", path.display().to_string())).collect())
+    if !host::has_address(*ip) {
+        return refuse(format!("node_ip_map gives {name} the address {ip}, which it does not have"), None);
+    }
+    match host::listened_on(&[CLIENT_PORT, PEER_PORT, METRICS_PORT]) {
+        Some(port) => refuse(format!("another program on {name} listens on etcd's port {port}"), None),
+        None => Ok(()),
+    }
 }

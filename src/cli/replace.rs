@@ -11,7 +11,7 @@ use rules::state::advice::{Advice, word};
 use rules::state::attributes::Attribute;
 
 use super::certs::keyring::{Keyring, from_folder};
-use super::courier::Reach;
+use super::courier::{self, Courier, Reach};
 use super::error::{Error, Outcome};
 use super::options::{Consent, Target};
 use super::order;
@@ -22,10 +22,11 @@ use crate::config::params::{Node, NodeMap};
 use crate::deadline::{Deadline, secs};
 use crate::engine::failure::Failure;
 use crate::engine::parcel::{Outfit, Parcel};
+use crate::engine::verifiers::Verifiers;
 use crate::input::quote;
 use crate::sys::boot_unit;
 use crate::sys::certs::Bundle;
-use crate::sys::certs::authority::LEAF_DAYS;
+use crate::sys::certs::authority::{LEAF_DAYS, Validity};
 use crate::sys::pacemaker::{attributes, edit};
 
 /// `pcs cluster node add --start` returns before Pacemaker has admitted the node, which would then be told to go again.
@@ -72,7 +73,7 @@ impl Replace {
         let renames = site.params.node_ip_map.peer_of(&site.node) != Some(&new);
         let plan = |pair: &Pair| Ok::<_, Error>(self.plan(&check(pair, renames)?, &new, renames));
         // Whatever would stop the new node's files from being made must show before anything changes.
-        self.parcel(&site, &new)?;
+        self.parcel(&site, &new, &map, None)?;
         let Some(mut pair) = order::agree(&site, &self.consent, "Replace the node?", plan)? else { return Ok(0) };
         let (mut progress, began) = (Progress::begin(&self.patience)?, Instant::now());
         let record = |site: &Site, event| {
@@ -92,7 +93,7 @@ impl Replace {
                 progress.interject(&list(courier.plan()));
                 progress.show(30, &format!("preparing {}", new.name));
                 let has_arrived = || order::look(&site).peer.is_some_and(|peer| peer.etcd.is_up());
-                courier.deliver(&self.parcel(&site, &new)?, &mut progress, has_arrived)?;
+                courier.deliver(&self.parcel(&site, &new, &map, Some(&courier))?, &mut progress, has_arrived)?;
             }
             Ok(Stage::Joining) | Err(_) => {}
         }
@@ -135,6 +136,10 @@ impl Replace {
             }
             Stage::Joining => None,
         });
+        if *stage == Stage::Blank {
+            plan.push(("Enables", format!("corosync and Pacemaker at boot on {}", new.name)));
+            plan.extend(boot_unit::is_on().then(|| ("Turns on", "booting alone there, as `tune` did here".into())));
+        }
         plan
     }
 
@@ -151,20 +156,33 @@ impl Replace {
         Advice::run(format!("pcs cluster node remove {old} --skip-offline --force; {add}")).after(hint)
     }
 
-    fn parcel(&self, site: &Site, new: &Node) -> Result<Parcel, Error> {
+    /// Checked against this node's etcd, and against each clock that can be read. `map` names the new node.
+    fn parcel(&self, site: &Site, new: &Node, map: &str, courier: Option<&Courier>) -> Result<Parcel, Error> {
         let mut parcel = site.parcel_for(&new.name);
+        parcel.parameters.insert("node_ip_map".into(), map.into());
         parcel.outfit = Some(Outfit::of_this_node(&site.params)?.with_boot_alone(boot_unit::is_on()));
-        if let Some(folder) = &self.certificates {
-            return from_folder(parcel, folder, new);
-        }
-        let keyring = Keyring::open(site).map_err(|error| match error {
-            Error::Refused(it) => Error::Unfinished(format!("{}; give --certificates", it.why), it.next),
-            other => other,
-        })?;
-        let parcel = parcel.with_bundle(&Bundle::read(&keyring.files.ca).map_err(Failure::from)?);
-        let leaf = keyring.issuer().for_node(&new.name, new.ip, LEAF_DAYS)?;
-        Ok(parcel.with_leaf(&leaf)?.with_authorities(&keyring.current, keyring.next.as_ref())?)
+        let mut agent = site.agent(Deadline::after(PATIENCE));
+        (agent.params.node_ip_map, agent.peer) = (parcel.params().node_ip_map, Some(new.clone()));
+        let verifiers = courier::verifiers(agent, courier);
+        let parcel = match &self.certificates {
+            Some(folder) => from_folder(parcel, folder, new)?,
+            None => from_own_ca(parcel, site, new, &verifiers)?,
+        };
+        verifiers.check(&parcel)?;
+        Ok(parcel)
     }
+}
+
+fn from_own_ca(parcel: Parcel, site: &Site, new: &Node, verifiers: &Verifiers) -> Result<Parcel, Error> {
+    let keyring = Keyring::open(site).map_err(|error| match error {
+        Error::Refused(it) => Error::Unfinished(format!("{}; give --certificates", it.why), it.next),
+        other => other,
+    })?;
+    let parcel = parcel.with_bundle(&Bundle::read(&keyring.files.ca).map_err(Failure::from)?);
+    let issuer = keyring.issuer();
+    let validity = Validity { since: verifiers.safe_start(issuer.certificate()), days: LEAF_DAYS };
+    let leaf = issuer.for_node(&new.name, new.ip, validity)?;
+    Ok(parcel.with_leaf(&leaf)?.with_authorities(&keyring.current, keyring.next.as_ref())?)
 }
 
 /// Pacemaker restarts the instance for it. Returns once that serves again.

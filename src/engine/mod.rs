@@ -9,3 +9,4 @@ pub mod failure;
 pub mod observe;
 pub mod parcel;
 pub mod review;
+pub mod verifiers;

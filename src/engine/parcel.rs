@@ -1,10 +1,13 @@
 //! The files that `setup`, `certs` and `replace` give a node. A parcel holds keys, so it never goes through the CIB.
 
+mod trial;
+
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use encoding_rs::UTF_8;
 use openssl::error::ErrorStack;
+use openssl::x509::X509;
 use serde::{Deserialize, Serialize};
 
 use super::failure::Failure;
@@ -14,12 +17,15 @@ use crate::deadline::Deadline;
 use crate::files::{self, FileError, folder_of};
 use crate::input::document::{self, DocumentError, MAX_BYTES};
 use crate::sys::certs::authority::{Authority, CURRENT, NEXT};
-use crate::sys::certs::{Bundle, Leaf};
+use crate::sys::certs::{self, Bundle, Leaf};
 use crate::sys::host::program;
 use crate::sys::store::versioned::{self, FormatError};
 use crate::sys::{boot_unit, podman, ssh};
 
 pub const TIMERS: [&str; 3] = ["podman-etcd-backup.timer", "podman-etcd-defrag.timer", "podman-etcd-metrics.timer"];
+/// `pcs cluster setup` leaves these disabled, and then a node that is fenced never returns.
+pub const SERVICES: [&str; 2] = ["corosync.service", "pacemaker.service"];
+const BOOT_LINKS: &str = "/etc/systemd/system/multi-user.target.wants";
 
 /// What is `None` stays as it is.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -41,7 +47,15 @@ struct KeyPair {
     key: String,
 }
 
-/// For a node that has no data. It also gets the data directory, the image and the timers.
+/// A parcel's certificates, as etcd would read them.
+pub struct Contents {
+    pub bundle: Option<Bundle>,
+    pub leaf: Option<Leaf>,
+    /// The CA that will issue from now on, or once the rotation has ended.
+    pub newest_ca: Option<X509>,
+}
+
+/// For a node that has no data. It also gets the data directory, the image, the timers and the services at boot.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Outfit {
     pub settings: Option<String>,
@@ -125,6 +139,15 @@ impl Parcel {
         Params::lenient(&|name| self.parameters.get(name).cloned())
     }
 
+    pub fn contents(&self) -> Result<Contents, certs::Problem> {
+        let newest = self.next_authority.as_ref().or(self.authority.as_ref());
+        Ok(Contents {
+            bundle: self.bundle.as_deref().map(Bundle::parse).transpose()?,
+            leaf: self.leaf.as_ref().map(|pair| Leaf::parse(&pair.chain, &pair.key)).transpose()?,
+            newest_ca: newest.map(|pem| Leaf::parse(pem, pem)).transpose()?.map(|ca| ca.own().clone()),
+        })
+    }
+
     /// Each file with its content, in the order of writing: trust comes before what it vouches for.
     pub fn files(&self) -> Vec<(PathBuf, String)> {
         let params = self.params();
@@ -142,12 +165,15 @@ impl Parcel {
         all.into_iter().filter_map(|(path, content)| Some((path, content?))).collect()
     }
 
-    /// Safe to repeat.
+    /// Changes nothing unless etcd has been seen to run with an outfit.
     pub fn unpack(&self, deadline: Deadline) -> Result<(), Failure> {
+        self.try_out(deadline)?;
+        self.install(deadline)
+    }
+
+    /// Safe to repeat.
+    pub fn install(&self, deadline: Deadline) -> Result<(), Failure> {
         let params = self.params();
-        if let Some(image) = params.image.as_ref().filter(|_| self.outfit.is_some()) {
-            fetch(image, &params, deadline)?;
-        }
         for (path, content) in self.files() {
             files::make_private_folder(folder_of(&path))?;
             if Some(&path) == params.settings_file.as_ref() || path == Path::new(backup::FILE) {
@@ -159,12 +185,19 @@ impl Parcel {
             files::remove(Path::new(NEXT))?;
         }
         if self.outfit.is_some() {
-            files::make_private_folder(&params.data_dir)?;
-            files::sync_folder(folder_of(&params.data_dir))?;
             program::run("systemctl", ["enable", "--now"].into_iter().chain(TIMERS), deadline)?.checked()?;
+            program::run("systemctl", ["enable"].into_iter().chain(SERVICES), deadline)?.checked()?;
+            // systemd does not sync its links, and the next boot may follow a fencing.
+            let folders = Path::new(BOOT_LINKS).ancestors().take(2);
+            folders.filter(|folder| folder.exists()).try_for_each(files::sync_folder)?;
         }
         if self.outfit.as_ref().is_some_and(Outfit::boots_alone) {
             boot_unit::turn_on(ssh::PROGRAM, &self.resource, "tune", deadline)?;
+        }
+        // This comes last, as a replacement's agent joins once the folder is there.
+        if self.outfit.is_some() {
+            files::make_private_folder(&params.data_dir)?;
+            files::sync_folder(folder_of(&params.data_dir))?;
         }
         Ok(())
     }
@@ -187,12 +220,13 @@ pub fn fetch(image: &str, params: &Params, deadline: Deadline) -> Result<(), Fai
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::sys::certs::authority::Validity;
 
     fn parcel(key_file: &str) -> Parcel {
         let values =
             [("node_ip_map", "a:192.0.2.1"), ("image", "etcd"), ("ca_file", "/t/ca"), ("cert_file", "/t/leaf")];
         let values = values.into_iter().chain([("key_file", key_file)]).map(|(name, it)| (name.into(), it.into()));
-        let leaf = Authority::create().unwrap().for_client("c", 1).unwrap();
+        let leaf = Authority::create(None).unwrap().for_client("c", Validity::days(1)).unwrap();
         Parcel::new("a", "etcd", &values.collect()).with_leaf(&leaf).unwrap()
     }
 
@@ -210,6 +244,16 @@ mod tests {
         let of_old_release = text.replace(r#""boots_alone_by_tune":true,"#, "");
         assert!(of_old_release.contains(r#""boots_alone":true"#));
         assert_eq!([&text, &of_old_release].map(|text| boots_alone(text)), [true, false]);
+    }
+
+    #[test]
+    fn a_leaf_that_etcd_could_not_use_is_found_before_it_is_written() {
+        let (sound, other) = (parcel("/t/leaf"), parcel("/t/leaf").leaf.unwrap());
+        let KeyPair { chain, key } = sound.leaf.clone().unwrap();
+        let fault = |chain, key| Parcel { leaf: Some(KeyPair { chain, key }), ..sound.clone() }.contents().err();
+        assert!(fault(chain.clone(), key.clone()).is_none());
+        assert!(matches!(fault(chain.clone(), other.key), Some(certs::Problem::KeyOfAnother)));
+        assert!(matches!(fault(format!(" {chain}"), key), Some(certs::Problem::Hidden(..))));
     }
 
     #[test]

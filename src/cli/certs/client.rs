@@ -6,7 +6,7 @@ use std::time::Duration;
 use rules::commands::refuse;
 use rules::state::advice::{Advice, word};
 
-use super::keyring::{Keyring, has_expired};
+use super::keyring::Keyring;
 use crate::cli::error::Outcome;
 use crate::cli::options::{Consent, Lifetime, Target};
 use crate::cli::order;
@@ -15,9 +15,11 @@ use crate::cli::site::{PATIENCE, Site};
 use crate::config::params::{Node, is_name};
 use crate::deadline::Deadline;
 use crate::engine::failure::Failure;
+use crate::engine::verifiers::Verifiers;
 use crate::files;
 use crate::input::quote;
 use crate::sys::certs::Bundle;
+use crate::sys::certs::authority::Validity;
 
 /// The most that a common name holds.
 const LONGEST_NAME: usize = 64;
@@ -50,9 +52,12 @@ impl Client {
         let bundle = Bundle::read(&keyring.files.ca).map_err(Failure::from)?;
         // In a rotation, the CA that will be left.
         let issuer = keyring.all().filter(|it| bundle.certificates().contains(it.certificate())).last();
-        let Some(issuer) = issuer.filter(|issuer| !has_expired(issuer)) else {
+        let Some(issuer) = issuer.filter(|issuer| !issuer.has_expired()) else {
             return refuse("the CA has expired", Advice::run("podman-etcd certs rotate-ca"));
         };
+        let verifiers = Verifiers::find(site.agent(Deadline::after(PATIENCE)));
+        let leaf = issuer.for_client(name, Validity { since: verifiers.safe_start(issuer.certificate()), days })?;
+        verifiers.check_client(&leaf, &bundle)?;
         let folder = self.out.clone().unwrap_or_else(|| name.into());
         let [ca, cert, key] = ["ca.crt", "client.crt", "client.key"].map(|file| folder.join(file));
         let verb = |path: &PathBuf| (if path.exists() { "Replaces" } else { "Writes" }, path.display().to_string());
@@ -61,7 +66,6 @@ impl Client {
         if !self.consent.is_given("Issue it?")? {
             return Ok(0);
         }
-        let leaf = issuer.for_client(name, days)?;
         files::make_private_folder(&folder)?;
         files::write_durably(&ca, &bundle.to_pem(), 0o644)?;
         files::write_durably(&key, &leaf.key.private_key_to_pem_pkcs8()?, 0o600)?;

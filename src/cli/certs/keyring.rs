@@ -12,7 +12,8 @@ use crate::config::params::{Node, PEER_PORT, TlsFiles};
 use crate::deadline::{Deadline, secs};
 use crate::engine::failure::Failure;
 use crate::engine::parcel::Parcel;
-use crate::sys::certs::authority::{Authority, CURRENT, NEXT};
+use crate::sys::certs::authority::{Authority, CA_DAYS, CURRENT, NEXT, Validity};
+use crate::sys::certs::fitness::Purpose;
 use crate::sys::certs::{self, Bundle, CertError, Leaf};
 use crate::sys::etcd::client::knock;
 use crate::sys::etcd::tls::Credentials;
@@ -50,15 +51,12 @@ impl Keyring {
         self.next.as_ref().filter(has_signed).unwrap_or(&self.current)
     }
 
-    /// Trusts both CAs, and shows a certificate of one.
+    /// Trusts both CAs, and shows a certificate of one. No clock that takes the CA refuses either.
     pub fn probe(&self, of: &Authority) -> Result<Credentials, Failure> {
         let trusted = Bundle::of(self.all().map(|it| it.certificate().clone()))?;
-        Ok(Credentials::new(self.files.clone(), &of.for_client("podman-etcd", 1)?, [&trusted])?)
+        let leaf = of.for_client("podman-etcd", Validity { since: certs::start(of.certificate()), days: CA_DAYS })?;
+        Ok(Credentials::new(self.files.clone(), &leaf, [&trusted])?.ignoring_dates())
     }
-}
-
-pub fn has_expired(authority: &Authority) -> bool {
-    certs::end(authority.certificate()).is_some_and(|end| end <= jiff::Timestamp::now())
 }
 
 /// The certificate that a member shows to its peer.
@@ -76,8 +74,8 @@ pub fn from_folder(parcel: Parcel, folder: &Path, node: &Node) -> Result<Parcel,
         Ok::<_, CertError>((bundle, Leaf::read(&files)?))
     };
     let (bundle, leaf) = read().or_else(|why| refuse::<_, Error>(why.to_string(), None))?;
-    if !leaf.names(node.ip) {
-        return refuse(format!("{} does not name the address {}", files.cert.display(), node.ip), None);
+    if let Err(unfit) = bundle.admits(&leaf.chain, Purpose::Peer(node.ip), jiff::Timestamp::now()) {
+        return refuse(format!("{} {unfit}", files.cert.display()), None);
     }
     Ok(parcel.with_bundle(&bundle).with_leaf(&leaf)?)
 }

@@ -1,6 +1,7 @@
 //! `certs`: shows when the certificates expire, and replaces those of the CA that `setup` made.
 
 mod client;
+mod delivery;
 pub mod keyring;
 mod renew;
 mod rotate;
@@ -20,7 +21,7 @@ use crate::deadline::Deadline;
 use crate::files;
 
 const EXAMPLES: &str = "\
-Exits 1 if a certificate has expired, or cannot be read.
+Exits 1 if a certificate is out of date, or cannot be read.
 
 Examples:
   podman-etcd certs
@@ -79,7 +80,8 @@ impl Install {
         }
         say(list(courier::check(&parcel)?));
         if self.consent.is_given("Replace these files?")? {
-            parcel.unpack(Deadline::after(PATIENCE))?;
+            parcel.install(Deadline::after(PATIENCE))?;
+            delivery::confirm(&site, &parcel)?;
             files::remove(&self.file)?;
             let agent = site.agent(Deadline::after(PATIENCE));
             order::record(&agent, "certs", "installed the other node's file".into(), Duration::ZERO, &self.consent);

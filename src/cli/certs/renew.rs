@@ -5,15 +5,18 @@ use std::time::Instant;
 use rules::commands::refuse;
 use rules::state::advice::Advice;
 
-use super::keyring::{Keyring, has_expired, shown_by};
-use crate::cli::courier::Reach;
-use crate::cli::error::Outcome;
+use super::delivery::{Delivery, confirm};
+use super::keyring::{Keyring, shown_by};
+use crate::cli::courier::{self, Reach};
+use crate::cli::error::{Error, Outcome};
 use crate::cli::options::{Consent, Lifetime, Target};
 use crate::cli::order;
 use crate::cli::output::{list, say};
 use crate::cli::progress::{Patience, Progress};
 use crate::cli::site::{PATIENCE, Site};
+use crate::config::params::Node;
 use crate::deadline::Deadline;
+use crate::sys::certs::authority::Validity;
 
 /// Give both nodes new certificates and keys. Nothing restarts, and clients notice nothing
 #[derive(clap::Args)]
@@ -35,25 +38,30 @@ impl Renew {
         let site = Site::find_for_change(&self.target)?;
         let (keyring, agent, days) = (Keyring::open(&site)?, site.agent(Deadline::after(PATIENCE)), self.lifetime.days);
         let issuer = keyring.issuer();
-        if has_expired(issuer) {
+        if issuer.has_expired() {
             return refuse("the CA itself has expired", Advice::run("podman-etcd certs rotate-ca"));
         }
         let courier = agent.peer.as_ref().map(|peer| self.reach.find(&peer.name)).transpose()?;
+        let verifiers = courier::verifiers(site.agent(Deadline::after(PATIENCE)), courier.as_ref());
+        let validity = Validity { since: verifiers.safe_start(issuer.certificate()), days };
+        let parcel = |node: &Node| {
+            let leaf = issuer.for_node(&node.name, node.ip, validity)?;
+            Ok::<_, Error>(site.parcel_for(&node.name).with_leaf(&leaf)?)
+        };
+        let delivery = Delivery::checked(&verifiers, courier.as_ref(), parcel)?;
         let renews = ("Renews", format!("the certificates of {}, for {days} days", site.pair().join(" and ")));
         say(list([renews].into_iter().chain(courier.iter().flat_map(|it| it.plan()))));
         if !self.consent.is_given("Renew them?")? {
             return Ok(0);
         }
         let (mut progress, began) = (Progress::begin(&self.patience)?, Instant::now());
-        progress.show(10, &format!("renewing on {}", site.node));
-        let own = issuer.for_node(&agent.node.name, agent.node.ip, days)?;
-        site.parcel_for(&site.node).with_leaf(&own)?.unpack(progress.deadline)?;
-        if let Some((peer, courier)) = agent.peer.as_ref().zip(courier) {
-            progress.show(50, &format!("renewing on {}", peer.name));
-            let (leaf, probe) = (issuer.for_node(&peer.name, peer.ip, days)?, keyring.probe(issuer)?);
-            let has_arrived = || shown_by(peer, &probe).as_ref() == Some(leaf.own());
-            courier.deliver(&site.parcel_for(&peer.name).with_leaf(&leaf)?, &mut progress, has_arrived)?;
-        }
+        progress.show(10, "renewing");
+        let probe = keyring.probe(issuer)?;
+        delivery.carry_out(&mut progress, |peer, parcel| {
+            let sent = parcel.contents().ok().and_then(|contents| contents.leaf);
+            sent.zip(shown_by(peer, &probe)).is_some_and(|(sent, shown)| *sent.own() == shown)
+        })?;
+        delivery.parcels().try_for_each(|parcel| confirm(&site, parcel))?;
         order::record(&agent, "certs", format!("renewed for {days} days"), began.elapsed(), &self.consent);
         Ok(progress.finish(&format!("Renewed, for {days} days.")))
     }

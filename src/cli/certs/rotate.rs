@@ -10,8 +10,9 @@ use rules::commands::{Plan, refuse};
 use rules::screen::Pair;
 use rules::state::advice::Advice;
 
-use super::keyring::{Keyring, has_expired, shown_by};
-use crate::cli::courier::{Courier, Reach};
+use super::delivery::Delivery;
+use super::keyring::{Keyring, shown_by};
+use crate::cli::courier::{self, Courier, Reach};
 use crate::cli::error::{Error, Outcome};
 use crate::cli::job::Job;
 use crate::cli::options::{Consent, Lifetime, Target};
@@ -25,7 +26,7 @@ use crate::engine::failure::Failure;
 use crate::engine::parcel::Parcel;
 use crate::files;
 use crate::sys::certs::Bundle;
-use crate::sys::certs::authority::{Authority, NEXT};
+use crate::sys::certs::authority::{Authority, NEXT, Validity};
 use crate::sys::etcd::client::{Connection, knock};
 use crate::sys::etcd::tls::{Credentials, DialError};
 
@@ -51,11 +52,12 @@ pub struct RotateCa {
 
 struct Rotation<'a> {
     site: &'a Site,
+    courier: Option<&'a Courier>,
     old: &'a Authority,
     new: &'a Authority,
     /// As a client of the old CA, and of the new.
     probes: [Credentials; 2],
-    days: u32,
+    validity: Validity,
 }
 
 impl RotateCa {
@@ -64,21 +66,26 @@ impl RotateCa {
         let mut keyring = Keyring::open(&site)?;
         let peer = site.params.node_ip_map.peer_of(&site.node);
         let courier = peer.map(|peer| self.reach.find(&peer.name)).transpose()?;
+        let verifiers = courier::verifiers(site.agent(Deadline::after(PATIENCE)), courier.as_ref());
+        let since = verifiers.safe_start(keyring.current.certificate());
+        // A CA that a wrong clock made would hold every later rotation up. One clock alone cannot tell that it did.
+        keyring.next = keyring.next.filter(|next| next.is_in_date() || !verifiers.clocks_agree());
+        let new = keyring.next.clone().map_or_else(|| Authority::create(since), Ok)?;
+        verifiers.check_ca(new.certificate())?;
         let check = |pair: &Pair| self.check(pair, &keyring, courier.as_ref());
         let Some(_) = order::agree(&site, &self.consent, "Replace the CA?", check)? else { return Ok(0) };
         let _job = Job::begin(&site, "certs rotate-ca")?;
         let (mut progress, began) = (Progress::begin(&self.patience)?, Instant::now());
 
-        let new = keyring.next.clone().map_or_else(Authority::create, Ok)?;
-        files::write_durably(Path::new(NEXT), &new.0.to_pem()?, 0o600)?;
         keyring.next = Some(new.clone());
         let (old, probes) = (&keyring.current, [keyring.probe(&keyring.current)?, keyring.probe(&new)?]);
-        let rotation = Rotation { site: &site, old, new: &new, probes, days: self.lifetime.days };
+        let validity = Validity { since, days: self.lifetime.days };
+        let rotation = Rotation { site: &site, courier: courier.as_ref(), old, new: &new, probes, validity };
         // Killed between its last two writes, a rotation leaves the new CA in both files.
         let is_over = old.certificate() == new.certificate();
-        let due = phases(has_expired(old), &rotation.trust()).into_iter().filter(|_| !is_over);
+        let due = phases(old.has_expired(), &rotation.trust()).into_iter().filter(|_| !is_over);
         for phase in due.take_while(|phase| !self.pause || *phase == Phase::AddCa) {
-            rotation.carry_out(phase, courier.as_ref(), &mut progress)?;
+            rotation.carry_out(phase, &mut progress)?;
         }
         let record = |event: &str| {
             order::record(&site.agent(Deadline::after(PATIENCE)), "certs", event.into(), began.elapsed(), &self.consent)
@@ -89,7 +96,7 @@ impl RotateCa {
             let hint = "Both CAs are trusted. Give each client the files of `podman-etcd certs client NAME`.";
             return Ok(progress.finish(&next_line(&Advice::run(AGAIN).after(hint))));
         }
-        site.parcel_for(&site.node).with_authorities(&new, None)?.unpack(progress.deadline)?;
+        site.parcel_for(&site.node).with_authorities(&new, None)?.install(progress.deadline)?;
         record("replaced the CA");
         order::await_redundancy(&site, &mut progress)?;
         let hint = "The CA is replaced. A client that has no files of the new one is now refused.";
@@ -98,7 +105,7 @@ impl RotateCa {
 
     fn check(&self, pair: &Pair, keyring: &Keyring, courier: Option<&Courier>) -> Result<Plan, Error> {
         must_be_idle(pair)?;
-        let is_rescue = has_expired(&keyring.current);
+        let is_rescue = keyring.current.has_expired();
         if is_rescue && self.pause {
             return refuse("the CA has expired, so no client has access to keep", Advice::run(AGAIN));
         }
@@ -141,7 +148,7 @@ impl Rotation<'_> {
     fn parcel(&self, phase: Phase, node: &Node) -> Result<Parcel, Failure> {
         let (parcel, is_here) = (self.site.parcel_for(&node.name), node.name == self.site.node);
         let [old, new] = [self.old, self.new].map(|it| it.certificate().clone());
-        let leaf = || self.new.for_node(&node.name, node.ip, self.days);
+        let leaf = || self.new.for_node(&node.name, node.ip, self.validity);
         let parcel = match phase {
             Phase::AddCa => {
                 return Ok(parcel.with_bundle(&Bundle::of([old, new])?).with_authorities(self.old, Some(self.new))?);
@@ -153,7 +160,7 @@ impl Rotation<'_> {
         Ok(if is_here { parcel } else { parcel.with_authorities(self.new, None)? })
     }
 
-    fn carry_out(&self, phase: Phase, courier: Option<&Courier>, progress: &mut Progress) -> Result<(), Error> {
+    fn carry_out(&self, phase: Phase, progress: &mut Progress) -> Result<(), Error> {
         let (percent, stage) = match phase {
             Phase::AddCa => (5, "having both members trust the new CA"),
             Phase::Reissue => (45, "giving both nodes certificates of the new CA"),
@@ -161,12 +168,17 @@ impl Rotation<'_> {
             Phase::Rescue => (5, "replacing the CA and the certificates together"),
         };
         progress.show(percent, stage);
-        let agent = self.site.agent(progress.deadline);
-        self.parcel(phase, &agent.node)?.unpack(progress.deadline)?;
-        if let Some((peer, courier)) = agent.peer.as_ref().zip(courier) {
-            courier.deliver(&self.parcel(phase, peer)?, progress, || phase.is_done(&[self.trust_of(peer)]))?;
-            progress.show(percent, stage);
+        let verifiers = courier::verifiers(self.site.agent(progress.deadline), self.courier);
+        let delivery = Delivery::checked(&verifiers, self.courier, |node| Ok(self.parcel(phase, node)?))?;
+        let is_begun = Path::new(NEXT).exists();
+        // Kept before the peer gets it, so that a second run goes on with the same CA.
+        files::write_durably(Path::new(NEXT), &self.new.0.to_pem()?, 0o600)?;
+        let sent = delivery.carry_out(progress, |peer, _| phase.is_done(&[self.trust_of(peer)]));
+        if !is_begun && matches!(sent, Err(Error::Refused(_))) {
+            files::remove(Path::new(NEXT))?;
         }
+        sent?;
+        progress.show(percent, stage);
         progress.wait(|_| phase.is_done(&self.trust()).then_some(())).map_err(|why| {
             let again = Advice::run(AGAIN).after("See `podman-etcd status`. To go on from here:");
             Error::Unfinished(format!("{why} while {stage}"), Some(again))

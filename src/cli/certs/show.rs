@@ -16,8 +16,9 @@ use crate::cli::warnings::{EXPIRY_WARNING, trust_expiry};
 use crate::config::params::{CLIENT_PORT, Node, PEER_PORT};
 use crate::deadline::{Deadline, secs};
 use crate::engine::agent::Agent;
+use crate::engine::observe;
 use crate::files::name_of;
-use crate::sys::certs::{self, Bundle, pem};
+use crate::sys::certs::{self, Bundle, CertError, Problem, pem};
 use crate::sys::etcd::client::knock;
 
 #[derive(Serialize)]
@@ -45,11 +46,13 @@ pub fn run(target: &Target, format: Format) -> Outcome {
     let shown = agent.peer.as_ref().map(|peer| on_ports(&agent, peer)).unwrap_or_default();
     let own = trust_expiry(&agent);
     let peer_is_due = shown.iter().filter_map(|row| row.expires).any(is_near);
+    let is_early = matches!(observe::culprit(&agent), Some(CertError { problem: Problem::NotYetValid(_), .. }));
     let cure = match own.as_ref().filter(|it| is_near(it.at)) {
         Some(it) => Some(certs::renew(&it.path, it.path == agent.client_files().ca)),
-        None => peer_is_due.then(|| certs::renew(&agent.client_files().cert, false)),
+        None => (peer_is_due || is_early).then(|| certs::renew(&agent.client_files().cert, false)),
     };
-    let is_sound = own.is_some_and(|it| it.at > Timestamp::now()) && shown.iter().all(|row| row.error.is_none());
+    let is_sound =
+        !is_early && own.is_some_and(|it| it.at > Timestamp::now()) && shown.iter().all(|row| row.error.is_none());
     certificates.extend(shown);
     // OpenShift renews its own.
     let next = cure.filter(|_| agent.params.plain.is_some()).map(Advice::run);
@@ -59,7 +62,10 @@ pub fn run(target: &Target, format: Format) -> Outcome {
 
 fn rows(node: &Node, source: String, found: Result<Vec<X509>, String>) -> Vec<Row> {
     let row = || Row { node: node.name.clone(), source: source.clone(), subject: None, expires: None, error: None };
-    let describe = |it: &X509| Row { subject: certs::common_name(it), expires: certs::end(it), ..row() };
+    let early =
+        |it: &X509| certs::start(it).filter(|at| *at > Timestamp::now()).map(|at| format!("not valid until {at}"));
+    let describe =
+        |it: &X509| Row { subject: certs::common_name(it), expires: certs::end(it), error: early(it), ..row() };
     found.map_or_else(|why| vec![Row { error: Some(why), ..row() }], |all| all.iter().map(describe).collect())
 }
 
@@ -91,6 +97,7 @@ impl fmt::Display for Listing {
             let when = it.expires.map(|at| {
                 let days = at.duration_since(Timestamp::now()).as_hours() / 24;
                 let left = if at > Timestamp::now() { format!("in {days} days") } else { "expired".into() };
+                let left = it.error.clone().unwrap_or(left);
                 format!("{}, {left}", at.strftime("%Y-%m-%d"))
             });
             let when = when.unwrap_or_else(|| format!("unknown: {}", it.error.as_deref().unwrap_or_default()));

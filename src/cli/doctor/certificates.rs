@@ -1,12 +1,11 @@
 //! This node's certificates and its CA bundle.
 
-use std::net::IpAddr;
-
 use jiff::Timestamp;
 
 use crate::cli::audit::{Finding, Level, command, found};
 use crate::engine::agent::Agent;
 use crate::files::name_of;
+use crate::sys::certs::fitness::{Flaw, Purpose, Unfit};
 use crate::sys::certs::{self, Bundle, CertError, Leaf, Problem, TlsFiles};
 use rules::screen::Pair;
 use rules::state::facts;
@@ -16,11 +15,13 @@ const DAY: i64 = 86_400;
 const WARNING_DAYS: i64 = 30;
 
 pub fn audit(agent: &Agent, pair: &Pair) -> Vec<Finding> {
+    let (as_peer, as_server) = (Purpose::Peer(agent.node.ip), Purpose::Server(agent.node.ip));
     let files = match agent.current_setup() {
-        Ok((setup, _)) => vec![setup.client, setup.serving],
-        Err(_) => vec![agent.client_files()],
+        Ok((setup, _)) if setup.serving != setup.client => vec![(setup.client, as_peer), (setup.serving, as_server)],
+        Ok((setup, _)) => vec![(setup.client, as_peer)],
+        Err(_) => vec![(agent.client_files(), as_peer)],
     };
-    let mut findings = on_disk(&files, agent.node.ip);
+    let mut findings = on_disk(&files);
     match &pair.facts.here.bundle {
         facts::Bundle::Loaded => {}
         facts::Bundle::Changed { .. } => findings.push(found(CHECK, "the CA bundle has changed").but(
@@ -40,22 +41,19 @@ pub fn audit(agent: &Agent, pair: &Pair) -> Vec<Finding> {
 }
 
 /// Whether the bundle and a leaf are each sound and do not fit, so that either may be the wrong one.
-fn distrusts(files: &[TlsFiles]) -> bool {
-    let mut faults = files.iter().filter_map(|files| certs::check(&Bundle::read(&files.ca).ok()?, files).err());
+fn distrusts(files: &[(TlsFiles, Purpose)]) -> bool {
+    let mut faults = files.iter().filter_map(|(files, _)| certs::check(&Bundle::read(&files.ca).ok()?, files).err());
     faults.any(|fault| matches!(fault.problem, Problem::Untrusted(_)))
 }
 
-fn on_disk(files: &[TlsFiles], ip: IpAddr) -> Vec<Finding> {
-    let examine = |files: &TlsFiles| {
-        certs::check(&Bundle::read(&files.ca)?, files)?;
-        if !Leaf::read(files)?.names(ip) {
-            return Ok(found(CHECK, format!("{} does not name {ip}", name_of(&files.cert))).but(
-                Level::Error,
-                "this node's address as a subject alternative name",
-                certs::replace(&files.cert),
-            ));
+fn on_disk(files: &[(TlsFiles, Purpose)]) -> Vec<Finding> {
+    let examine = |(files, purpose): &(TlsFiles, Purpose)| {
+        let bundle = Bundle::read(&files.ca)?;
+        certs::check(&bundle, files)?;
+        match bundle.admits(&Leaf::read(files)?.chain, *purpose, Timestamp::now()) {
+            Ok(()) => expiry(files),
+            Err(unfit) => Ok(refused(files, &unfit)),
         }
-        expiry(files)
     };
     let mut findings: Vec<_> = files.iter().map(|files| examine(files).unwrap_or_else(|it| broken(&it))).collect();
     findings.dedup_by(|a, b| a.found == b.found);
@@ -74,6 +72,17 @@ fn expiry(files: &TlsFiles) -> Result<Finding, CertError> {
     ))
 }
 
+fn refused(files: &TlsFiles, unfit: &Unfit) -> Finding {
+    // The etcd that runs now may be old enough to read it.
+    let level = if unfit.flaw == Flaw::NegativeSerial { Level::Warning } else { Level::Error };
+    let wanted = match unfit.flaw {
+        Flaw::Address(_) => "this node's address as a subject alternative name",
+        _ => "a certificate that etcd accepts",
+    };
+    let fix = if unfit.is_in_bundle { certs::replace(&files.ca) } else { certs::renew(&files.cert, false) };
+    found(CHECK, format!("{} {unfit}", name_of(&files.cert))).but(level, wanted, fix)
+}
+
 fn broken(error: &CertError) -> Finding {
     found(CHECK, error).but(Level::Error, "a PEM file that etcd can read, in date and trusted", certs::cure(error))
 }
@@ -87,7 +96,7 @@ mod tests {
     fn names_the_file_that_lacks_the_address_or_is_about_to_expire() {
         let folder = tempfile::tempdir().unwrap();
         let files = TlsFiles { ca: "ca.crt".into(), cert: "a.crt".into(), key: "a.key".into() }.under(folder.path());
-        let finding = |ip: &str| on_disk(std::slice::from_ref(&files), ip.parse().unwrap()).remove(0);
+        let finding = |ip: &str| on_disk(&[(files.clone(), Purpose::Peer(ip.parse().unwrap()))]).remove(0);
         assert!(finding("127.0.0.1").found.starts_with("ca.crt: does not exist"));
         let ca = Request { days: -1..10, ..Request::ca("ca") }.signed_by(None);
         Identity::issue(&ca, "a").write(&ca, &files);

@@ -2,6 +2,7 @@
 
 mod backups;
 mod certificates;
+mod clocks;
 mod host;
 mod outage;
 mod pair;
@@ -29,7 +30,7 @@ Examples:
   podman-etcd doctor
   podman-etcd doctor --format json | jq '.findings[] | select(.level != \"ok\")'";
 
-/// Audit fencing, quorum, the resource, certificates, disk space, the image, the ports and backups
+/// Audit fencing, quorum, the resource, certificates, clocks, disk space, the image, the ports and backups
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Doctor {
@@ -68,15 +69,16 @@ impl Doctor {
 impl Audit {
     pub fn of(site: &Site, deadline: Deadline) -> (Pair, Audit) {
         let agent = &site.agent(deadline);
-        let (Look { pair, settings, .. }, image, knocks, backups, outage) = std::thread::scope(|scope| {
+        let (Look { pair, settings, .. }, image, knocks, backups, outage, clocks) = std::thread::scope(|scope| {
             let backups = scope.spawn(|| backups::audit(agent));
+            let clocks = scope.spawn(|| clocks::audit(agent));
             let outage = scope.spawn(|| outage::forecast(site, deadline));
             let (image, knocks) = (scope.spawn(|| host::image(agent)), scope.spawn(|| host::knock_on_peer(agent)));
-            (Look::at(site, deadline), joined(image), joined(knocks), joined(backups), joined(outage))
+            (Look::at(site, deadline), joined(image), joined(knocks), joined(backups), joined(outage), joined(clocks))
         });
         let mut findings = pair::pacemaker(&pair);
         findings.extend(settings.into_iter().chain(outage.into_iter().flatten()));
-        findings.extend(certificates::audit(agent, &pair));
+        findings.extend(certificates::audit(agent, &pair).into_iter().chain(clocks));
         findings.extend(host::data(agent, &pair).into_iter().chain([image]).chain(host::ports(&pair, knocks)));
         findings.push(backups);
         // What the agents have found out, unless it has been said in other words.
@@ -91,7 +93,7 @@ impl fmt::Display for Audit {
         let mut findings: Vec<_> = self.findings.iter().collect();
         // The worst come last, where they stay on the screen.
         findings.sort_by_key(|finding| finding.level);
-        for Finding { check, level, found, wanted, fix } in findings {
+        for Finding { check, level, found, wanted, fix, .. } in findings {
             let level = match level {
                 Level::Ok => paint(GOOD, "ok     "),
                 Level::Note => paint(BOLD, "note   "),

@@ -7,18 +7,17 @@ use rules::commands::{Plan, refuse};
 use rules::state::advice::{Advice, word};
 
 use super::survey::Survey;
-use crate::cli::certs::keyring::{from_folder, has_expired};
+use crate::cli::certs::keyring::from_folder;
+use crate::cli::courier;
 use crate::cli::error::Error;
 use crate::config::params::{Node, PARAMETERS, Params};
 use crate::deadline::Deadline;
-use crate::engine::act::trial;
-use crate::engine::agent::{Agent, DEFAULT_RUN_ROOT};
 use crate::engine::cure;
 use crate::engine::failure::Failure;
 use crate::engine::parcel::{self, Outfit, Parcel};
 use crate::input::quote;
 use crate::sys::certs::Bundle;
-use crate::sys::certs::authority::{Authority, CURRENT, LEAF_DAYS};
+use crate::sys::certs::authority::{Authority, CURRENT, LEAF_DAYS, Validity};
 use crate::sys::etcd::settings::{RETENTION, Settings};
 use crate::sys::podman::image::Image;
 
@@ -60,8 +59,8 @@ impl Design<'_> {
         let mut outfit = Outfit::of_this_node(&params)?;
         outfit.settings = Some(settings(&params, outfit.settings, wishes.client_compacts)?);
         // That of an earlier try, which the peer may have been given.
-        let earlier = Authority::read(CURRENT).map_err(Failure::from)?.filter(|it| !has_expired(it));
-        let authority = earlier.map_or_else(Authority::create, Ok)?;
+        let earlier = Authority::read(CURRENT).map_err(Failure::from)?.filter(Authority::is_in_date);
+        let authority = earlier.map_or_else(|| Authority::create(None), Ok)?;
         let parcel = |node: &Node| {
             let mut parcel = Parcel::new(&node.name, RESOURCE, &values);
             parcel.outfit = Some(outfit.clone());
@@ -70,7 +69,7 @@ impl Design<'_> {
             }
             let parcel = parcel.with_bundle(&Bundle::of([authority.certificate().clone()])?);
             Ok(parcel
-                .with_leaf(&authority.for_node(&node.name, node.ip, LEAF_DAYS)?)?
+                .with_leaf(&authority.for_node(&node.name, node.ip, Validity::days(LEAF_DAYS))?)?
                 .with_authorities(&authority, None)?)
         };
         Ok(Design { wishes, parcels: [parcel(own)?, parcel(peer)?] })
@@ -98,6 +97,7 @@ impl Design<'_> {
             ("Settings", format!("{}; {compacts}", params.settings_file.unwrap_or_default().display())),
             ("Creates", format!("the resource {RESOURCE}, and sets start-failure-is-fatal=false")),
             ("Schedules", "backups, defragmentation and the metrics file".into()),
+            ("Enables", "corosync and Pacemaker at boot, on both nodes".into()),
         ]
     }
 
@@ -159,13 +159,11 @@ fn settings(params: &Params, existing: Option<String>, client_compacts: bool) ->
     }
 }
 
-/// Fails unless etcd runs from the image with the files that have just been put in place.
-pub fn try_launch(parcel: &Parcel, deadline: Deadline) -> Result<(), Error> {
-    let mut agent =
-        Agent::new(parcel.params(), &parcel.resource, Some(parcel.node.clone()), DEFAULT_RUN_ROOT.into(), deadline);
-    let tried = agent.current_setup().and_then(|(setup, _)| trial::of_image(&mut agent, &setup, false));
-    tried.map_err(|failure| {
-        let cure = matches!(failure, Failure::Settings(_)).then(|| cure::of(&agent, &failure).cure);
-        Error::Unfinished(failure.to_string(), cure)
+/// Refuses unless etcd runs from the image with the parcel's files.
+pub fn try_out(parcel: &Parcel, deadline: Deadline) -> Result<(), Error> {
+    parcel.try_out(deadline).or_else(|failure| {
+        // Any other cure is for a resource that exists.
+        let is_in_file = matches!(&failure, Failure::Settings(error) if error.path.exists());
+        refuse(failure.to_string(), is_in_file.then(|| cure::of(&courier::agent_for(parcel), &failure).cure))
     })
 }

@@ -74,6 +74,8 @@ impl Setup {
         let mut design = Design::draw(image, &self.wishes, survey)?;
         courier::check(&design.parcels[0])?;
         let courier = self.reach.find(&design.parcels[1].node)?;
+        let verifiers = courier::verifiers(courier::agent_for(&design.parcels[0]), Some(&courier));
+        design.parcels.iter().try_for_each(|parcel| verifiers.check(parcel))?;
         say(list(design.plan().into_iter().chain(courier.plan())));
         if !self.consent.is_given("Set etcd up?")? {
             return Ok(0);
@@ -82,11 +84,13 @@ impl Setup {
         progress.show(2, &format!("pulling and trying {image}"));
         progress.beside(|deadline| design.fit_to_image(deadline))?;
         let [own, peers] = &design.parcels;
-        progress.show(15, &format!("preparing {}", own.node));
-        own.unpack(progress.deadline)?;
-        design::try_launch(own, progress.deadline)?;
-        progress.show(20, &format!("preparing {}", peers.node));
-        if let Some(carried) = progress.beside(|deadline| courier.send(peers, "setup --join", deadline))? {
+        progress.beside(|deadline| design::try_out(own, deadline))?;
+        // The peer goes first, so that nothing is changed here if it refuses.
+        progress.show(15, &format!("preparing {}", peers.node));
+        let carried = progress.beside(|deadline| courier.send(peers, "setup --join", deadline))?;
+        progress.show(20, &format!("preparing {}", own.node));
+        own.install(progress.deadline)?;
+        if let Some(carried) = carried {
             return Ok(progress.finish(&format!("{} is prepared.\n{}", own.node, next_line(&carried.advice))));
         }
         progress.release();
@@ -112,8 +116,8 @@ impl Setup {
         }
         let mut progress = Progress::begin(&self.patience)?;
         progress.show(2, &format!("preparing {}", parcel.node));
-        progress.beside(|deadline| parcel.unpack(deadline))?;
-        design::try_launch(&parcel, progress.deadline)?;
+        progress.beside(|deadline| design::try_out(&parcel, deadline))?;
+        parcel.install(progress.deadline)?;
         if replaces {
             files::remove(file)?;
             let next = Advice::run("podman-etcd status --watch").after("This node is prepared, and joins by itself.");

@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 use std::path::Path;
 
+use jiff::Timestamp;
 use openssl::asn1::Asn1Time;
 use openssl::bn::{BigNum, MsbOption};
 use openssl::ec::{EcGroup, EcKey};
@@ -15,6 +16,7 @@ use openssl::x509::extension::{
 };
 use openssl::x509::{X509, X509Name};
 
+use super::fitness::check_dates;
 use super::{CertError, Leaf, Problem, TlsFiles};
 
 /// Outside the folder that the container sees. Each file holds a certificate and its key.
@@ -22,7 +24,7 @@ pub const CURRENT: &str = "/etc/podman-etcd/authority/ca.pem";
 /// Only during a rotation.
 pub const NEXT: &str = "/etc/podman-etcd/authority/next.pem";
 
-const CA_DAYS: u32 = 3650;
+pub const CA_DAYS: u32 = 3650;
 pub const LEAF_DAYS: u32 = 730;
 /// The peer's or a client's clock may be behind.
 const BACKDATED_SECONDS: i64 = 86_400;
@@ -32,6 +34,20 @@ const NODE_USER: &str = "root";
 #[derive(Clone)]
 pub struct Authority(pub Leaf);
 
+#[derive(Clone, Copy)]
+pub struct Validity {
+    /// A certificate is valid from this time, or from a day ago if that is earlier.
+    pub since: Option<Timestamp>,
+    /// From now.
+    pub days: u32,
+}
+
+impl Validity {
+    pub fn days(days: u32) -> Validity {
+        Validity { since: None, days }
+    }
+}
+
 enum Subject<'a> {
     Authority,
     Node(&'a str, IpAddr),
@@ -39,8 +55,8 @@ enum Subject<'a> {
 }
 
 impl Authority {
-    pub fn create() -> Result<Authority, ErrorStack> {
-        issue(&Subject::Authority, CA_DAYS, None).map(Authority)
+    pub fn create(since: Option<Timestamp>) -> Result<Authority, ErrorStack> {
+        issue(&Subject::Authority, Validity { since, days: CA_DAYS }, None).map(Authority)
     }
 
     pub fn read(path: impl AsRef<Path>) -> Result<Option<Authority>, CertError> {
@@ -55,12 +71,20 @@ impl Authority {
         self.0.own()
     }
 
-    pub fn for_node(&self, name: &str, ip: IpAddr, days: u32) -> Result<Leaf, ErrorStack> {
-        issue(&Subject::Node(name, ip), days, Some(self))
+    pub fn for_node(&self, name: &str, ip: IpAddr, validity: Validity) -> Result<Leaf, ErrorStack> {
+        issue(&Subject::Node(name, ip), validity, Some(self))
     }
 
-    pub fn for_client(&self, name: &str, days: u32) -> Result<Leaf, ErrorStack> {
-        issue(&Subject::Client(name), days, Some(self))
+    pub fn for_client(&self, name: &str, validity: Validity) -> Result<Leaf, ErrorStack> {
+        issue(&Subject::Client(name), validity, Some(self))
+    }
+
+    pub fn has_expired(&self) -> bool {
+        super::end(self.certificate()).is_some_and(|end| end <= Timestamp::now())
+    }
+
+    pub fn is_in_date(&self) -> bool {
+        check_dates(self.certificate(), Timestamp::now()).is_ok()
     }
 
     /// Whatever the dates.
@@ -69,7 +93,7 @@ impl Authority {
     }
 }
 
-fn issue(subject: &Subject, days: u32, issuer: Option<&Authority>) -> Result<Leaf, ErrorStack> {
+fn issue(subject: &Subject, validity: Validity, issuer: Option<&Authority>) -> Result<Leaf, ErrorStack> {
     let curve = EcGroup::from_curve_name(Nid::X9_62_PRIME256V1)?;
     let key = PKey::from_ec_key(EcKey::generate(&curve)?)?;
     let mut serial = BigNum::new()?;
@@ -91,8 +115,9 @@ fn issue(subject: &Subject, days: u32, issuer: Option<&Authority>) -> Result<Lea
     draft.set_subject_name(&name)?;
     draft.set_issuer_name(anchor.map_or(&name, |anchor| anchor.subject_name()))?;
     draft.set_pubkey(&key)?;
-    draft.set_not_before(&*Asn1Time::from_unix(jiff::Timestamp::now().as_second() - BACKDATED_SECONDS)?)?;
-    draft.set_not_after(&*Asn1Time::days_from_now(days)?)?;
+    let usual = Timestamp::now().as_second() - BACKDATED_SECONDS;
+    draft.set_not_before(&*Asn1Time::from_unix(validity.since.map_or(usual, |it| it.as_second().min(usual)))?)?;
+    draft.set_not_after(&*Asn1Time::days_from_now(validity.days)?)?;
 
     let context = draft.x509v3_context(anchor, None);
     let mut extensions = vec![SubjectKeyIdentifier::new().build(&context)?];
@@ -118,6 +143,7 @@ fn issue(subject: &Subject, days: u32, issuer: Option<&Authority>) -> Result<Lea
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::sys::certs::leaf::names;
     use crate::sys::certs::{Bundle, check};
 
     #[test]
@@ -125,16 +151,17 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let [ca, node] = ["ca.pem", "node.pem"].map(|name| folder.path().join(name));
         assert!(Authority::read(&ca).unwrap().is_none());
-        std::fs::write(&ca, Authority::create().unwrap().0.to_pem().unwrap()).unwrap();
-        let (own, other) = (Authority::read(&ca).unwrap().unwrap(), Authority::create().unwrap());
+        std::fs::write(&ca, Authority::create(None).unwrap().0.to_pem().unwrap()).unwrap();
+        let (own, other) = (Authority::read(&ca).unwrap().unwrap(), Authority::create(None).unwrap());
         let ip = "2001:db8::1".parse().unwrap();
-        let leaf = own.for_node("a.example", ip, 1).unwrap();
+        let leaf = own.for_node("a.example", ip, Validity::days(1)).unwrap();
         std::fs::write(&node, leaf.to_pem().unwrap()).unwrap();
 
         let files = TlsFiles { ca, cert: node.clone(), key: node };
         let is_trusted = |by: &Authority| check(&Bundle::of([by.certificate().clone()]).unwrap(), &files).is_ok();
         assert_eq!([&own, &other].map(is_trusted), [true, false]);
         assert_eq!([&own, &other].map(|it| it.has_signed(leaf.own())), [true, false]);
-        assert!(leaf.names(ip) && !own.for_client("app", 1).unwrap().names(ip));
+        let client = own.for_client("app", Validity::days(1)).unwrap();
+        assert_eq!([&leaf, &client].map(|it| names(it.own(), ip)), [true, false]);
     }
 }

@@ -29,6 +29,10 @@ impl Bundle {
         pem::read(path, Self::from_blocks)
     }
 
+    pub fn parse(text: &str) -> Result<Self, Problem> {
+        Self::from_blocks(&pem::visible_blocks(text)?)
+    }
+
     /// A quick yes for two files that spell the same certificates. A no proves nothing.
     pub fn is_same_in(one: &Path, other: &Path) -> bool {
         let texts = |path| pem::read(path, |blocks| Ok(blocks.iter().map(Block::text).collect::<BTreeSet<_>>())).ok();

@@ -16,7 +16,7 @@ pub fn cure(error: &CertError) -> String {
             edit(&format!(r"-zE 's/(.*)((-----BEGIN CERTIFICATE-----.*){{{from_end}}})/\2\n\1/'"))
         }
         Problem::Encrypted => format!("openssl pkey -in {file} -out {file}.new && mv {file}.new {file}"),
-        Problem::Expired(_) => renew(&error.path, false),
+        Problem::Expired(_) | Problem::NotYetValid(_) => renew(&error.path, false),
         Problem::CaExpired(_) => renew(&error.path, true),
         _ => replace(&error.path),
     }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use jiff::Timestamp;
-use openssl::asn1::Asn1Time;
+use openssl::asn1::{Asn1Time, Asn1TimeRef};
 use openssl::x509::X509;
 
 use super::{Bundle, CertError, Problem, TlsFiles, pem};
@@ -39,8 +39,16 @@ impl Bundle {
     }
 }
 
+pub fn start(certificate: &X509) -> Option<Timestamp> {
+    timestamp(certificate.not_before())
+}
+
 pub fn end(certificate: &X509) -> Option<Timestamp> {
-    let age = Asn1Time::from_unix(0).ok()?.diff(certificate.not_after()).ok()?;
+    timestamp(certificate.not_after())
+}
+
+fn timestamp(time: &Asn1TimeRef) -> Option<Timestamp> {
+    let age = Asn1Time::from_unix(0).ok()?.diff(time).ok()?;
     // The date that means "never", the end of 9999, is a day beyond a timestamp.
     Some(Timestamp::from_second(i64::from(age.days) * 86_400 + i64::from(age.secs)).unwrap_or(Timestamp::MAX))
 }

@@ -29,16 +29,14 @@ impl Leaf {
         }
     }
 
-    pub fn own(&self) -> &X509 {
-        &self.chain[0]
+    /// From text that is about to be written to the files, and so must be as etcd can read it.
+    pub fn parse(chain: &str, key: &str) -> Result<Self, Problem> {
+        let (chain, key) = (pem::certificates(&pem::visible_blocks(chain)?)?, private_key(&pem::visible_blocks(key)?)?);
+        if chain[0].public_key()?.public_eq(&key) { Ok(Self { chain, key }) } else { Err(Problem::KeyOfAnother) }
     }
 
-    pub fn names(&self, ip: IpAddr) -> bool {
-        let octets = match ip {
-            IpAddr::V4(ip) => ip.octets().to_vec(),
-            IpAddr::V6(ip) => ip.octets().to_vec(),
-        };
-        self.own().subject_alt_names().is_some_and(|names| names.iter().any(|name| name.ipaddress() == Some(&octets)))
+    pub fn own(&self) -> &X509 {
+        &self.chain[0]
     }
 
     pub fn chain_pem(&self) -> Result<Vec<u8>, ErrorStack> {
@@ -49,6 +47,14 @@ impl Leaf {
     pub fn to_pem(&self) -> Result<Vec<u8>, ErrorStack> {
         Ok([self.chain_pem()?, self.key.private_key_to_pem_pkcs8()?].concat())
     }
+}
+
+pub(super) fn names(certificate: &X509, ip: IpAddr) -> bool {
+    let octets = match ip {
+        IpAddr::V4(ip) => ip.octets().to_vec(),
+        IpAddr::V6(ip) => ip.octets().to_vec(),
+    };
+    certificate.subject_alt_names().is_some_and(|names| names.iter().any(|name| name.ipaddress() == Some(&octets)))
 }
 
 pub(super) fn key_block(blocks: &[Block]) -> Result<&Block, Problem> {

@@ -7,6 +7,7 @@ mod cure;
 mod expiry;
 #[cfg(test)]
 mod faults;
+pub mod fitness;
 mod leaf;
 pub mod pem;
 #[cfg(test)]
@@ -19,7 +20,7 @@ use std::path::{Path, PathBuf};
 pub use bundle::Bundle;
 pub use changed::changed_at;
 pub use cure::{cure, renew, replace};
-pub use expiry::{Expiry, end, expiry};
+pub use expiry::{Expiry, end, expiry, start};
 pub use leaf::Leaf;
 use openssl::asn1::{Asn1Time, Asn1TimeRef};
 use openssl::error::ErrorStack;
@@ -59,6 +60,8 @@ pub enum Problem {
     Encrypted,
     #[error("is not the key of {}", crate::files::name_of(.0))]
     WrongKey(PathBuf),
+    #[error("holds a key that is not the certificate's")]
+    KeyOfAnother,
     #[error("expired on {0}")]
     Expired(String),
     #[error("holds a CA in use that expired on {0}")]

@@ -95,6 +95,12 @@ pub fn blocks(bytes: &[u8]) -> Result<Vec<Block>, Problem> {
     open.map_or(Ok(blocks), |block| Err(Problem::CutOff(block.line)))
 }
 
+/// Fails if etcd would pass over a block.
+pub fn visible_blocks(text: &str) -> Result<Vec<Block>, Problem> {
+    let all = blocks(text.as_bytes())?;
+    all.iter().try_for_each(Block::check_visible).map(|()| all)
+}
+
 fn label<'a>(line: &'a str, marker: &str) -> Option<&'a str> {
     line.strip_prefix(marker)?.strip_suffix(DASHES)
 }

@@ -4,15 +4,17 @@ use std::net::{IpAddr, SocketAddr};
 
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::client::conn::http1;
-use hyper::{Request, StatusCode};
+use hyper::{Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
+use jiff::Timestamp;
+use jiff::fmt::rfc2822::DateTimeParser;
 use prost::Message;
 use prost::bytes::Bytes;
 use tokio::time::timeout;
 
 use super::client::runtime;
 use super::config::{EtcdVersion, METRICS_PORT};
-use super::tls::{Credentials, DialError};
+use super::tls::{Credentials, DialError, Handshake};
 use crate::config::params::PEER_PORT;
 use crate::deadline::Deadline;
 use rules::state::log::Identity;
@@ -67,18 +69,31 @@ pub fn call_election(
 
 /// The version of the cluster, below which no member can join it.
 pub fn cluster_version(credentials: &Credentials, ip: IpAddr, deadline: Deadline) -> Option<EtcdVersion> {
-    let address = SocketAddr::new(ip, PEER_PORT);
-    let request = Request::get("/version").header("Host", address.to_string()).body(Full::default()).ok()?;
-    let reply = exchange(credentials, address, request, deadline).ok()?;
-    EtcdVersion::parse(serde_json::from_slice::<serde_json::Value>(&reply).ok()?["etcdcluster"].as_str()?)
+    let reply = get(credentials, SocketAddr::new(ip, PEER_PORT), "/version", deadline)?;
+    EtcdVersion::parse(serde_json::from_slice::<serde_json::Value>(reply.body()).ok()?["etcdcluster"].as_str()?)
+}
+
+/// The time by the member's clock, in whole seconds.
+pub fn date(credentials: &Credentials, ip: IpAddr, deadline: Deadline) -> Option<Timestamp> {
+    let reply = get(credentials, SocketAddr::new(ip, PEER_PORT), "/version", deadline)?;
+    DateTimeParser::new().parse_timestamp(reply.headers().get(hyper::header::DATE)?.as_bytes()).ok()
+}
+
+/// Shows a member the certificate in `credentials`, and waits for its verdict.
+pub fn present(credentials: &Credentials, ip: IpAddr, deadline: Deadline) -> Result<Handshake, DialError> {
+    let handshake = credentials.present(SocketAddr::new(ip, PEER_PORT));
+    runtime()?.block_on(async { timeout(deadline.left(), handshake).await }).map_err(|_| DialError::TimedOut)?
 }
 
 /// Whether a member that has just started is through with the first entries of its log.
 pub fn has_applied(credentials: &Credentials, ip: IpAddr, deadline: Deadline) -> bool {
-    let address = SocketAddr::new(ip, METRICS_PORT);
-    let request = Request::get("/metrics").header("Host", address.to_string()).body(Full::default());
-    let metrics = request.ok().and_then(|request| exchange(credentials, address, request, deadline).ok());
-    metrics.is_some_and(|metrics| shows_applied(&String::from_utf8_lossy(&metrics)))
+    let metrics = get(credentials, SocketAddr::new(ip, METRICS_PORT), "/metrics", deadline);
+    metrics.is_some_and(|metrics| shows_applied(&String::from_utf8_lossy(metrics.body())))
+}
+
+fn get(credentials: &Credentials, address: SocketAddr, path: &str, deadline: Deadline) -> Option<Response<Bytes>> {
+    let request = Request::get(path).header("Host", address.to_string()).body(Full::default()).ok()?;
+    exchange(credentials, address, request, deadline).ok()
 }
 
 fn shows_applied(metrics: &str) -> bool {
@@ -91,7 +106,7 @@ fn exchange(
     address: SocketAddr,
     request: Request<Full<Bytes>>,
     deadline: Deadline,
-) -> Result<Bytes, PeerPortError> {
+) -> Result<Response<Bytes>, PeerPortError> {
     let send = async {
         let stream = match address.port() {
             METRICS_PORT => credentials.dial_http1(address).await?,
@@ -103,8 +118,9 @@ fn exchange(
         if !reply.status().is_success() {
             return Err(PeerPortError::Refused(reply.status()));
         }
-        let body = Limited::new(reply.into_body(), REPLY_LIMIT).collect().await;
-        Ok(body.map_err(|why| DialError::Other(why.to_string()))?.to_bytes())
+        let (head, body) = reply.into_parts();
+        let body = Limited::new(body, REPLY_LIMIT).collect().await;
+        Ok(Response::from_parts(head, body.map_err(|why| DialError::Other(why.to_string()))?.to_bytes()))
     };
     let sent = runtime().map_err(DialError::from)?.block_on(async { timeout(deadline.left(), send).await });
     sent.map_err(|_| DialError::TimedOut)?

@@ -8,11 +8,15 @@ use openssl::error::ErrorStack;
 use openssl::ssl::{self, Ssl, SslContext, SslContextBuilder, SslMethod, SslVerifyMode, SslVersion};
 use openssl::x509::verify::X509VerifyFlags;
 use openssl::x509::{X509, X509VerifyResult};
+use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 use tokio_openssl::SslStream;
 
 use crate::files::name_of;
 use crate::sys::certs::{Bundle, Leaf, TlsFiles};
+
+/// The words by which OpenSSL names the alerts that turn a certificate down.
+const REFUSALS: [&str; 3] = ["certificate", "unknown ca", "decrypt error"];
 
 #[derive(Debug, thiserror::Error)]
 pub enum DialError {
@@ -38,10 +42,18 @@ impl From<ErrorStack> for DialError {
     }
 }
 
+/// What a port shows, and what it makes of the certificate that it is shown.
+pub struct Handshake {
+    pub shown: Vec<X509>,
+    /// The alert with which it turns the certificate down.
+    pub refusal: Option<String>,
+}
+
 #[derive(Clone)]
 pub struct Credentials {
     context: SslContext,
     files: TlsFiles,
+    ignores_dates: bool,
 }
 
 impl Credentials {
@@ -61,7 +73,34 @@ impl Credentials {
             issuers.iter().try_for_each(|issuer| context.add_extra_chain_cert(issuer.clone()))?;
         }
         context.set_private_key(&leaf.key)?;
-        Ok(Credentials { context: context.build(), files })
+        Ok(Credentials { context: context.build(), files, ignores_dates: false })
+    }
+
+    /// For a look that must work while this node's clock is wrong.
+    pub fn ignoring_dates(self) -> Credentials {
+        Credentials { ignores_dates: true, ..self }
+    }
+
+    /// Nothing is sent after the handshake, so the port need not be trusted: the caller judges what it shows.
+    pub(super) async fn present(&self, address: SocketAddr) -> Result<Handshake, DialError> {
+        let mut session = Ssl::new(&self.context)?;
+        session.set_verify(SslVerifyMode::NONE);
+        let mut stream = SslStream::new(session, TcpStream::connect(address).await?)?;
+        let mut outcome = Pin::new(&mut stream).connect().await;
+        if outcome.is_ok() {
+            // A server that has taken the certificate then closes in good order. One that has not sends an alert.
+            let _ = stream.get_mut().shutdown().await;
+            outcome = Pin::new(&mut stream).peek(&mut [0]).await.map(drop);
+        }
+        let refusal = match outcome {
+            Err(error) if error.code() != ssl::ErrorCode::ZERO_RETURN => {
+                // Any other alert is about the server, which may be unable to read its own files.
+                let about_ours = alert(&error).filter(|it| REFUSALS.iter().any(|words| it.contains(words)));
+                Some(about_ours.ok_or_else(|| DialError::Other(error.to_string()))?.into())
+            }
+            _ => None,
+        };
+        Ok(Handshake { shown: presented_chain(&stream), refusal })
     }
 
     pub(super) async fn dial(&self, address: SocketAddr) -> Result<SslStream<TcpStream>, DialError> {
@@ -79,6 +118,9 @@ impl Credentials {
         let socket = TcpStream::connect(address).await?;
         socket.set_nodelay(true)?;
         session.param_mut().set_ip(address.ip())?;
+        if self.ignores_dates {
+            session.param_mut().set_flags(X509VerifyFlags::NO_CHECK_TIME)?;
+        }
         let mut stream = SslStream::new(session, socket)?;
         let handshake = Pin::new(&mut stream).connect().await;
         match (handshake, stream.ssl().verify_result()) {
@@ -100,12 +142,16 @@ impl Credentials {
     }
 
     fn refusal(&self, address: SocketAddr, error: &ssl::Error) -> DialError {
-        let mut reasons = error.ssl_error().into_iter().flat_map(ErrorStack::errors).filter_map(|error| error.reason());
-        match reasons.find(|reason| reason.contains("alert")) {
+        match alert(error) {
             Some(alert) => DialError::Untrusted(format!("{address} refuses {}: {alert}", name_of(&self.files.cert))),
             None => DialError::Other(error.to_string()),
         }
     }
+}
+
+fn alert(error: &ssl::Error) -> Option<&str> {
+    let mut reasons = error.ssl_error().into_iter().flat_map(ErrorStack::errors).filter_map(|error| error.reason());
+    reasons.find(|reason| reason.contains("alert"))
 }
 
 fn trusting_nobody() -> Result<SslContextBuilder, ErrorStack> {

@@ -1,5 +1,7 @@
 //! The order in which a CA is replaced, so that the members never stop trusting each other.
 
+pub mod clock;
+
 /// What one member's ports show.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Trust {

@@ -2,13 +2,14 @@
 
 use super::commands::{expect, refuses, succeeds};
 use super::prelude::*;
-use super::setup::{by_hand, issue_client, kill_until_done, on_new_pair, set_up};
+use super::setup::{by_hand, carry, issue_client, kill_until_done, on_new_pair, set_up, with_clock, with_ssh_clock};
 
 pub fn scenarios() -> Vec<Scenario> {
     let all = [
         scenario!(certs_rotated, "A renewal restarts nothing, and a rotation that is killed or paused goes on"),
         scenario!(certs_by_file, "A renewal and a whole rotation without ssh"),
         scenario!(certs_expired, "The screen leads out of expired certificates, and out of an expired CA"),
+        scenario!(certs_tried_first, "A wrong clock or bundle on either node is found before anything is installed"),
     ];
     all.map(on_new_pair).into()
 }
@@ -61,6 +62,53 @@ fn certs_by_file(c: &Cluster) -> Result<()> {
     by_hand(c, "certs rotate-ca", "The CA is replaced", "certs install", 3)?;
     has_new_ca(c, &old)?;
     issue_client(c)
+}
+
+fn certs_tried_first(c: &Cluster) -> Result<()> {
+    set_up(c)?;
+    let files = |node| c.run(node, "cd /etc/podman-etcd; cksum tls/* authority/*");
+    let before = [files(A)?, files(B)?];
+    for (offset, arguments) in [
+        ("+3d", "renew"),
+        ("+3d", "renew --no-ssh"),
+        ("-3d", "renew"),
+        ("+3d", "rotate-ca"),
+        // By this clock the CA has expired, and everything would be replaced in one step.
+        ("+11y", "rotate-ca --no-ssh"),
+        ("+3d", "client app"),
+    ] {
+        with_clock(c, A, offset, &format!("certs {arguments} --yes"), (1, "Next: timedatectl"))?;
+    }
+    with_ssh_clock(c, B, "-3d", || refuses(c, A, "certs renew --yes", "3 days behind"))?;
+    with_clock(c, B, "+1h", "doctor", (1, "is 60 minutes behind"))?;
+    with_clock(c, B, "-3d", "doctor", (2, "is 3 days ahead"))?;
+    succeeds(c, A, "doctor", "agrees with this one")?;
+
+    // Only B knows of this bundle, which its etcd has not loaded.
+    let foreign = "cd /etc/podman-etcd/tls; cp ca.crt /root/ca.crt
+                   openssl req -x509 -nodes -newkey rsa:2048 -keyout /dev/null -subj /CN=other -out ca.crt";
+    c.step(B, foreign)?;
+    refuses(c, A, "certs renew --yes", &format!("on {}: the new certificate", c.name(B)))?;
+    c.step(B, "cp /root/ca.crt /etc/podman-etcd/tls/ca.crt")?;
+    ensure!([files(A)?, files(B)?] == before, "a refused command has changed a file");
+
+    expect(c, A, "certs renew --yes --no-ssh --timeout 1", 1, "timed out")?;
+    let install = format!("certs install {} --yes", carry(c, A)?);
+    with_clock(c, B, "-3d", &install, (1, "is not valid until"))?;
+    ensure!(files(B)? == before[1], "a refused file was installed");
+    succeeds(c, B, &install, "Installed")?;
+
+    // The bundles on disk hold a second CA, but in maintenance mode no member loads them.
+    c.maintenance(true)?;
+    let second = "cd /etc/podman-etcd; cp authority/ca.pem /root/ca.pem; cp tls/ca.crt /root/ca.crt
+                  openssl req -x509 -nodes -newkey rsa:2048 -keyout /root/key -subj /CN=second >authority/ca.pem
+                  cat authority/ca.pem >>tls/ca.crt; cat /root/key >>authority/ca.pem";
+    c.step(A, second)?;
+    refuses(c, A, "certs renew --yes", "has not loaded the CA")?;
+    refuses(c, A, "certs client app --yes", "has not loaded the CA")?;
+    c.step(A, "cd /etc/podman-etcd; cp /root/ca.pem authority/ca.pem; cp /root/ca.crt tls/ca.crt")?;
+    c.maintenance(false)?;
+    with_clock(c, A, "+1h", "certs renew --yes", (0, "Renewed"))
 }
 
 /// Signs a file's certificate again with the pair's CA, so that it has expired. OpenSSL 3.0 does that only by way of a request.

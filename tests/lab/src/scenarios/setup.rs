@@ -1,5 +1,7 @@
 //! `setup` and `replace`, on a pair that has only Pacemaker and fencing.
 
+mod pcs_advice;
+
 use super::commands::{self, expect, on_terminal, refuses, succeeds};
 use super::plain;
 use super::prelude::*;
@@ -8,15 +10,22 @@ use crate::cluster::IMAGE;
 use crate::pki::Pair;
 use openssl::pkey::PKey;
 use openssl::x509::X509;
+use pcs_advice::pcs_advice_works;
 
 /// A negative score needs CAP_SYS_RESOURCE, which sandboxes drop.
 const LAB_OPTIONS: &str = "--set oom=0";
+const AT_BOOT: &str = "systemctl is-enabled corosync && systemctl is-enabled pacemaker";
+const UNTOUCHED: &str = "test ! -e /etc/podman-etcd";
 
 pub fn scenarios() -> Vec<Scenario> {
     let all = [
         scenario!(setup_over_ssh, "setup refuses what it must, and ends well however often it is killed"),
         scenario!(setup_by_file, "Without ssh, with the user's CA and an image that has no entrypoint"),
         scenario!(replace_guided, "A dead node is replaced under a new name over ssh, and in kind by a file"),
+        scenario!(setup_tries_first, "An image, a clock or a certificate that one node cannot use changes neither"),
+        scenario!(pcs_advice_works, "The pcs commands that status and doctor advise work on what setup made"),
+        scenario!(setup_beside_release, "setup and certs do for a peer with the last release what it does not")
+            .needs(Needs::ReleasedAgent),
     ];
     all.map(on_new_pair).into()
 }
@@ -48,6 +57,8 @@ pub fn allow_ssh(c: &Cluster) -> Result<()> {
 fn bare(c: &Cluster) -> Result<()> {
     c.on_both(|node| install(c, node))?;
     plain::remove_openshift(c)?;
+    // As `pcs cluster setup` leaves them.
+    c.on_both(|node| c.run(node, "systemctl disable corosync pacemaker").map(drop))?;
     c.step(A, "crm_attribute --name start-failure-is-fatal --delete").map(drop)
 }
 
@@ -77,9 +88,32 @@ pub fn set_up_with(c: &Cluster, image: &str, make_image: impl FnOnce() -> Result
     let began = now();
     succeeds(c, A, &format!("setup --image {image} {LAB_OPTIONS} --yes"), "REDUNDANT")?;
     c.figure("setup_s", now() - began);
+    c.on_both(|node| c.run(node, AT_BOOT).map(drop))?;
     issue_client(c)?;
     c.await_write(None, now())?;
     c.heal()
+}
+
+/// Variables with which a program's clock is off by `offset`. etcd, which is written in Go, takes no notice of them.
+pub fn wrong_clock(offset: &str) -> String {
+    format!("LD_PRELOAD=$(echo /usr/lib/*/faketime/libfaketime.so.1) FAKETIME={offset} DONT_FAKE_MONOTONIC=1")
+}
+
+/// Fails unless the command, with its clock off by `offset`, gives this exit code and these words.
+pub fn with_clock(c: &Cluster, node: Node, offset: &str, arguments: &str, (code, words): (i32, &str)) -> Result<()> {
+    let line = format!("code=0; {} podman-etcd {arguments} 2>&1 || code=$?; echo $code", wrong_clock(offset));
+    let said = c.run(node, &line)?;
+    c.note(format!("`{arguments}`, at {offset}:\n{said}"));
+    let is_right = said.lines().last() == Some(&code.to_string()) && said.contains(words);
+    ensure!(is_right, "at {offset}, `{arguments}` must give {code} and `{words}`: {said}");
+    Ok(())
+}
+
+/// Does `work` while whatever ssh runs on `node` has its clock off by `offset`.
+pub fn with_ssh_clock(c: &Cluster, node: Node, offset: &str, work: impl FnOnce() -> Result<()>) -> Result<()> {
+    c.machine(node).write("/root/.bashrc", format!("export {}\n", wrong_clock(offset)), 0o644)?;
+    work()?;
+    c.run(node, "rm /root/.bashrc").map(drop)
 }
 
 /// Kills a command later and later, until it comes to its end. `sign` is how it says that it has.
@@ -175,10 +209,84 @@ fn setup_by_file(c: &Cluster) -> Result<()> {
     let file = carry(c, A)?;
     succeeds(c, B, &format!("setup --join {file} --yes"), "REDUNDANT")?;
     c.run(B, &format!("test ! -e {file}; if grep auto-compaction /var/lib/etcd/config.yaml; then false; fi"))?;
+    c.on_both(|node| c.run(node, AT_BOOT).map(drop))?;
     refuses(c, A, "certs renew --yes", "a CA of your own")?;
     refuses(c, A, "history --both", "history --with FILE")?;
     c.machine(A).write("/root/other.json", c.run(B, "podman-etcd history --format json")?, 0o600)?;
     succeeds(c, A, "history --with /root/other.json", "set the pair up")
+}
+
+/// Gives `node` an image without `etcdutl` under this name, and its peer a whole one.
+fn lack_etcdutl(c: &Cluster, node: Node, name: &str) -> Result<()> {
+    c.run(node.peer(), &format!("podman tag {IMAGE} {name}"))?;
+    let script = format!(
+        r#"cp /etcd-image.tar /tmp/image.tar; tar --delete -f /tmp/image.tar ./usr/bin/etcdutl
+           podman import -q -c 'ENTRYPOINT ["/usr/bin/etcd"]' -c 'ENV PATH=/usr/bin:/bin' /tmp/image.tar {name}
+           rm /tmp/image.tar"#
+    );
+    c.run(node, &script).map(drop)
+}
+
+fn setup_tries_first(c: &Cluster) -> Result<()> {
+    const PARTIAL: &str = "localhost/etcd:partial";
+    bare(c)?;
+    allow_ssh(c)?;
+    let setup = |image: &str| format!("setup --image {image} {LAB_OPTIONS} --yes");
+    lack_etcdutl(c, B, PARTIAL)?;
+    refuses(c, B, &setup(PARTIAL), "etcdutl")?;
+    expect(c, A, &setup(PARTIAL), 1, &format!("on {}: ", c.name(B)))?;
+    with_clock(c, A, "+3d", &setup(IMAGE), (1, "3 days behind"))?;
+    with_ssh_clock(c, B, "-3d", || refuses(c, A, &setup(IMAGE), "3 days behind"))?;
+
+    plain::make_certificates(c)?;
+    let sign_again = |options: &str| {
+        let (name, ip) = (c.name(B), c.ip(B));
+        let script = format!(
+            "cd /root/etcd-pki; openssl req -x509 -key {name}.key -out {name}.crt -subj /CN={name} -CA ca.crt \
+               -CAkey ca.key -addext subjectAltName=IP:{ip} -addext basicConstraints=CA:FALSE {options}"
+        );
+        c.run(A, &script)
+    };
+    for (options, words) in [("-sha1", "sha1WithRSA"), ("-addext extendedKeyUsage=serverAuth", "clientAuth")] {
+        sign_again(options)?;
+        refuses(c, A, &format!("{} --certificates /root/etcd-pki", setup(IMAGE)), words)?;
+    }
+    c.on_both(|node| c.run(node, UNTOUCHED).map(drop))?;
+
+    let by_file =
+        |image| succeeds(c, A, &format!("{} --no-ssh", setup(image)), "setup --join").and_then(|()| carry(c, A));
+    refuses(c, B, &format!("setup --join {} --yes", by_file(PARTIAL)?), "etcdutl")?;
+    let join = format!("setup --join {} --yes", by_file(IMAGE)?);
+    with_clock(c, B, "-3d", &join, (1, "is not valid until"))?;
+    c.run(B, UNTOUCHED)?;
+    succeeds(c, B, &join, "REDUNDANT")?;
+    issue_client(c)
+}
+
+fn setup_beside_release(c: &Cluster) -> Result<()> {
+    const PARTIAL: &str = "localhost/etcd:partial";
+    bare(c)?;
+    allow_ssh(c)?;
+    let released = std::fs::read(c.settings.released_agent.as_ref().context("no released agent")?)?;
+    c.machine(B).write("/root/released", released, 0o755)?;
+    c.run(B, "mv /root/released $(readlink -f /usr/lib/ocf/resource.d/tnf/podman-etcd)")?;
+    let setup = |image: &str| format!("setup --image {image} {LAB_OPTIONS} --yes");
+    lack_etcdutl(c, B, PARTIAL)?;
+    refuses(c, A, &setup(PARTIAL), "etcdutl")?;
+    c.on_both(|node| c.run(node, UNTOUCHED).map(drop))?;
+    succeeds(c, A, &setup(IMAGE), "REDUNDANT")?;
+    c.run(B, &format!("{AT_BOOT} && test ! -e /etc/systemd/system/podman-etcd-boot-alone.service"))?;
+    issue_client(c)?;
+    with_clock(c, A, "+3d", "certs renew --yes", (1, "3 days behind"))?;
+    succeeds(c, A, "certs renew --yes", "Renewed")?;
+
+    // The release renews by a wrong clock without a word, and this agent must lead out of that.
+    c.may_fail(&BOTH);
+    with_clock(c, B, "+3d", "certs renew --yes --no-ssh --timeout 1", (1, "timed out"))?;
+    expect(c, A, "certs", 1, "not yet valid")?;
+    expect(c, A, "doctor", 2, &format!("the certificate of {} is not valid until", c.name(B)))?;
+    succeeds(c, A, "certs renew --yes", "Renewed")?;
+    c.run(B, "cd /etc/podman-etcd/tls; openssl verify -CAfile ca.crt node.pem").map(drop)
 }
 
 /// What the `Next` line's `pcs` commands would do, which need pcsd.
@@ -202,7 +310,11 @@ fn replace_guided(c: &Cluster) -> Result<()> {
     expect(c, A, &format!("{renamed} --yes"), 1, "pcs cluster node add master-2")?;
     add_blank_machine(c, "master-2", "192.0.2.22")?;
     allow_ssh(c)?;
+    c.run(B, "systemctl disable corosync pacemaker")?;
+    with_ssh_clock(c, B, "-3d", || refuses(c, A, &format!("{renamed} --yes"), "3 days behind"))?;
+    c.run(B, UNTOUCHED)?;
     succeeds(c, A, &format!("{renamed} --yes"), "has taken its place")?;
+    c.run(B, AT_BOOT)?;
     c.heal()?;
 
     c.fail_over(B)?;

@@ -5,6 +5,7 @@ mod real_etcd;
 #[cfg(test)]
 mod tests;
 
+use std::hash::{BuildHasher, RandomState};
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -26,6 +27,7 @@ use crate::sys::certs::TlsFiles;
 pub const METRICS_PORT: u16 = 9978;
 const FORCE: &str = "force-new-cluster";
 const STATE: &str = "initial-cluster-state";
+const TOKEN: &str = "initial-cluster-token";
 const CHECK_BEFORE_3_6: &str = "experimental-initial-corrupt-check";
 const CHECK_GATE: &str = "InitialCorruptCheck";
 
@@ -91,6 +93,7 @@ pub fn render(setup: &Setup, launch: &Launch) -> Result<String, ConfigError> {
         "client-transport-security": security(&setup.serving_in_container),
         "peer-transport-security": security(&setup.peer_in_container),
         "initial-cluster": initial_cluster(&setup.node.name, &launch.members)?,
+        TOKEN: (launch.mode == Mode::Bootstrap).then(unique_token),
         STATE: if launch.mode == Mode::Existing { "existing" } else { "new" },
         FORCE: matches!(launch.mode, Mode::Forced | Mode::Replay),
         "force-new-cluster-bump-amount": launch.bump,
@@ -108,6 +111,11 @@ pub fn render(setup: &Setup, launch: &Launch) -> Result<String, ConfigError> {
     setup.settings.check(launch.version)?;
     add_users(&mut settings, &setup.settings.values);
     to_yaml(settings)
+}
+
+/// A first cluster's ID derives from this and from its address, which a rebuilt site and other sites have too.
+fn unique_token() -> String {
+    format!("podman-etcd-{:016x}", RandomState::new().hash_one(()))
 }
 
 fn add_users(settings: &mut Settings, users: &Settings) {
@@ -142,6 +150,7 @@ pub fn settle(text: &[u8]) -> Result<Option<String>, ConfigError> {
         settings.insert(FORCE.into(), false.into());
     }
     settings.insert(STATE.into(), "existing".into());
+    settings.remove(TOKEN);
     turn_corruption_check_on(&mut settings);
     (settings != before).then(|| to_yaml(settings)).transpose()
 }

@@ -43,6 +43,13 @@ fn read(text: &str) -> Value {
 }
 
 #[test]
+fn each_first_cluster_gets_a_token_of_its_own() {
+    let token = |mode| read(&rendered("3.5.30", |launch| launch.mode = mode)).get(TOKEN).cloned();
+    assert_ne!(token(Mode::Bootstrap).unwrap(), token(Mode::Bootstrap).unwrap());
+    assert_eq!(token(Mode::Existing), None);
+}
+
+#[test]
 fn a_member_of_a_pair_gets_both_nodes_and_the_manifests_tuning() {
     let config = read(&rendered("3.5.30", |_| {}));
     assert_eq!(config["initial-cluster"], "master-0=https://192.0.2.20:2380,master-1=https://192.0.2.21:2380");

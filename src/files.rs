@@ -52,6 +52,13 @@ pub fn paths_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
     }
 }
 
+/// From the kernel's table, as the mount itself may never answer.
+pub fn is_mount_point(path: &Path) -> bool {
+    let escaped = path.to_string_lossy().replace('\\', "\\134").replace(' ', "\\040");
+    let table = fs::read("/proc/self/mounts").unwrap_or_default();
+    String::from_utf8_lossy(&table).lines().any(|line| line.split(' ').nth(1) == Some(&escaped))
+}
+
 /// Replaces a file in one step, then syncs it and its folder.
 pub fn write_durably(path: &Path, content: &[u8], mode: u32) -> Result<(), FileError> {
     replace(path, content, mode, File::sync_all)?;

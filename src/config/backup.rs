@@ -9,18 +9,23 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::params::Params;
+use crate::files;
 use crate::input::document::{self, DocumentError, MAX_BYTES};
 use crate::input::{self, BadFile, Unreadable, quote};
 
 pub const FILE: &str = "/etc/podman-etcd/backup.yaml";
+/// Outside the data directory, which OpenShift's restore script empties.
+pub const DEFAULT_FOLDER: &str = "/var/lib/podman-etcd/backups";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
     pub folder: PathBuf,
+    /// Where version 0.1.0 kept backups by default, unless the user has chosen a folder.
+    pub former: Option<PathBuf>,
     /// The file names one at most, and `--to` adds another.
     pub to: Vec<Remote>,
     pub retention: Retention,
-    /// Of etcd's disk. By default as much as the kubelet wants before it evicts pods.
+    /// Of the folder's disk. By default as much as the kubelet wants before it evicts pods.
     pub keep_free_percent: u64,
 }
 
@@ -41,12 +46,22 @@ pub enum Problem {
 impl Settings {
     pub fn read(path: &Path, params: &Params) -> Result<Settings, BadFile<Problem>> {
         let read = || Settings::parse(&input::read(path, MAX_BYTES)?.unwrap_or_default(), params);
-        read().map_err(|problem| BadFile::new(path, problem))
+        let mut settings = read().map_err(|problem| BadFile::new(path, problem))?;
+        // A disk or a link in that place is the user's choice of a folder.
+        if let Some(chosen) = settings.former.take_if(|it| files::is_mount_point(it) || it.is_symlink()) {
+            settings.folder = chosen;
+        }
+        Ok(settings)
     }
 
     fn parse(text: &[u8], params: &Params) -> Result<Settings, Problem> {
+        let in_location = params.backup_location.join("backups");
+        let is_default = params.backup_location == params.data_dir && in_location != Path::new(DEFAULT_FOLDER);
+        let (folder, former) =
+            if is_default { (DEFAULT_FOLDER.into(), Some(in_location)) } else { (in_location, None) };
         let mut settings = Settings {
-            folder: params.backup_location.join("backups"),
+            folder,
+            former,
             to: Vec::new(),
             retention: Retention { last: 24, daily: 7 },
             keep_free_percent: 15,
@@ -66,7 +81,7 @@ impl Settings {
             };
             match key.as_str() {
                 "folder" | "to" if value.is_null() || text.is_empty() => {}
-                "folder" if text.starts_with('/') => settings.folder = text.into(),
+                "folder" if text.starts_with('/') => (settings.folder, settings.former) = (text.into(), None),
                 "folder" => return Err(bad(format!("must be an absolute path, not {}", quote(&text)))),
                 "to" => settings.to.push(text.parse().map_err(|why: NoRemote| bad(why.to_string()))?),
                 "keep_last" => settings.retention.last = number(1, 9999)?.into(),
@@ -142,12 +157,32 @@ mod tests {
     #[test]
     fn no_file_and_one_of_comments_give_the_defaults() {
         let usual = parse(b"").unwrap();
-        assert_eq!(
-            (usual.retention, usual.folder.to_str()),
-            (Retention { last: 24, daily: 7 }, Some("/var/lib/etcd/backups"))
-        );
+        assert_eq!((usual.retention, usual.folder.to_str()), (Retention { last: 24, daily: 7 }, Some(DEFAULT_FOLDER)));
         assert_eq!(parse(b"# keep_last: 3\n"), Ok(usual.clone()));
         assert_eq!(parse(b"to:\nfolder: ''\n"), Ok(usual));
+    }
+
+    #[test]
+    fn a_folder_that_the_user_chose_stays() {
+        let folders = |text: &[u8], values: &[(&str, &str)]| {
+            let settings = Settings::parse(text, &params(values).unwrap()).unwrap();
+            (settings.folder, settings.former)
+        };
+        let moving_from = |former: &str| (DEFAULT_FOLDER.into(), Some(former.into()));
+        assert_eq!(folders(b"", &[("backup_location", "/var/lib/etcd/")]), moving_from("/var/lib/etcd/backups"));
+        assert_eq!(folders(b"", &[("data_dir", "/srv/etcd")]), moving_from("/srv/etcd/backups"));
+        assert_eq!(folders(b"", &[("backup_location", "/mnt/usb")]), ("/mnt/usb/backups".into(), None));
+        assert_eq!(folders(b"folder: /var/lib/etcd/backups", &[]), ("/var/lib/etcd/backups".into(), None));
+    }
+
+    #[test]
+    fn a_link_in_the_former_folders_place_is_a_choice_too() {
+        let data = tempfile::tempdir().unwrap();
+        let (link, params) =
+            (data.path().join("backups"), params(&[("data_dir", data.path().to_str().unwrap())]).unwrap());
+        std::os::unix::fs::symlink("/mnt/usb", &link).unwrap();
+        let settings = Settings::read(&data.path().join("absent.yaml"), &params).unwrap();
+        assert_eq!((settings.folder, settings.former), (link, None));
     }
 
     #[test]

@@ -17,15 +17,33 @@ const IMPATIENT: [&str; 4] = ["--retries=1", "--low-level-retries=3", "--contime
 const NOT_FOUND: [Option<i32>; 2] = [Some(3), Some(4)];
 
 /// `None` if the place is not there.
-fn run(words: &[&dyn AsRef<OsStr>], deadline: Deadline) -> Result<Option<String>, ProgramError> {
-    let output = program::run(RCLONE, words.iter().map(|it| it.as_ref()).chain(IMPATIENT.map(OsStr::new)), deadline)?;
+fn run(words: &[&dyn AsRef<OsStr>], input: &str, deadline: Deadline) -> Result<Option<String>, ProgramError> {
+    let words = words.iter().map(|it| it.as_ref()).chain(IMPATIENT.map(OsStr::new));
+    let output = program::run_fed(RCLONE, words, input.as_bytes(), deadline)?;
     if NOT_FOUND.contains(&output.status.code()) { Ok(None) } else { output.checked().map(Some) }
 }
 
-/// rclone compares sizes and, where the remote has them, hashes.
+/// Skips a file that is there already, by its size and, where the remote has one, its hash.
 pub fn copy(from: &dyn AsRef<OsStr>, to: &dyn AsRef<OsStr>, deadline: Deadline) -> Result<(), ProgramError> {
-    let words = ["copyto", "--checksum"].map(OsStr::new).into_iter().chain([from.as_ref(), to.as_ref()]);
-    program::run(RCLONE, words.chain(IMPATIENT.map(OsStr::new)), deadline)?.checked().map(drop)
+    transfer("--checksum", [from.as_ref(), to.as_ref()], deadline)
+}
+
+/// Without a hash, a damaged file at the remote would pass for the same.
+pub fn overwrite(from: &dyn AsRef<OsStr>, to: &dyn AsRef<OsStr>, deadline: Deadline) -> Result<(), ProgramError> {
+    transfer("--ignore-times", [from.as_ref(), to.as_ref()], deadline)
+}
+
+/// rclone would begin by creating an S3 bucket, which few keys may, so it gets to do that only where there is none.
+fn transfer(comparison: &str, places: [&OsStr; 2], deadline: Deadline) -> Result<(), ProgramError> {
+    let attempt = |flags: &[&str]| {
+        let words = ["copyto", comparison].into_iter().chain(flags.iter().copied()).chain(IMPATIENT);
+        program::run(RCLONE, words.map(OsStr::new).chain(places), deadline)
+    };
+    let mut output = attempt(&["--s3-no-check-bucket"])?;
+    if !output.status.success() && output.stderr.contains("NoSuchBucket") {
+        output = attempt(&[])?;
+    }
+    output.checked().map(drop)
 }
 
 /// The size of each file in a folder, by name.
@@ -36,23 +54,27 @@ pub fn list(folder: &Remote, deadline: Deadline) -> Result<BTreeMap<String, u64>
         name: String,
         size: i64,
     }
-    let text = run(&[&"lsjson", &"--files-only", &"--no-modtime", &"--no-mimetype", &folder.to_string()], deadline)?;
+    let text =
+        run(&[&"lsjson", &"--files-only", &"--no-modtime", &"--no-mimetype", &folder.to_string()], "", deadline)?;
     let entries: Vec<Entry> =
         serde_json::from_str(text.as_deref().unwrap_or("[]")).map_err(|why| garbage(RCLONE, why))?;
     Ok(entries.into_iter().map(|entry| (entry.name, entry.size.try_into().unwrap_or(0))).collect())
 }
 
-/// Copies the small files of a folder whose names fit `pattern`.
-pub fn fetch_small(folder: &Remote, pattern: &str, to: &Path, deadline: Deadline) -> Result<(), ProgramError> {
-    let only = format!("--include={pattern}");
-    run(&[&"copy", &only, &"--max-depth=1", &"--max-size=64k", &"--transfers=16", &folder.to_string(), &to], deadline)
-        .map(drop)
+/// Copies the files of a folder whose names are these.
+pub fn fetch(folder: &Remote, names: &[String], to: &Path, deadline: Deadline) -> Result<(), ProgramError> {
+    run_on(names, &[&"copy", &"--transfers=16", &folder.to_string(), &to], deadline)
 }
 
-/// Deletes the files of a folder whose names are these. One that is not there is no error.
+/// Deletes the files of a folder whose names are these.
 pub fn delete(folder: &Remote, names: &[String], deadline: Deadline) -> Result<(), ProgramError> {
-    let failed = |error: std::io::Error| ProgramError { program: RCLONE, problem: error.into() };
-    let list = tempfile::NamedTempFile::new().map_err(failed)?;
-    std::fs::write(list.path(), names.join("\n")).map_err(failed)?;
-    run(&[&"delete", &"--files-from-raw", &list.path(), &folder.to_string()], deadline).map(drop)
+    run_on(names, &[&"delete", &folder.to_string()], deadline)
+}
+
+/// A file that is not there is no error.
+fn run_on(names: &[String], words: &[&dyn AsRef<OsStr>], deadline: Deadline) -> Result<(), ProgramError> {
+    if names.is_empty() {
+        return Ok(());
+    }
+    run(&[words, &[&"--files-from-raw=-"]].concat(), &names.join("\n"), deadline).map(drop)
 }

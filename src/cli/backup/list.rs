@@ -2,14 +2,15 @@
 
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use jiff::Timestamp;
 use serde::Serialize;
 
+use super::term;
 use crate::cli::error::Outcome;
 use crate::cli::options::{Layout, RemoteArgument, Target};
-use crate::cli::output::{age, or_dash, show, size, table};
+use crate::cli::output::{age, local_time, or_dash, show, size, table};
 use crate::cli::site::{PATIENCE, Site};
 use crate::config::backup::Remote;
 use crate::deadline::{Deadline, secs};
@@ -17,13 +18,16 @@ use crate::engine::backup::{self, off_site};
 use crate::log::one_line;
 use crate::sys::etcd::database::Database;
 use crate::sys::store::aside;
-use crate::sys::store::backups::{Backup, Shelf};
+use crate::sys::store::backups::{Backup, Label, Shelf};
 
 const EXAMPLES: &str = "\
 Examples:
   podman-etcd backup list
   podman-etcd backup list --from s3:bucket/site-12
   podman-etcd backup list --format json | jq -r '.backups[0].path'";
+
+/// How long the remotes get to confirm what the descriptions say of them.
+const CONFIRMING: Duration = secs(10);
 
 /// List this node's backups and set-aside copies, or a remote's backups
 #[derive(clap::Args)]
@@ -63,6 +67,10 @@ struct Entry {
     cluster: Option<String>,
     etcd_version: Option<String>,
     sha256: Option<String>,
+    scheduled: Option<bool>,
+    reason: Option<String>,
+    keep_until: Option<Timestamp>,
+    ancestors: Option<Vec<String>>,
 }
 
 impl List {
@@ -76,15 +84,32 @@ impl List {
             None => {
                 let deadline = Deadline::after(PATIENCE);
                 let agent = Site::find(&self.target, deadline)?.agent(deadline);
-                Listing::of(
-                    Shelf::read(&backup::settings(&agent)?.folder, Shelf::PATIENCE)?,
-                    aside::databases(&agent.params),
-                )
+                let mut shelf = backup::shelf(&backup::settings(&agent)?, Shelf::PATIENCE)?;
+                let doubts = confirm(&mut shelf.backups);
+                let mut listing = Listing::of(shelf, aside::databases(&agent.params));
+                listing.warnings.extend(doubts);
+                listing
             }
         };
         show(self.layout.format, &listing);
         Ok(0)
     }
+}
+
+/// Returns a warning for each remote that could not be asked.
+fn confirm(backups: &mut [Backup]) -> Vec<String> {
+    let mut remotes = Vec::new();
+    for remote in backups.iter().flat_map(|it| &it.about.off_site) {
+        if !remotes.contains(remote) {
+            remotes.push(remote.clone());
+        }
+    }
+    let deadline = Deadline::after(CONFIRMING);
+    let doubt = |remote: &Remote| {
+        let error = off_site::confirm(remote, backups, deadline).err()?;
+        Some(format!("{remote} cannot be asked, so this shows what was sent there, and not what is there: {error}"))
+    };
+    remotes.iter().filter_map(doubt).collect()
 }
 
 impl Listing {
@@ -121,6 +146,10 @@ impl Entry {
             cluster: Some(about.cluster),
             etcd_version: Some(about.etcd_version),
             sha256: Some(about.sha256),
+            scheduled: about.label.scheduled,
+            reason: about.label.reason,
+            keep_until: about.label.keep_until,
+            ancestors: about.ancestors,
             ..Entry::at(path, about.taken)
         })
     }
@@ -133,28 +162,49 @@ impl Entry {
         }
     }
 
-    fn row(&self) -> [String; 7] {
+    /// The columns that backups and set-aside copies share.
+    fn basics(&self) -> [String; 4] {
+        [local_time(self.taken), age(self.taken), or_dash(self.size_bytes.map(size)), or_dash(self.revision)]
+    }
+
+    fn backup_row(&self) -> [String; 10] {
         let yes = |is: bool| if is { "yes" } else { "no" }.to_owned();
-        let numbers =
-            [self.size_bytes.map(size), self.revision.map(|it| it.to_string()), self.keys.map(|it| it.to_string())];
-        let [size, revision, keys] = numbers.map(or_dash);
-        [age(self.taken), size, revision, keys, yes(self.proven), yes(self.off_site), self.path.clone()]
+        let kept = term(&Label { scheduled: self.scheduled, reason: None, keep_until: self.keep_until });
+        let taker = self.scheduled.map(|scheduled| if scheduled { "the timer" } else { "by hand" });
+        let ([taken, age, size, revision], reason) = (self.basics(), or_dash(self.reason.as_deref().or(taker)));
+        [
+            taken,
+            age,
+            size,
+            revision,
+            or_dash(self.keys),
+            yes(self.proven),
+            yes(self.off_site),
+            kept,
+            reason,
+            self.path.clone(),
+        ]
+    }
+
+    fn copy_row(&self) -> [String; 5] {
+        let [taken, age, size, revision] = self.basics();
+        [taken, age, size, revision, self.path.clone()]
     }
 }
 
 impl fmt::Display for Listing {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let rows = |title: &str, entries: &[Entry]| {
-            let heads = ["AGE", "SIZE", "REVISION", "KEYS", "PROVEN", "OFF-SITE", title].map(String::from);
-            table([heads].into_iter().chain(entries.iter().map(Entry::row)))
-        };
-        f.write_str(&if self.backups.is_empty() {
-            "There is no backup.\n".into()
+        if self.backups.is_empty() {
+            f.write_str("There is no backup.\n")?;
         } else {
-            rows("BACKUP", &self.backups)
-        })?;
+            let heads = ["TAKEN", "AGE", "SIZE", "REVISION", "KEYS", "PROVEN", "OFF-SITE", "KEPT", "REASON", "BACKUP"];
+            f.write_str(&table(
+                [heads.map(String::from)].into_iter().chain(self.backups.iter().map(Entry::backup_row)),
+            ))?;
+        }
         if !self.set_aside.is_empty() {
-            write!(f, "\n{}", rows("SET ASIDE", &self.set_aside))?;
+            let heads = ["TAKEN", "AGE", "SIZE", "REVISION", "SET ASIDE"].map(String::from);
+            write!(f, "\n{}", table([heads].into_iter().chain(self.set_aside.iter().map(Entry::copy_row))))?;
         }
         self.warnings.iter().try_for_each(|warning| write!(f, "\nwarning: {}", one_line(warning)))
     }

@@ -11,13 +11,13 @@ use crate::cli::error::{Error, Outcome};
 use crate::cli::options::Target;
 use crate::cli::progress::{Patience, Progress};
 use crate::cli::site::{PATIENCE, Site};
-use crate::config::backup::Settings;
+use crate::config::backup::{Remote, Settings};
 use crate::deadline::Deadline;
 use crate::engine::agent::Agent;
-use crate::engine::backup::source::Source;
-use crate::engine::backup::{self, Workshop, take};
+use crate::engine::backup::source::{self, Source};
+use crate::engine::backup::{self, Workshop, is_damage, off_site, relocate, take, tidy};
 use crate::engine::failure::Failure;
-use crate::sys::etcd::database::Flaw;
+use crate::log;
 use crate::sys::store::backups::{Description, Shelf};
 
 const EXAMPLES: &str = "\
@@ -46,10 +46,15 @@ impl Verify {
         let agent = &site.agent(progress.deadline);
         let unknown = |failure: Failure| Error::Unknown(format!("cannot verify: {failure}"));
         let settings = backup::settings(agent).map_err(unknown)?;
+        relocate::run(agent, &settings, &mut progress).map_err(unknown)?;
         let newest = || {
-            Shelf::read(&settings.folder, Shelf::PATIENCE).ok()?.backups.into_iter().find(|it| it.found_bytes.is_some())
+            let mut all = backup::shelf(&settings, Shelf::PATIENCE).ok()?.backups;
+            all.retain(|it| it.found_bytes.is_some());
+            // The folder may be shared with the peer, or with another resource.
+            all.into_iter().min_by_key(|it| (it.about.resource != agent.resource, it.about.node != agent.node.name))
         };
-        let Some(name) = self.file.or_else(|| newest().map(|backup| backup.path)) else {
+        let named = self.file.map(|name| backup::locate(&settings, &name));
+        let Some(name) = named.or_else(|| newest().map(|backup| backup.path)) else {
             return refuse("this node has no backup", Advice::run("podman-etcd backup"));
         };
         match verify(agent, &settings, &name, &mut progress) {
@@ -60,27 +65,67 @@ impl Verify {
     }
 }
 
-/// A read that fails may succeed the next time.
-fn is_damage(failure: &Failure) -> bool {
-    matches!(failure, Failure::Snapshot(bad) if !matches!(bad.problem, Flaw::Unreadable(_)))
-}
-
 fn verify(agent: &Agent, settings: &Settings, name: &Path, progress: &mut Progress) -> Result<String, Failure> {
     let mut workshop = Workshop::for_backup(agent, settings, progress)?;
     workshop.reserve = take::room(agent, settings, &settings.folder, 0).reserve;
     let source = Source::find(agent, &workshop, name, progress)?;
-    let proven = source.check(progress);
-    let proven = proven.and_then(|database| backup::prove(agent, &workshop, &source.path, progress).map(|()| database));
-    let is_shelved = |about: &&Description| {
-        let [shelved, found] = [&settings.folder.join(about.file()), &source.path].map(|it| it.canonicalize().ok());
-        found.is_some() && shelved == found
-    };
-    if let Some(about) =
-        source.about.as_ref().filter(is_shelved).filter(|_| proven.as_ref().err().is_none_or(is_damage))
-    {
-        Description { proven: proven.is_ok().then(Timestamp::now), ..about.clone() }.save_in(&settings.folder)?;
+    let checked = source.check(progress);
+    let is_intact = checked.is_ok();
+    let proven =
+        checked.and_then(|database| backup::prove(agent, &workshop, &source.path, progress).map(|()| database));
+    let is_conclusive = proven.as_ref().err().is_none_or(is_damage);
+    if let Some(about) = source.about.as_ref().filter(|_| is_conclusive && source.path == source.found) {
+        let finding = Finding { about, path: &source.path, is_sound: proven.is_ok(), is_intact };
+        let remote = source::remote_in(name).map(|file| file.split().0);
+        let recorded = finding.record(agent, settings, &workshop, remote);
+        // The damage is the news, whatever else has failed.
+        if proven.is_ok() { recorded? } else { recorded.unwrap_or_else(log::warn) }
     }
     let database = proven?;
     let caveat = if database.has_hash { "" } else { ". It has no integrity hash, so a changed value would not show" };
     Ok(contents(database.revision, source.about.and_then(|about| about.keys)) + caveat)
+}
+
+/// What has been found out about one copy of a backup.
+struct Finding<'a> {
+    about: &'a Description,
+    path: &'a Path,
+    is_sound: bool,
+    /// Every byte is as it was taken, so what holds for this copy holds for each other.
+    is_intact: bool,
+}
+
+impl Finding<'_> {
+    /// Puts it in the descriptions, here and off-site. `at` is the remote that the copy is from.
+    fn record(
+        &self,
+        agent: &Agent,
+        settings: &Settings,
+        workshop: &Workshop,
+        at: Option<Remote>,
+    ) -> Result<(), Failure> {
+        let (proven, all_fail) = (self.is_sound.then(Timestamp::now), self.is_intact && !self.is_sound);
+        let mut remotes = Vec::from_iter(at.clone().filter(|_| self.about.proven.is_some() != self.is_sound));
+        let shelf = backup::shelf(settings, Shelf::PATIENCE)?.backups;
+        if let Some(mut local) = shelf.into_iter().find(|it| it.about.is_of_same_snapshot(self.about)) {
+            let is_this_copy =
+                local.path.canonicalize().is_ok_and(|it| self.path.canonicalize().is_ok_and(|own| own == it));
+            if is_this_copy || all_fail {
+                local.about.proven = proven;
+            }
+            if all_fail {
+                remotes.extend(local.about.off_site.drain(..).filter(|remote| Some(remote) != at.as_ref()));
+            }
+            // The next backup then sends it again.
+            local.about.off_site.retain(|remote| self.is_sound || Some(remote) != at.as_ref());
+            tidy::save_or_forget(settings, &local)?;
+        }
+        for remote in remotes {
+            let about = Description { proven, ..self.about.clone() };
+            off_site::describe(&remote, &about, workshop, agent.deadline).unwrap_or_else(|error| {
+                log::warn(format_args!("the description at {remote} does not say so, as it cannot be changed: {error}"))
+            });
+        }
+        Ok(())
+    }
 }

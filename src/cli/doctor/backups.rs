@@ -1,9 +1,13 @@
 //! Whether backups are taken on this node.
 
+use std::path::Path;
+
 use crate::cli::audit::{Finding, Level, found};
 use crate::cli::status::LastBackup;
-use crate::config::backup::FILE;
+use crate::config::backup::{DEFAULT_FOLDER, FILE};
+use crate::deadline::secs;
 use crate::engine::agent::Agent;
+use crate::engine::backup::{self, off_site};
 use crate::engine::failure::Failure;
 use crate::sys::host::program;
 
@@ -18,12 +22,37 @@ pub fn audit(agent: &Agent) -> Finding {
             return found(CHECK, error).but(Level::Warning, "settings that can be read", format!("vi {FILE}"));
         }
         Err(error) => {
-            return found(CHECK, error).but(Level::Warning, "a folder that can be read", "podman-etcd backup list");
+            return found(CHECK, error).but(Level::Warning, "a folder that can be read", format!("vi {FILE}"));
         }
     };
     let arguments = ["show", "--property=LoadState,ActiveState", TIMER, SERVICE];
     let states = program::run("systemctl", arguments, agent.deadline).and_then(|output| output.checked());
-    judge(found(CHECK, last), &states.unwrap_or_default())
+    let finding = judge(found(CHECK, last), &states.unwrap_or_default());
+    if finding.level >= Level::Warning { finding } else { exposure(agent).unwrap_or(finding) }
+}
+
+/// Backups that are not where they are safe, or not where they are said to be.
+fn exposure(agent: &Agent) -> Option<Finding> {
+    let settings = backup::settings(agent).ok()?;
+    let mut own = backup::shelf(&settings, secs(1)).ok()?.own(&agent.node.name, &agent.resource);
+    let warning = |what: String, wanted: String, fix: &str| Some(found(CHECK, what).but(Level::Warning, wanted, fix));
+    let inside = |folder: &Path| format!("{} is in the data directory, and goes with that", folder.display());
+    let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.into());
+    if let Some(former) =
+        settings.former.as_ref().filter(|it| own.iter().any(|old| old.is_here() && old.path.starts_with(it)))
+    {
+        let wanted = format!("its backups in {DEFAULT_FOLDER}, where the next backup moves them if there is room");
+        return warning(inside(former), wanted, "podman-etcd backup --scheduled");
+    }
+    if real(&settings.folder).starts_with(real(&agent.params.data_dir)) {
+        let wanted = "a `folder` outside it, and the backups moved there".into();
+        return warning(inside(&settings.folder), wanted, &format!("vi {FILE}"));
+    }
+    // A remote that cannot be asked fails the timer's turn, which is reported.
+    let to = settings.to.first()?;
+    let lost = off_site::confirm(to, &mut own, agent.deadline.within(secs(3))).ok()?.1.len();
+    let what = format!("{to} lacks a sound copy of {lost} of the backups that were sent there");
+    (lost > 0).then(|| warning(what, "each of them off-site".into(), "podman-etcd backup --scheduled"))?
 }
 
 /// `states` has a paragraph for the timer, and one for the service.
@@ -35,7 +64,7 @@ fn judge(finding: Finding, states: &str) -> Finding {
         return finding.but(
             Level::Warning,
             "a proven backup at each turn",
-            format!("journalctl --lines=30 --unit={SERVICE}"),
+            format!("podman-etcd backup --scheduled && systemctl reset-failed {SERVICE}"),
         );
     }
     let install = if has(timer, "LoadState=not-found") { "podman-etcd install && " } else { "" };

@@ -1,6 +1,7 @@
 //! `restore`: puts a snapshot in the place of both nodes' data.
 
 mod choice;
+mod origin;
 mod outcome;
 mod plan;
 mod replace;
@@ -24,7 +25,7 @@ use crate::config::backup::Remote;
 use crate::deadline::Deadline;
 use crate::engine::act::{crash::crash_point, data};
 use crate::engine::backup::source::Source;
-use crate::engine::backup::{self, Workshop};
+use crate::engine::backup::{self, Workshop, descent};
 use crate::engine::failure::Failure;
 use crate::engine::observe;
 
@@ -40,10 +41,11 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Restore {
-    /// A backup, a file of `etcdctl snapshot save`, an OpenShift backup folder, a set-aside copy, or REMOTE:PATH/FILE
+    /// A backup, a file of `etcdctl snapshot save`, an OpenShift backup folder, a set-aside copy, or REMOTE:PATH/FILE.
+    /// It may be gzipped or zipped
     #[arg(required_unless_present = "latest", conflicts_with_all = ["latest", "from"])]
     file: Option<PathBuf>,
-    /// The newest proven backup, on this node or at its remote
+    /// The proven backup with the newest data, on this node or at its remote. Refuses among unrelated clusters'
     #[arg(long)]
     latest: bool,
     /// Take the newest from this rclone remote
@@ -66,18 +68,22 @@ impl Restore {
             return refuse(&obstacle.concern().why, obstacle.concern().cure.clone());
         }
         let settings = backup::settings(&agent)?;
-        let choice = choice::make(&agent, &settings, self.file.as_deref(), self.from.as_ref())?;
+        let choice = choice::make(&site, &settings, self.file.as_deref(), self.from.as_ref(), &mut progress)?;
         let workshop = Workshop::for_restore(&agent, &mut progress)?;
         if agent.store.rebuilt().exists() {
             order::in_turn(&site, |agent| data::remove_unrecorded(agent))?;
         }
-        let source = Source::find(&agent, &workshop, &choice.name, &mut progress).map_err(|it| refusal(&site, it))?;
-        let database = source.check(&mut progress).map_err(|it| refusal(&site, it))?;
+        let refusal = |failure| refusal(&site, self.latest.then_some(&choice.name), failure);
+        let source = Source::find(&agent, &workshop, &choice.name, &mut progress).map_err(refusal)?;
+        let database = source.check(&mut progress).map_err(refusal)?;
         progress.release();
 
         let mut pair = look(&site);
+        let origin = origin::Origin::of(&agent, &pair, &choice, &source, &database);
         let mut plan = plan::of_source(&mut agent, &pair, &choice.name, &source, &database)?;
+        plan.extend(origin.warning());
         plan.extend(restore::check(&pair, database.revision, site.params.max_backup_snapshots)?);
+        plan.extend(restore::side_effects(database.has_auth, &database.alarms));
         say(list(plan));
         if !self.consent.is_given("Replace the data on both nodes?")? {
             return Ok(0);
@@ -92,7 +98,8 @@ impl Restore {
         agent.deadline = progress.deadline;
         let known = [choice.highest, database.revision].into_iter().chain(plan::old_revisions(&agent, &pair));
         let revision = restore::revision(&pair, known);
-        backup::stage(&agent, &workshop, &source.path, revision, &mut progress).map_err(|it| refusal(&site, it))?;
+        backup::stage(&agent, &workshop, &source.path, revision, &mut progress).map_err(refusal)?;
+        descent::note(&agent, &agent.store.staged(), &origin.ancestors);
         crash_point("restore-staged");
         let again = Advice::run(format!("podman-etcd restore {}", word(choice.name.display())));
         let event = format!("restored {}, from revision {} to {revision}", choice.name.display(), database.revision);
@@ -112,12 +119,12 @@ fn look(site: &Site) -> Pair {
     Pair { facts, ..order::look(site) }
 }
 
-/// For what goes wrong before anything has been stopped.
-fn refusal(site: &Site, failure: Failure) -> Error {
-    let next = match &failure {
-        Failure::Snapshot(_) => Some(Advice::run("podman-etcd backup list")),
-        _ => None,
-    };
+/// For what goes wrong before anything has been stopped. `latest` is the backup that `--latest` chose.
+fn refusal(site: &Site, latest: Option<&PathBuf>, failure: Failure) -> Error {
+    let next = latest.filter(|_| backup::is_damage(&failure)).map(|name| {
+        Advice::run(format!("podman-etcd backup verify {}", word(name.display())))
+            .after("This marks it as damaged, so that --latest takes an older one:")
+    });
     let error = cured(&site.agent(Deadline::after(PATIENCE)), failure);
     Error::Refused(rules::commands::Refusal { why: error.to_string(), next: error.advice().cloned().or(next) })
 }

@@ -1,34 +1,50 @@
-//! Watches the restored data come to serve.
+//! Watches the restored data come to serve, and to take writes.
 
 use std::time::{Duration, Instant};
 
 use rules::screen::{Pair, are_two_voters};
 use rules::state::advice::{Advice, Concern};
+use rules::state::alarm::Kind;
 
+use super::plan::raise_quota;
 use crate::cli::error::Error;
 use crate::cli::progress::Progress;
 use crate::cli::site::{PATIENCE, Site};
 use crate::cli::{look, order};
-use crate::deadline::{Deadline, secs};
+use crate::config::params::Node;
+use crate::deadline::{Deadline, millis, secs};
+use crate::engine::agent::Agent;
+use crate::engine::cure;
+use crate::engine::failure::Failure;
 
 /// A look at all that could be in the way costs the starts some of their time.
 const FULL_LOOK_EVERY: Duration = secs(3);
+/// Longer than an election.
+const WRITE_WITHIN: Duration = secs(15);
 
 /// Says how it ended: with two voters, or with one if the peer cannot start.
 pub fn await_voters(site: &Site, revision: u64, progress: &mut Progress) -> Result<String, Error> {
     let (node, mut looked, mut cause) = (&site.node, Instant::now(), None);
     let outcome = progress.wait(|progress| {
-        let [here, peer] = look::members(&site.agent(Deadline::after(PATIENCE)));
+        let agent = &site.agent(Deadline::after(PATIENCE));
+        let [here, peer] = look::members(agent);
         let serves = here.serving().is_some_and(|status| status.revision >= revision);
+        // Clients need not wait for the peer. If this fails, the last check says why.
+        if serves && here.serving().is_some_and(|status| status.has_alarm(Kind::NoSpace)) {
+            let _ = write_on(agent, &agent.node);
+        }
         if serves && are_two_voters(&here, &peer) {
-            return Some(Ok(format!("Restored: both members vote, from revision {revision}.")));
+            return Some(
+                takes_writes(site, true).map(|()| format!("Restored: both members vote, from revision {revision}.")),
+            );
         }
         if looked.elapsed() >= FULL_LOOK_EVERY {
             let pair = order::look(site);
             looked = Instant::now();
             match (serves, pair.here.place.hindrance.clone(), absence(&pair)) {
                 (true, _, Some(why)) => {
-                    return Some(Ok(format!("Restored: {node} serves alone, from revision {revision}. {why}")));
+                    let outcome = format!("Restored: {node} serves alone, from revision {revision}. {why}");
+                    return Some(takes_writes(site, false).map(|()| outcome));
                 }
                 (false, Some(hindrance), _) => return Some(Err(hindrance)),
                 _ => cause = pair.any_note(|notes| &notes.setback).or_else(|| pair.any_note(|notes| &notes.waiting)),
@@ -46,6 +62,29 @@ pub fn await_voters(site: &Site, revision: u64, progress: &mut Progress) -> Resu
         Err(why) => cause.unwrap_or_else(|| watch().cures(why)),
     };
     Err(Error::Unfinished(format!("the restored data is in force, and the agent goes on with it; {why}"), Some(cure)))
+}
+
+/// A snapshot keeps its NOSPACE alarm, and this node's quota is known to have room. The peer's is not.
+fn write_on(agent: &Agent, node: &Node) -> Result<(), Failure> {
+    let (mut etcd, deadline) = (agent.connect(node)?, agent.deadline.within(PATIENCE));
+    if *node == agent.node {
+        etcd.disarm(Kind::NoSpace, deadline)?;
+    }
+    Ok(etcd.try_write(deadline)?)
+}
+
+fn takes_writes(site: &Site, with_peer: bool) -> Result<(), Concern> {
+    let (agent, mut outcome) = (site.agent(Deadline::after(WRITE_WITHIN + PATIENCE)), Ok(()));
+    let nodes = || [&agent.node].into_iter().chain(agent.peer.iter().filter(|_| with_peer));
+    Deadline::after(WRITE_WITHIN).poll(millis(300), || {
+        outcome = nodes().try_for_each(|node| write_on(&agent, node).map_err(|failure| (node, failure)));
+        outcome.is_ok()
+    });
+    outcome.map_err(|(node, failure)| {
+        let is_full = matches!(&failure, Failure::Etcd(error) if error.says("database space exceeded"));
+        let cure = if is_full { raise_quota(&agent) } else { cure::of(&agent, &failure).cure };
+        cure.cures(format!("etcd on {} takes no writes: {failure}", node.name))
+    })
 }
 
 /// Why there will be no second voter for now.

@@ -3,11 +3,10 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use rules::commands::{Plan, refuse};
+use rules::commands::{Plan, refuse, restore};
 use rules::screen::Pair;
-use rules::state::advice::Advice;
+use rules::state::advice::{Advice, word};
 use rules::state::etcd::Etcd;
-use rules::state::log::MemberId;
 
 use crate::cli::backup::{contents, cured};
 use crate::cli::error::Error;
@@ -26,7 +25,16 @@ pub fn of_source(agent: &mut Agent, pair: &Pair, name: &Path, source: &Source, f
     if source_id == own_id && pair.here.etcd != Etcd::Down {
         return refuse(format!("{name} is the database of an etcd that runs"), Advice::run("podman-etcd backup"));
     }
-    let held = trial::version_in(agent, &agent.current_setup()?.0, true).map_err(|failure| cured(agent, failure))?;
+    let setup = agent.current_setup()?.0;
+    if let Some(quota) = setup.quota().filter(|quota| !restore::fits(file.used_bytes, *quota)) {
+        let why = format!(
+            "{name} takes {}, so with a quota of {} etcd would take no writes",
+            size(file.used_bytes),
+            size(quota)
+        );
+        return refuse(why, raise_quota(agent));
+    }
+    let held = trial::version_in(agent, &setup, true).map_err(|failure| cured(agent, failure))?;
     if let Some((held, newer)) =
         held.zip(file.cluster_version).filter(|(held, it)| !held.is_at_least(it.major, it.minor))
     {
@@ -47,10 +55,6 @@ pub fn of_source(agent: &mut Agent, pair: &Pair, name: &Path, source: &Source, f
         ("Restores", shown(&name.to_string(), source)),
         ("Holds", format!("{holds}, {}{}", size(file.size), taken.unwrap_or_default())),
     ];
-    if is_from_another_cluster(pair, source, file, &own) {
-        let why = "it is from another cluster, or from before this one was last restored or seeded by order";
-        plan.push(("Warning", why.into()));
-    }
     if !file.has_hash {
         plan.push(("Warning", "it has no integrity hash, so a changed value would not show".into()));
     }
@@ -59,22 +63,21 @@ pub fn of_source(agent: &mut Agent, pair: &Pair, name: &Path, source: &Source, f
 
 /// For a folder, the file that was found in it.
 fn shown(name: &str, source: &Source) -> String {
-    if source.path.starts_with(name) { source.path.display().to_string() } else { name.into() }
+    if source.found.starts_with(name) { source.found.display().to_string() } else { name.into() }
 }
 
-/// A snapshot does not name its cluster, but does name each member that it has had. False where nothing is known.
-fn is_from_another_cluster(pair: &Pair, source: &Source, file: &Database, own: &Path) -> bool {
-    let identities = pair.sides().filter_map(|side| {
-        side.etcd.status().map(|status| status.identity).or_else(|| Some(side.data()?.log()?.identity))
-    });
-    let identities: Vec<_> = identities.collect();
-    let former = Database::read(own).map(|database| database.members).unwrap_or_default();
-    let is_shared = |member: &MemberId| former.contains(member) || identities.iter().any(|it| it.member == *member);
-    !identities.is_empty()
-        && match &source.about {
-            Some(about) => identities.iter().all(|it| it.cluster.to_string() != about.cluster),
-            None => !file.members.iter().any(is_shared),
-        }
+/// Each node's own settings hold the quota, and a restore starts etcd with them as they are now.
+pub fn raise_quota(agent: &Agent) -> Advice {
+    let params = &agent.params;
+    let (command, what) = match (&params.settings_file, &params.plain) {
+        (Some(file), _) => (format!("vi {}", word(file.display())), "Raise quota-backend-bytes"),
+        (None, Some(_)) => (
+            format!("pcs resource update {} settings_file=FILE", word(&agent.resource)),
+            "Put a higher quota-backend-bytes in a file",
+        ),
+        (None, None) => (format!("vi {}", word(params.pod_manifest.display())), "Have ETCD_QUOTA_BACKEND_BYTES raised"),
+    };
+    Advice::run(command).after(format!("{what} on both nodes, and then restore again:"))
 }
 
 /// Those of the data on this node that no etcd answers for.

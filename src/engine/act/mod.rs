@@ -15,6 +15,7 @@ use std::time::Duration;
 use rules::effects::{Awaited, CLIENTS_RETRY, Effect, Ending, Launch, Note};
 
 use super::agent::Agent;
+use super::backup::descent;
 use super::failure::Failure;
 use super::observe;
 use crate::deadline::secs;
@@ -69,7 +70,7 @@ fn apply(agent: &mut Agent, effect: &Effect, drawn: &mut Option<Blueprint>) -> R
             let saved = wal::commit_tail(&agent.params.data_dir)?;
             log::info(format_args!("kept {saved} entries beyond the stored commit index"))
         }
-        Effect::Restore(bump) => data::restore(agent, *bump)?,
+        Effect::Restore(bump) => data::restore(agent, *bump).map(|()| descent::note_rebuilt(agent))?,
         Effect::TakeStaged => data::take_staged(agent)?,
         Effect::RecordRestored(record) => data::record_restored(agent, record)?,
         Effect::MoveRestoredIn => data::move_restored_in(agent)?,

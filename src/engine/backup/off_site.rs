@@ -1,19 +1,33 @@
-//! Backups at an rclone remote, where they lie as they do in a folder.
+//! Backups at an rclone remote, where they lie as they do in a folder. What a description says of a remote is checked
+//! there, as somebody may have emptied it.
 
+use std::collections::BTreeMap;
+use std::io;
 use std::path::{Path, PathBuf};
 
+use super::source::Source;
 use super::tidy;
 use super::workshop::{Growing, Meter, Workshop};
 use crate::config::backup::{Remote, Settings};
 use crate::deadline::Deadline;
 use crate::engine::agent::Agent;
 use crate::engine::failure::Failure;
-use crate::files::failed_to;
+use crate::files::{self, failed_to};
+use crate::log;
 use crate::sys::rclone;
-use crate::sys::store::backups::{Backup, DESCRIPTIONS, Shelf};
+use crate::sys::store::backups::{Backup, Description, Shelf};
 
-/// Sends each proven backup that has not been sent there, the newest first, and says how many those were. Only after that
-/// are this node's expired ones deleted there.
+const DESCRIPTION_LIMIT: u64 = 64 << 10;
+/// At a remote that forbids deleting, the expired ones pile up. Each turn tries only the oldest few.
+const MOST_DELETED: usize = 100;
+/// Beyond so many of them, this node forgets the oldest, which it will then never delete.
+const MOST_REMEMBERED: usize = 2000;
+
+/// The size of each file at a remote, by name.
+type Sizes = BTreeMap<String, u64>;
+
+/// Sends each proven backup that the remote lacks, the newest first, and says how many those were. Only after that are
+/// this node's expired ones deleted there.
 pub fn send(
     agent: &Agent,
     settings: &Settings,
@@ -21,40 +35,128 @@ pub fn send(
     to: &Remote,
     meter: &mut dyn Meter,
 ) -> Result<usize, Failure> {
-    let own = super::own(agent, settings)?;
-    let due: Vec<_> = own.iter().filter(|it| it.is_proven() && !it.about.off_site.contains(to)).collect();
-    let bytes_of = |backups: &[&Backup]| backups.iter().map(|it| it.about.size_bytes).sum::<u64>();
-    for (sent, backup) in due.iter().enumerate() {
-        let mut about = backup.about.clone();
-        about.off_site.push(to.clone());
-        about.save_in(&workshop.folder)?;
-        let stage = format!("sending {} of {} to {to}", sent + 1, due.len());
-        let bytes = bytes_of(&due[..sent])..bytes_of(&due);
-        workshop.watch(Growing { stage: &stage, folder: &workshop.folder, bytes }, meter, |_| {
-            // In this order, so that a description there shows a whole snapshot.
-            rclone::copy(&backup.path, &to.join(&about.file()), agent.deadline)?;
-            Ok(rclone::copy(&workshop.folder.join(about.own_file()), &to.join(&about.own_file()), agent.deadline)?)
-        })?;
-        about.save_in(&settings.folder)?;
+    let mut own = super::own(agent, settings)?;
+    let listed = confirm(to, &mut own, agent.deadline);
+    for &lost in listed.iter().flat_map(|(_, lost)| lost) {
+        log::warn(format_args!("{to} no longer has a sound copy of {}", own[lost].about.file()));
+        tidy::save_or_forget(settings, &own[lost])?;
     }
-    let expired = Vec::from_iter(tidy::expired(settings, &own).into_iter().filter(|it| it.about.off_site.contains(to)));
-    if !expired.is_empty() {
-        let names: Vec<_> = expired.iter().flat_map(|it| [it.about.own_file(), it.about.file()]).collect();
-        rclone::delete(to, &names, agent.deadline)?;
+    let due = Vec::from_iter(own.iter_mut().filter(|it| it.is_proven() && !it.about.off_site.contains(to)));
+    let (count, total, mut done, mut sent) = (due.len(), due.iter().map(|it| it.about.size_bytes).sum(), 0, 0);
+    for (at, backup) in due.into_iter().enumerate() {
+        if is_still_sound(backup, meter)? {
+            let stage = format!("sending {} of {count} to {to}", at + 1);
+            let replaces = listed.as_ref().is_ok_and(|(sizes, _)| sizes.contains_key(&backup.about.own_file()));
+            backup.about.off_site.push(to.clone());
+            workshop.watch(Growing { stage: &stage, folder: &workshop.folder, bytes: done..total }, meter, |_| {
+                // In this order, so that a description there shows a whole snapshot.
+                let copy = if replaces { rclone::overwrite } else { rclone::copy };
+                copy(&backup.path, &to.join(&backup.about.file()), agent.deadline)?;
+                describe(to, &backup.about, workshop, agent.deadline)
+            })?;
+            backup.save()?;
+            sent += 1;
+        }
+        done += backup.about.size_bytes;
     }
-    for mut backup in expired.into_iter().cloned() {
+    // Keys that may only add files still make a backup.
+    let pruned = listed.and_then(|(sizes, _)| prune(settings, &own, to, &sizes, agent.deadline));
+    pruned.unwrap_or_else(|error| log::warn(format_args!("expired backups stay at {to}: {error}")));
+    Ok(sent)
+}
+
+/// One that was damaged while it waited would be called proven at the remote.
+fn is_still_sound(backup: &mut Backup, meter: &mut dyn Meter) -> Result<bool, Failure> {
+    match Source::of(backup).check(meter) {
+        Err(damage) if super::is_damage(&damage) => {
+            log::warn(damage);
+            backup.about.proven = None;
+            Ok(backup.save().map(|()| false)?)
+        }
+        checked => checked.map(|_| true),
+    }
+}
+
+/// Puts this description at the remote, in the place of any that is there.
+pub fn describe(remote: &Remote, about: &Description, workshop: &Workshop, deadline: Deadline) -> Result<(), Failure> {
+    about.save_in(&workshop.folder)?;
+    Ok(rclone::overwrite(&workshop.folder.join(about.own_file()), &remote.join(&about.own_file()), deadline)?)
+}
+
+/// Takes `remote` off each description that is wrong about it, in memory only, and gives the places of those.
+pub fn confirm(remote: &Remote, backups: &mut [Backup], deadline: Deadline) -> Result<(Sizes, Vec<usize>), Failure> {
+    let sizes = rclone::list(remote, deadline)?;
+    let is_claimed = |it: &Backup| it.about.off_site.contains(remote);
+    let wanted = backups.iter().filter(|it| is_claimed(it) && it.is_proven()).map(|it| it.about.own_file());
+    let there = read(remote, &sizes, wanted, deadline)?.backups;
+    let is_there = |it: &Backup| match it.is_proven() {
+        true => there.iter().any(|copy| copy.is_proven() && copy.about.is_of_same_snapshot(&it.about)),
+        false => sizes.get(&it.about.file()) == Some(&it.about.size_bytes),
+    };
+    let lost = Vec::from_iter((0..backups.len()).filter(|at| is_claimed(&backups[*at]) && !is_there(&backups[*at])));
+    lost.iter().for_each(|at| backups[*at].about.off_site.retain(|it| it != remote));
+    Ok((sizes, lost))
+}
+
+fn prune(settings: &Settings, own: &[Backup], to: &Remote, sizes: &Sizes, deadline: Deadline) -> Result<(), Failure> {
+    let is_there = |it: &&Backup| it.about.off_site.contains(to) && sizes.contains_key(&it.about.file());
+    let expired = Vec::from_iter(tidy::expired(settings, own).into_iter().filter(is_there));
+    let oldest = &expired[expired.len().saturating_sub(MOST_DELETED)..];
+    let (gone, outcome) = delete(to, oldest, deadline);
+    for backup in gone.into_iter().chain(expired.iter().skip(MOST_REMEMBERED).copied()) {
+        let mut backup = backup.clone();
         backup.about.off_site.retain(|remote| remote != to);
-        backup.about.save_in(&settings.folder)?;
-        tidy::delete(settings, &backup)?;
+        tidy::save_or_forget(settings, &backup)?;
     }
-    Ok(due.len())
+    outcome
+}
+
+/// Gives those that are seen to be gone, and fails unless that is all of them.
+pub fn delete<'a>(
+    remote: &Remote,
+    backups: &[&'a Backup],
+    deadline: Deadline,
+) -> (Vec<&'a Backup>, Result<(), Failure>) {
+    if backups.is_empty() {
+        return (Vec::new(), Ok(()));
+    }
+    let names = Vec::from_iter(backups.iter().flat_map(|it| [it.about.own_file(), it.about.file()]));
+    let deleted = rclone::delete(remote, &names, deadline);
+    let sizes = match rclone::list(remote, deadline) {
+        Ok(sizes) => sizes,
+        Err(error) => return (Vec::new(), Err(deleted.err().unwrap_or(error).into())),
+    };
+    let (left, gone): (Vec<_>, Vec<_>) = backups.iter().copied().partition(|it| sizes.contains_key(&it.about.file()));
+    let still_there = |it: &Backup| {
+        failed_to("delete", remote.join(&it.about.file()).as_ref())(io::Error::other("it is still there"))
+    };
+    let outcome =
+        left.first().map_or(Ok(()), |it| Err(deleted.map_or_else(Failure::from, |()| still_there(it).into())));
+    (gone, outcome)
 }
 
 /// Each `path` is the remote's.
 pub fn shelf(remote: &Remote, deadline: Deadline) -> Result<Shelf, Failure> {
     let sizes = rclone::list(remote, deadline)?;
+    read(remote, &sizes, sizes.keys().filter(|name| Description::is_named_like_one(name)).cloned(), deadline)
+}
+
+/// The backup at the remote whose snapshot has this name.
+pub fn find(file: &Remote, deadline: Deadline) -> Result<Option<Backup>, Failure> {
+    let (remote, name) = file.split();
+    let sizes = rclone::list(&remote, deadline)?;
+    Ok(read(&remote, &sizes, [format!("{name}.json")].into_iter(), deadline)?.backups.pop())
+}
+
+fn read(
+    remote: &Remote,
+    sizes: &Sizes,
+    descriptions: impl Iterator<Item = String>,
+    deadline: Deadline,
+) -> Result<Shelf, Failure> {
+    let is_fit = |name: &String| sizes.get(name).is_some_and(|size| *size <= DESCRIPTION_LIMIT) && !name.contains('\n');
     let copies = tempfile::tempdir().map_err(failed_to("create a folder in", &std::env::temp_dir()))?;
-    rclone::fetch_small(remote, DESCRIPTIONS, copies.path(), deadline)?;
+    rclone::fetch(remote, &Vec::from_iter(descriptions.filter(is_fit)), copies.path(), deadline)?;
     let mut shelf = Shelf::read(copies.path(), deadline.left())?;
     for backup in &mut shelf.backups {
         let name = backup.about.file();
@@ -68,12 +170,13 @@ pub fn shelf(remote: &Remote, deadline: Deadline) -> Result<Shelf, Failure> {
 pub fn fetch(agent: &Agent, workshop: &Workshop, file: &Remote, meter: &mut dyn Meter) -> Result<PathBuf, Failure> {
     let ((remote, name), folder) = (file.split(), workshop.folder.join("fetched"));
     let sizes = rclone::list(&remote, agent.deadline)?;
-    let missing = || failed_to("find", Path::new(&file.to_string()))(std::io::ErrorKind::NotFound.into());
+    let missing = || failed_to("find", Path::new(&file.to_string()))(io::ErrorKind::NotFound.into());
     let bytes = *sizes.get(name).ok_or_else(missing)?;
     workshop.check_room(bytes.saturating_mul(2))?;
     let path = folder.join(name);
+    let description = format!("{}.json", files::name_of(&super::unpack::plain_name(&path)));
     workshop.watch(Growing { stage: &format!("fetching {file}"), folder: &folder, bytes: 0..bytes }, meter, |_| {
-        let mut names = [name.to_owned(), format!("{name}.json")].into_iter().filter(|name| sizes.contains_key(name));
+        let mut names = [name.to_owned(), description].into_iter().filter(|name| sizes.contains_key(name));
         Ok(names.try_for_each(|name| rclone::copy(&remote.join(&name), &folder.join(name), agent.deadline))?)
     })?;
     Ok(path)

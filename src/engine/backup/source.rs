@@ -3,18 +3,22 @@
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use super::off_site;
+use rules::commands::backup::ROOM_FOR_LOG;
+
 use super::workshop::{Meter, Workshop};
+use super::{off_site, unpack};
 use crate::config::backup::Remote;
 use crate::engine::agent::Agent;
 use crate::engine::failure::Failure;
 use crate::sys::etcd::database::{Checksum, Database, Flaw};
-use crate::sys::store::backups::Description;
+use crate::sys::store::backups::{Backup, Description};
 use crate::{files, log};
 
 pub struct Source {
-    /// On this node.
+    /// On this node, and unpacked.
     pub path: PathBuf,
+    /// The file as it was found, which is another if it was packed.
+    pub found: PathBuf,
     pub about: Option<Description>,
 }
 
@@ -24,14 +28,25 @@ pub fn remote_in(name: &Path) -> Option<Remote> {
 }
 
 impl Source {
+    pub fn of(backup: &Backup) -> Source {
+        Source { path: backup.path.clone(), found: backup.path.clone(), about: Some(backup.about.clone()) }
+    }
+
     pub fn find(agent: &Agent, workshop: &Workshop, name: &Path, meter: &mut dyn Meter) -> Result<Source, Failure> {
-        let path = match remote_in(name) {
+        let found = match remote_in(name) {
             Some(file) => off_site::fetch(agent, workshop, &file, meter)?,
             None => snapshot_in(name).unwrap_or_else(|| name.into()),
         };
         // The snapshot has a hash of its own.
-        let about = Description::beside(&path).inspect_err(|error| log::warn(error)).ok().flatten();
-        Ok(Source { path, about })
+        let about =
+            Description::beside(&unpack::plain_name(&found)).inspect_err(|error| log::warn(error)).ok().flatten();
+        let unpacked = unpack::into(&workshop.folder.join("unpacked"), &found, &mut |bytes| {
+            let total = about.as_ref().map_or(u64::MAX, |about| about.size_bytes);
+            meter.measure("unpacking the file", bytes, total).map_err(Failure::CutShort)?;
+            // A restore of it takes as much again, so this ends long before the disk is full.
+            workshop.check_room(bytes.saturating_add(ROOM_FOR_LOG))
+        })?;
+        Ok(Source { path: unpacked.unwrap_or_else(|| found.clone()), found, about })
     }
 
     pub fn check(&self, meter: &mut dyn Meter) -> Result<Database, Failure> {
@@ -54,11 +69,14 @@ impl Source {
     }
 }
 
+/// Whether OpenShift's `cluster-backup.sh` would give a snapshot this name. Later ones sort after earlier ones.
+pub(super) fn is_openshifts(path: &Path) -> bool {
+    files::name_of(path).to_string().starts_with("snapshot_") && path.extension().is_some_and(|it| it == "db")
+}
+
 /// In a folder that OpenShift's `cluster-backup.sh` has filled, or in a member's that was set aside.
 fn snapshot_in(folder: &Path) -> Option<PathBuf> {
-    let is_snapshot = |path: &PathBuf| {
-        files::name_of(path).to_string().starts_with("snapshot_") && path.extension().is_some_and(|it| it == "db")
-    };
-    let newest = files::paths_in(folder).ok()?.into_iter().filter(is_snapshot).max();
+    let newest =
+        files::paths_in(folder).ok()?.into_iter().filter(|path| is_openshifts(&unpack::plain_name(path))).max();
     newest.or_else(|| Some(folder.join("snap/db")).filter(|path| path.exists()))
 }

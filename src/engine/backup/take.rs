@@ -11,6 +11,7 @@ use jiff::Timestamp;
 use rules::commands::backup::Room;
 use rules::state::etcd::Status;
 
+use super::descent;
 use super::workshop::{Growing, Meter, Workshop};
 use crate::config::backup::Settings;
 use crate::deadline::{millis, secs};
@@ -20,7 +21,7 @@ use crate::engine::failure::Failure;
 use crate::files::{self, failed_to};
 use crate::sys::etcd::database::{Checksum, Database};
 use crate::sys::host;
-use crate::sys::store::backups::{Backup, Description};
+use crate::sys::store::backups::{Backup, Description, Label, Shelf};
 
 /// For one piece of the snapshot, or for the count of its keys.
 const PATIENCE: Duration = secs(30);
@@ -28,22 +29,26 @@ const PATIENCE: Duration = secs(30);
 /// What the backup of a database of this size takes on the disk of `folder`, which exists.
 pub fn room(agent: &Agent, settings: &Settings, folder: &Path, database: u64) -> Room {
     let disk_of = |path: &Path| path.metadata().map(|found| found.dev()).ok();
-    let is_shared = disk_of(folder) == disk_of(&agent.params.data_dir);
-    Room::for_backup(database, is_shared, host::disk_bytes(folder).unwrap_or(0) / 100 * settings.keep_free_percent)
+    let (data_dir, size) = (&agent.params.data_dir, host::disk_bytes(folder));
+    // Subvolumes and overlays on one disk are different devices of the same size.
+    let is_shared = disk_of(folder) == disk_of(data_dir) || size == host::disk_bytes(data_dir);
+    Room::for_backup(database, is_shared, size.unwrap_or(0) / 100 * settings.keep_free_percent)
 }
 
 pub fn take(
     agent: &Agent,
     settings: &Settings,
     workshop: &Workshop,
-    status: &Status,
+    (status, label): (&Status, Label),
     meter: &mut dyn Meter,
 ) -> Result<Backup, Failure> {
+    let cluster = status.identity.cluster.to_string();
+    let ancestors = descent::known(agent, &super::shelf(settings, Shelf::PATIENCE)?.backups).ancestors(&cluster);
     let mut about = Description {
         node: agent.node.name.clone(),
         resource: agent.resource.clone(),
         taken: Timestamp::now(),
-        cluster: status.identity.cluster.to_string(),
+        cluster,
         revision: 0,
         keys: None,
         etcd_version: status.version.clone(),
@@ -51,12 +56,11 @@ pub fn take(
         sha256: String::new(),
         proven: None,
         off_site: Vec::new(),
+        label,
+        ancestors: Some(ancestors),
     };
-    // Names tell seconds apart.
-    agent.deadline.poll(millis(100), || {
-        about.taken = Timestamp::from_second(Timestamp::now().as_second()).unwrap_or(about.taken);
-        [about.file(), about.own_file()].iter().all(|name| settings.folder.join(name).symlink_metadata().is_err())
-    });
+    about.taken = Timestamp::from_second(about.taken.as_second()).unwrap_or(about.taken);
+    await_free_name(agent, settings, &mut about)?;
     let draft = workshop.folder.join("snapshot.db");
     let growing = Growing { stage: "taking a snapshot", folder: &workshop.folder, bytes: 0..status.size };
     let (sha256, database, keys) = workshop.watch(growing, meter, |must_end| {
@@ -80,11 +84,28 @@ pub fn take(
     super::prove(agent, workshop, &draft, meter)?;
 
     let (revision, size_bytes, proven) = (database.revision, database.size, Some(Timestamp::now()));
-    let about = Description { revision, keys, size_bytes, sha256, proven, ..about };
+    let mut about = Description { revision, keys, size_bytes, sha256, proven, ..about };
+    // Another resource on this node shares the folder, and not the lock.
+    await_free_name(agent, settings, &mut about)?;
     about.save_in(&settings.folder)?;
     crash_point("backup-described");
     let path = settings.folder.join(about.file());
     fs::rename(&draft, &path).map_err(failed_to("name", &path))?;
     files::sync_folder(&settings.folder)?;
     Ok(Backup { about, path, found_bytes: Some(size_bytes) })
+}
+
+/// Names tell seconds apart.
+fn await_free_name(agent: &Agent, settings: &Settings, about: &mut Description) -> Result<(), Failure> {
+    let is_free = |name: String| {
+        [&settings.folder].into_iter().chain(&settings.former).all(|it| it.join(&name).symlink_metadata().is_err())
+    };
+    while !(is_free(about.file()) && is_free(about.own_file())) {
+        if agent.deadline.has_passed() {
+            return Err(Failure::CutShort("timed out"));
+        }
+        agent.deadline.sleep(millis(100));
+        about.taken = Timestamp::from_second(Timestamp::now().as_second()).unwrap_or(about.taken);
+    }
+    Ok(())
 }

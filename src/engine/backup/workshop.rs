@@ -65,12 +65,7 @@ impl Workshop {
     fn open(agent: &Agent, folder: &Path, meter: &mut dyn Meter) -> Result<Workshop, Failure> {
         // For what rclone writes too.
         umask(Mode::S_IRWXG | Mode::S_IRWXO);
-        let lock = loop {
-            match agent.store.lock_backups(Deadline::after(millis(200))) {
-                Err(StoreError::Busy(_)) => meter.measure(BUSY, 0, 1).map_err(Failure::CutShort)?,
-                outcome => break outcome?,
-            }
-        };
+        let lock = lock(agent, meter)?;
         let tool = format!("{}-backup", agent.params.name);
         let workshop = Workshop { folder: folder.into(), tool, reserve: 0, _lock: lock };
         // What a command that was killed has left.
@@ -125,6 +120,16 @@ impl Workshop {
 impl Drop for Workshop {
     fn drop(&mut self) {
         files::remove_tree(&self.folder).unwrap_or_else(log::warn);
+    }
+}
+
+/// Keeps other backups and restores out until the file is dropped. It takes no room on the disk.
+pub fn lock(agent: &Agent, meter: &mut dyn Meter) -> Result<File, Failure> {
+    loop {
+        match agent.store.lock_backups(Deadline::after(millis(200))) {
+            Err(StoreError::Busy(_)) => meter.measure(BUSY, 0, 1).map_err(Failure::CutShort)?,
+            outcome => return Ok(outcome?),
+        }
     }
 }
 

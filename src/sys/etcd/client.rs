@@ -107,6 +107,15 @@ impl Connection {
         forgiving(reply, &DENIALS)
     }
 
+    /// Grants and revokes a lease. Alarms and the quota stop that as they do any write, and no key changes.
+    pub fn try_write(&mut self, deadline: Deadline) -> Result<(), EtcdError> {
+        let reply = self.call("a write", deadline, async |client| {
+            let lease = client.lease_grant(1, None).await?.id();
+            client.lease_revoke(lease).await
+        });
+        forgiving(reply, &[&DENIALS[..], &["lease not found"]].concat())
+    }
+
     pub fn count_keys(&mut self, revision: u64, deadline: Deadline) -> Result<u64, EtcdError> {
         let options = Some(GetOptions::new().with_all_keys().with_count_only().with_revision(revision as i64));
         Ok(self.call("a count of keys", deadline, async |client| client.get("", options).await)?.count() as u64)

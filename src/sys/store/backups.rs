@@ -7,14 +7,13 @@ use std::thread;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use rules::commands::backup::Kept;
+use rules::commands::backup::descent::Candidate;
+use rules::commands::backup::{Kept, Term};
 use serde::{Deserialize, Serialize};
 
 use super::{StoreError, load, versioned};
 use crate::config::backup::Remote;
 use crate::files::{self, FileError, failed_to};
-
-pub const DESCRIPTIONS: &str = "backup-*.db.json";
 
 /// Written before its snapshot gets a name, and kept for as long as a copy may be off-site.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -33,6 +32,32 @@ pub struct Description {
     pub proven: Option<Timestamp>,
     /// Where it has been sent.
     pub off_site: Vec<Remote>,
+    #[serde(flatten)]
+    pub label: Label,
+    /// The clusters that this one is known to descend from, the parent first. Version 0.1.0 did not say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ancestors: Option<Vec<String>>,
+}
+
+/// Why a backup was taken, and how long it stays. Version 0.1.0 said none of it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Label {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub scheduled: Option<bool>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub keep_until: Option<Timestamp>,
+}
+
+impl Label {
+    pub fn term(&self) -> Term {
+        match (self.keep_until, self.scheduled) {
+            (Some(end), _) => Term::Until(end.as_second()),
+            (None, Some(true)) => Term::Rotating,
+            (None, Some(false) | None) => Term::Forever,
+        }
+    }
 }
 
 impl Description {
@@ -42,6 +67,14 @@ impl Description {
 
     pub fn own_file(&self) -> String {
         format!("{}.json", self.file())
+    }
+
+    pub fn is_of_same_snapshot(&self, other: &Description) -> bool {
+        self.sha256 == other.sha256 && self.file() == other.file()
+    }
+
+    pub fn is_named_like_one(name: &str) -> bool {
+        name.starts_with("backup-") && name.ends_with(".db.json")
     }
 
     /// The description that lies beside a snapshot. One under another name than it gives itself is somebody's copy.
@@ -75,12 +108,29 @@ impl Backup {
         self.is_here() && self.about.proven.is_some()
     }
 
-    pub fn kept(&self) -> Kept {
+    /// For one on this node, whose folder may be the former one.
+    pub fn save(&self) -> Result<(), FileError> {
+        self.about.save_in(files::folder_of(&self.path))
+    }
+
+    pub fn description_path(&self) -> PathBuf {
+        self.path.with_file_name(self.about.own_file())
+    }
+
+    pub fn candidate(&self) -> Candidate<'_> {
+        let Description { cluster, revision, taken, ancestors, .. } = &self.about;
+        let (proven, may_share_id) = (self.is_proven(), ancestors.is_none());
+        Candidate { cluster, revision: *revision, taken: taken.as_second(), proven, may_share_id }
+    }
+
+    pub fn kept(&self, ends_line: bool) -> Kept {
         let proven = self.is_proven() || (self.about.proven.is_some() && !self.about.off_site.is_empty());
         Kept {
             taken: self.about.taken.as_second(),
             proven,
             bytes: if self.is_here() { self.about.size_bytes } else { 0 },
+            term: self.about.label.term(),
+            ends_line,
         }
     }
 }
@@ -115,8 +165,25 @@ impl Shelf {
                 Err(error) => shelf.unread.push(error),
             }
         }
-        shelf.backups.sort_by(|one, other| (other.about.taken, &other.path).cmp(&(one.about.taken, &one.path)));
-        Ok(shelf)
+        Ok(shelf.sorted())
+    }
+
+    fn sorted(mut self) -> Shelf {
+        self.backups.sort_by(|one, other| (other.about.taken, &other.path).cmp(&(one.about.taken, &one.path)));
+        self
+    }
+
+    /// With what is still in the former folder. A move that was cut short leaves a backup in both, and it counts once.
+    pub fn with(mut self, former: Shelf) -> Shelf {
+        for old in former.backups {
+            match self.backups.iter_mut().find(|it| it.about.is_of_same_snapshot(&old.about)) {
+                Some(moved) if moved.is_here() || !old.is_here() => {}
+                Some(half_moved) => *half_moved = old,
+                None => self.backups.push(old),
+            }
+        }
+        self.unread.extend(former.unread);
+        self.sorted()
     }
 
     /// Those that this instance wrote. A file of another size is not what it wrote.
@@ -130,15 +197,15 @@ impl Shelf {
 }
 
 #[cfg(test)]
-mod tests {
+pub mod tests {
     use std::fs;
 
     use super::*;
 
-    const VERSION_1: &str = r#"{"version":1,"node":"a","resource":"etcd","taken":"2026-01-02T03:04:05Z","cluster":"c1","revision":7,"keys":3,"etcd_version":"3.5.16","size_bytes":4,"sha256":"ab","proven":"2026-01-02T03:04:06Z","off_site":["s3:b/site"]}"#;
-    const NAME: &str = "backup-20260102T030405Z-a.db";
+    pub const VERSION_1: &str = r#"{"version":1,"node":"a","resource":"etcd","taken":"2026-01-02T03:04:05Z","cluster":"c1","revision":7,"keys":3,"etcd_version":"3.5.16","size_bytes":4,"sha256":"ab","proven":"2026-01-02T03:04:06Z","off_site":["s3:b/site"]}"#;
+    pub const NAME: &str = "backup-20260102T030405Z-a.db";
 
-    fn shelve(folder: &Path, name: &str, description: &str, snapshot: &str) {
+    pub fn shelve(folder: &Path, name: &str, description: &str, snapshot: &str) {
         fs::write(folder.join(format!("{name}.json")), description).unwrap();
         fs::write(folder.join(name), snapshot).unwrap();
     }
@@ -149,7 +216,21 @@ mod tests {
         shelve(folder.path(), NAME, VERSION_1, "data");
         let [backup] = &Shelf::read(folder.path(), Shelf::PATIENCE).unwrap().backups[..] else { panic!() };
         assert!(backup.is_proven());
+        assert_eq!(backup.kept(false).term, Term::Forever, "it does not say who took it");
         assert_eq!(versioned::encode(&backup.about), VERSION_1);
+    }
+
+    #[test]
+    fn only_the_timers_rotate() {
+        let term = |keys: &str| {
+            let text = VERSION_1.replace('}', &format!(",{keys}}}"));
+            let about: Description = versioned::decode(text.as_bytes()).unwrap();
+            assert_eq!(versioned::encode(&about), text);
+            about.label.term()
+        };
+        assert_eq!(term(r#""scheduled":true,"ancestors":[]"#), Term::Rotating);
+        assert_eq!(term(r#""scheduled":false,"reason":"a \"test\"","ancestors":["c0"]"#), Term::Forever);
+        assert_eq!(term(r#""scheduled":true,"keep_until":"1970-01-01T00:01:00Z""#), Term::Until(60));
     }
 
     #[test]

@@ -5,6 +5,7 @@ use crate::host;
 use crate::scenarios::Skipped;
 use crate::shell::sh;
 use anyhow::Result;
+use serde_json::json;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
@@ -22,16 +23,33 @@ impl S3 {
         Ok(S3 { folder: host::home().join("s3"), server: None })
     }
 
+    /// The remote `s3` may do anything, and `narrow` only use the one bucket.
     pub fn rclone_conf(&self) -> String {
-        let keys = "access_key_id = lab\nsecret_access_key = lab-secret";
-        format!("[s3]\ntype = s3\nprovider = SeaweedFS\nendpoint = http://{ADDRESS}:8333\n{keys}\n")
+        let section = |(name, key): (&str, &str)| {
+            let keys = format!("access_key_id = {key}\nsecret_access_key = {key}-secret");
+            format!("[{name}]\ntype = s3\nprovider = SeaweedFS\nendpoint = http://{ADDRESS}:8333\n{keys}\n")
+        };
+        [("s3", "lab"), ("narrow", "narrow")].map(section).concat()
+    }
+
+    pub fn forbid_deleting(&self, c: &Cluster, forbids: bool) -> Result<()> {
+        let rule = json!({"Effect": "Deny", "Principal": "*", "Action": "s3:DeleteObject", "Resource": "arn:aws:s3:::backups/*"});
+        let policy = json!({"Version": "2012-10-17", "Statement": [rule]});
+        let request = if forbids { format!("-X PUT --json '{policy}'") } else { "-X DELETE".into() };
+        let signed = "--aws-sigv4 aws:amz:us-east-1:s3 --user lab:lab-secret";
+        c.step(A, &format!("curl -sS --fail-with-body {signed} {request} 'http://{ADDRESS}:8333/backups?policy='"))
+            .map(drop)
     }
 
     pub fn start(&mut self, c: &Cluster) -> Result<()> {
         host::remove_tree(&self.folder)?;
         std::fs::create_dir_all(&self.folder)?;
-        let user = r#"{"name":"lab","credentials":[{"accessKey":"lab","secretKey":"lab-secret"}],"actions":["Admin"]}"#;
-        std::fs::write(self.folder.join("users.json"), format!(r#"{{"identities":[{user}]}}"#))?;
+        let user = |name: &str, actions: &[&str]| {
+            let keys = json!({"accessKey": name, "secretKey": format!("{name}-secret")});
+            json!({"name": name, "credentials": [keys], "actions": actions})
+        };
+        let users = [user("lab", &["Admin"]), user("narrow", &["Read:backups", "Write:backups", "List:backups"])];
+        std::fs::write(self.folder.join("users.json"), json!({"identities": users}).to_string())?;
         let mut weed = Command::new("setpriv");
         weed.args(["--pdeathsig=KILL", "weed", "server", "-dir=.", "-s3", "-s3.config=users.json"]);
         weed.args([&format!("-ip={ADDRESS}"), "-master.volumeSizeLimitMB=64", "-master.telemetry=false"]);

@@ -1,5 +1,7 @@
 //! When a backup may be taken, how much room it needs, and which older ones go.
 
+pub mod descent;
+
 use std::collections::BTreeSet;
 
 use super::{Refusal, refuse};
@@ -39,10 +41,10 @@ pub struct Room {
 }
 
 impl Room {
-    /// For the snapshot and its trial restore. Beside them, etcd must be able to defragment, or to rejoin.
+    /// For the snapshot and its trial restore. On its own disk, etcd must also be able to defragment, or to rejoin.
     pub fn for_backup(database: u64, is_on_etcds_disk: bool, kept_free: u64) -> Room {
         let one_copy = database.saturating_add(ROOM_FOR_LOG);
-        let reserve = if is_on_etcds_disk { one_copy.max(kept_free) } else { 0 };
+        let reserve = if is_on_etcds_disk { one_copy.max(kept_free) } else { kept_free };
         Room { needed: reserve.saturating_add(database).saturating_add(one_copy), reserve }
     }
 }
@@ -53,6 +55,17 @@ pub struct Retention {
     pub daily: usize,
 }
 
+/// How long a backup stays.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Term {
+    /// The timer took it, and it stays for as long as [`Retention`] has a place for it.
+    Rotating,
+    /// In seconds since the epoch.
+    Until(i64),
+    /// Until somebody deletes it.
+    Forever,
+}
+
 /// One of this node's own backups.
 #[derive(Clone, Copy, Debug)]
 pub struct Kept {
@@ -61,13 +74,31 @@ pub struct Kept {
     pub proven: bool,
     /// On this disk: none if it is only off-site.
     pub bytes: u64,
+    pub term: Term,
+    /// It holds the newest data of its line of descent, for which no other line's backup is a substitute.
+    pub ends_line: bool,
+}
+
+/// The places of those that the agent may delete by itself, the newest first. The last proven one is never among them.
+fn dispensable(newest_first: &[Kept], now: i64) -> impl DoubleEndedIterator<Item = (usize, &Kept)> {
+    let proven = || newest_first.iter().enumerate().filter(|(_, it)| it.proven && it.bytes > 0);
+    let last_proven = proven().find(|(_, it)| it.taken <= now).or_else(|| proven().next()).map(|(at, _)| at);
+    newest_first.iter().enumerate().filter(move |(at, it)| {
+        let may_go = match it.term {
+            Term::Rotating => !it.ends_line,
+            Term::Until(end) => end <= now,
+            Term::Forever => false,
+        };
+        may_go && Some(*at) != last_proven
+    })
 }
 
 impl Retention {
-    /// The places in `newest_first` of those that go. Only a proven backup fills a place, and one that a wrong clock
-    /// has put in the future neither fills one nor goes.
+    /// The places in `newest_first` of those that go. Only a proven backup of the timer's fills a place, and one that a
+    /// wrong clock has put in the future neither fills one nor goes.
     pub fn expired(self, newest_first: &[Kept], now: i64) -> Vec<usize> {
-        let counted = newest_first.iter().enumerate().filter(|(_, it)| it.proven && it.taken <= now);
+        let counts = |it: &Kept| it.term == Term::Rotating && it.proven && it.taken <= now;
+        let counted = newest_first.iter().enumerate().filter(|(_, it)| counts(it));
         let mut days = BTreeSet::new();
         let stays = |rank: usize, it: &Kept, days: &mut BTreeSet<i64>| {
             let is_daily = days.len() < self.daily && days.insert(it.taken.div_euclid(DAY));
@@ -76,19 +107,19 @@ impl Retention {
         let staying: BTreeSet<_> =
             counted.enumerate().filter(|(rank, (_, it))| stays(*rank, it, &mut days)).map(|(_, (at, _))| at).collect();
         let goes = |(at, it): &(usize, &Kept)| match it.proven {
+            _ if it.term != Term::Rotating => true,
             true => it.taken <= now && !staying.contains(at),
             false => staying.last().is_some_and(|oldest| at > oldest),
         };
-        newest_first.iter().enumerate().filter(goes).map(|(at, _)| at).collect()
+        dispensable(newest_first, now).filter(goes).map(|(at, _)| at).collect()
     }
 }
 
-/// The oldest backups that together free `lacking` bytes, or `None` if that would take the last proven one.
-pub fn sacrifices(newest_first: &[Kept], mut lacking: u64) -> Option<Vec<usize>> {
-    let last_proven = newest_first.iter().position(|it| it.proven && it.bytes > 0);
+/// The oldest backups that together free `lacking` bytes, or `None` if that would take one that must stay.
+pub fn sacrifices(newest_first: &[Kept], mut lacking: u64, now: i64) -> Option<Vec<usize>> {
     let mut chosen = Vec::new();
-    for (at, it) in newest_first.iter().enumerate().rev() {
-        if lacking > 0 && it.bytes > 0 && Some(at) != last_proven {
+    for (at, it) in dispensable(newest_first, now).rev() {
+        if lacking > 0 && it.bytes > 0 {
             lacking = lacking.saturating_sub(it.bytes);
             chosen.push(at);
         }
@@ -106,7 +137,7 @@ mod tests {
     const USUAL: Retention = Retention { last: 24, daily: 7 };
 
     fn proven(taken: i64) -> Kept {
-        Kept { taken, proven: true, bytes: 10 }
+        Kept { taken, proven: true, bytes: 10, term: Term::Rotating, ends_line: false }
     }
 
     #[test]
@@ -143,13 +174,37 @@ mod tests {
     #[test]
     fn room_is_made_from_the_oldest_and_only_if_that_is_enough() {
         let shelf = [Kept { proven: false, ..proven(4) }, proven(3), proven(2), Kept { bytes: 0, ..proven(1) }];
-        assert_eq!([0, 10, 20].map(|lacking| sacrifices(&shelf, lacking).unwrap()), [vec![], vec![2], vec![2, 0]]);
-        assert_eq!(sacrifices(&shelf, 21), None);
+        assert_eq!([0, 10, 20].map(|lacking| sacrifices(&shelf, lacking, 5).unwrap()), [vec![], vec![2], vec![2, 0]]);
+        assert_eq!(sacrifices(&shelf, 21, 5), None);
     }
 
     #[test]
-    fn etcds_own_disk_keeps_room_for_one_more_copy() {
-        assert_eq!(Room::for_backup(5, false, 1 << 40), Room { needed: 10 + ROOM_FOR_LOG, reserve: 0 });
+    fn one_that_is_kept_neither_goes_nor_takes_a_place_of_the_timers() {
+        let kept = |term, taken| Kept { term, ..proven(taken) };
+        let damaged = Kept { proven: false, ..kept(Term::Forever, 1) };
+        let shelf =
+            [kept(Term::Forever, 6), proven(5), proven(4), kept(Term::Until(20), 3), kept(Term::Forever, 2), damaged];
+        let one = Retention { last: 1, daily: 0 };
+        assert_eq!([19, 20].map(|now| one.expired(&shelf, now)), [vec![2], vec![2, 3]]);
+        assert_eq!([20, 21].map(|lacking| sacrifices(&shelf, lacking, 19)), [Some(vec![2, 1]), None]);
+        assert_eq!(sacrifices(&shelf, 10, 20), Some(vec![3]));
+    }
+
+    #[test]
+    fn the_last_proven_one_outlasts_its_term() {
+        assert_eq!(USUAL.expired(&[Kept { term: Term::Until(2), ..proven(1) }], 9), [0; 0]);
+    }
+
+    #[test]
+    fn a_new_clusters_backups_do_not_push_out_the_last_of_another_line() {
+        let shelf = [proven(4), proven(3), Kept { ends_line: true, ..proven(2) }, proven(1)];
+        assert_eq!(Retention { last: 1, daily: 0 }.expired(&shelf, 5), [1, 3]);
+        assert_eq!([20, 21].map(|lacking| sacrifices(&shelf, lacking, 5)), [Some(vec![3, 1]), None]);
+    }
+
+    #[test]
+    fn any_disk_keeps_its_share_free_and_etcds_own_has_room_for_one_more_copy() {
+        assert_eq!(Room::for_backup(5, false, 7), Room { needed: 17 + ROOM_FOR_LOG, reserve: 7 });
         assert_eq!(Room::for_backup(5, true, 0).reserve, 5 + ROOM_FOR_LOG);
         assert_eq!(Room::for_backup(5, true, 1 << 40).needed, (1 << 40) + 10 + ROOM_FOR_LOG);
     }

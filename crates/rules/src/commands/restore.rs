@@ -8,10 +8,14 @@ use crate::decide::{HIGHEST_CEILING, ORDER_BUMP, ceiling_above, highest_ceiling}
 use crate::effects::{self, Effect};
 use crate::screen::{Pair, Side};
 use crate::state::advice::Advice;
+use crate::state::alarm::Kind;
 use crate::state::attributes::Attribute;
 use crate::state::data::Data;
 use crate::state::etcd::Etcd;
 use crate::state::facts::{Facts, Presence};
+
+/// A restore and the first start write some pages themselves.
+const HEADROOM: u64 = 256 << 10;
 
 pub enum Next {
     Wait(String),
@@ -54,6 +58,32 @@ pub fn check(pair: &Pair, revision: u64, copies: usize) -> Result<Plan, Refusal>
         plan.push(("Warning", format!("{} cannot start now, and gives way on its return; {care}", peer.name())));
     }
     Ok(plan)
+}
+
+/// Whether a database of this size would take writes.
+pub fn fits(database: u64, quota: u64) -> bool {
+    database.saturating_add(HEADROOM) <= quota
+}
+
+/// What a snapshot brings back beside its keys.
+pub fn side_effects(has_auth: bool, alarms: &[Kind]) -> Plan {
+    let locks =
+        "locks and leases: an old holder has its lock again, beside today's, so stop clients that elect a leader";
+    let auth = if has_auth { "on: each node's certificate must name a user with the root role" } else { "off" };
+    let mut plan = vec![
+        ("Rewinds", locks.into()),
+        ("Rewinds", format!("users, roles and passwords, and authentication will be {auth}")),
+    ];
+    if alarms.contains(&Kind::NoSpace) {
+        plan.push(("Clears", "the NOSPACE alarm that stood when it was taken".into()));
+    }
+    if alarms.contains(&Kind::Corrupt) {
+        plan.push((
+            "Warning",
+            "etcd's CORRUPT alarm stood when it was taken; that is cleared, and any damage stays".into(),
+        ));
+    }
+    plan
 }
 
 fn refresh(pair: &Pair) -> Advice {
@@ -183,6 +213,21 @@ mod tests {
         assert!(loss(stopped(Data::Empty, Some(Data::Empty))).starts_with("nothing"));
         assert!(loss(stopped(Data::Empty, None)).starts_with("every write"));
         assert_eq!([3, 0].map(|copies| check(&healthy(), 50, copies).unwrap()[3].0), ["Keeps", "Deletes"]);
+    }
+
+    #[test]
+    fn a_database_fits_only_with_room_to_write() {
+        assert_eq!([7 << 20, (8 << 20) - 4096, 9 << 20].map(|size| fits(size, 8 << 20)), [true, false, false]);
+    }
+
+    #[test]
+    fn the_plan_says_what_goes_back_beside_the_keys() {
+        let said = |has_auth, alarms: &[Kind]| format!("{:?}", side_effects(has_auth, alarms));
+        for words in ["locks and leases", "users", "authentication will be off"] {
+            assert!(said(false, &[]).contains(words), "{words}");
+        }
+        assert!(!said(false, &[]).contains("alarm") && said(true, &[]).contains("authentication will be on"));
+        assert!(said(false, &[Kind::NoSpace]).contains("NOSPACE") && said(false, &[Kind::Corrupt]).contains("CORRUPT"));
     }
 
     #[test]

@@ -133,6 +133,10 @@ impl Bolt {
     }
 }
 
+pub fn has_magic(head: &[u8]) -> bool {
+    head.get(PAGE_HEADER as usize..).is_some_and(|meta| meta.starts_with(&MAGIC.to_ne_bytes()))
+}
+
 fn tangled() -> Flaw {
     Flaw::Damaged("its pages do not fit together".into())
 }

@@ -9,7 +9,9 @@ use std::collections::BTreeSet;
 use std::io;
 use std::path::Path;
 
-use rules::state::log::MemberId;
+use prost::Message;
+use rules::state::alarm::Kind;
+use rules::state::log::{ClusterId, MemberId};
 
 use super::config::EtcdVersion;
 use crate::files;
@@ -21,6 +23,8 @@ pub use checksum::Checksum;
 const HASH_BYTES: u64 = 32;
 /// A database is a whole number of these, which is how etcd tells whether there is a hash.
 const SECTOR: u64 = 512;
+/// Each rejoin adds a member, and the number of pairs grows with the square.
+const MOST_PAIRED: usize = 256;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Flaw {
@@ -34,6 +38,8 @@ pub enum Flaw {
     Truncated { found: u64, wanted: u64 },
     #[error("is damaged: {0}")]
     Damaged(String),
+    #[error("cannot be unpacked: {0}")]
+    Packed(String),
 }
 
 impl Flaw {
@@ -45,6 +51,8 @@ impl Flaw {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Database {
     pub size: u64,
+    /// What counts against the quota. etcd allocates its own file ahead.
+    pub used_bytes: u64,
     pub has_hash: bool,
     /// That of the newest key, from which `etcdutl` counts a bump. A compaction can leave it below `revision`.
     pub last_key: u64,
@@ -52,6 +60,15 @@ pub struct Database {
     pub cluster_version: Option<EtcdVersion>,
     /// Those that it has, and has had.
     pub members: BTreeSet<MemberId>,
+    pub has_auth: bool,
+    pub alarms: Vec<Kind>,
+}
+
+/// A key of the bucket `alarm`.
+#[derive(Message)]
+struct Alarm {
+    #[prost(int32, tag = "2")]
+    kind: i32,
 }
 
 impl Database {
@@ -67,6 +84,23 @@ impl Database {
             Ok::<_, Flaw>(Bolt::open(file, size)?.bucket(b"key")?.is_none())
         };
         matches!(lacks_keys(), Ok(true) | Err(Flaw::Empty))
+    }
+
+    /// Whether these first bytes of a file are those of a database.
+    pub fn begins(head: &[u8]) -> bool {
+        bolt::has_magic(head)
+    }
+
+    /// A database does not name its cluster, but etcd derives that ID from those of the founding members. These are
+    /// the IDs that one or two of its members would give.
+    pub fn possible_clusters(&self) -> BTreeSet<ClusterId> {
+        let founded_by = |founders: &[&MemberId]| {
+            let hash = openssl::sha::sha1(&Vec::from_iter(founders.iter().flat_map(|it| it.0.to_be_bytes())));
+            ClusterId(u64::from_be_bytes(std::array::from_fn(|at| hash[at])))
+        };
+        let few = || self.members.iter().take(MOST_PAIRED);
+        let pairs = few().flat_map(|one| few().filter(move |other| one < *other).map(move |other| [one, other]));
+        self.members.iter().map(|one| founded_by(&[one])).chain(pairs.map(|pair| founded_by(&pair))).collect()
     }
 
     fn parse(path: &Path) -> Result<Database, Flaw> {
@@ -88,7 +122,24 @@ impl Database {
             members.extend(bolt.keys(bucket)?.into_iter().filter_map(id));
         }
         let cluster_version = version.flatten().and_then(|text| EtcdVersion::parse(&String::from_utf8_lossy(&text)));
-        Ok(Database { size, has_hash, last_key, revision: last_key.max(compacted).max(1), cluster_version, members })
+        let auth = bolt.bucket(b"auth")?.map(|auth| bolt.get(auth, b"authEnabled")).transpose()?;
+        let alarms = bolt.bucket(b"alarm")?.map(|alarms| bolt.keys(alarms)).transpose()?.unwrap_or_default();
+        let kind = |key: &Vec<u8>| match Alarm::decode(&key[..]).ok()?.kind {
+            1 => Some(Kind::NoSpace),
+            2 => Some(Kind::Corrupt),
+            _ => None,
+        };
+        Ok(Database {
+            size,
+            used_bytes: bolt.used_bytes(),
+            has_hash,
+            last_key,
+            revision: last_key.max(compacted).max(1),
+            cluster_version,
+            members,
+            has_auth: auth.flatten().is_some_and(|flag| flag == [1]),
+            alarms: alarms.iter().filter_map(kind).collect(),
+        })
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use etcd_client::CompactionOptions;
+use etcd_client::{AlarmAction, AlarmType, CompactionOptions};
 use openssl::sha::sha256;
 
 use super::*;
@@ -82,12 +82,30 @@ fn real_etcd_agrees_on_the_revision_also_once_its_newest_key_is_compacted_away()
         let (database, header) = (read(&snapshot_of(&server).await).unwrap(), status.header().unwrap());
         assert_eq!((database.has_hash, database.revision as i64), (true, header.revision()));
         assert_eq!(database.members, [MemberId(header.member_id())].into());
+        assert_eq!(database.possible_clusters(), [ClusterId(header.cluster_id())].into());
+        assert_eq!((database.has_auth, &database.alarms[..]), (false, &[][..]));
         let running = EtcdVersion::parse(status.version()).unwrap();
         assert_eq!(database.cluster_version, Some(EtcdVersion { patch: 0, ..running }));
 
         let revision = client.delete("key/299", None).await.unwrap().header().unwrap().revision();
         client.compact(revision, Some(CompactionOptions::new().with_physical())).await.unwrap();
         assert_eq!(read(&snapshot_of(&server).await).unwrap().revision as i64, revision);
+    })
+}
+
+#[test]
+#[ignore = "needs ETCD_BIN_DIR"]
+fn real_etcd_snapshots_show_their_alarms_and_their_authentication() {
+    run(async {
+        let [server] = Server::cluster(&[]).await;
+        let mut client = server.client().await;
+        client.user_add("root", "secret", None).await.unwrap();
+        client.user_grant_role("root", "root").await.unwrap();
+        client.alarm(AlarmAction::Activate, AlarmType::Nospace, None).await.unwrap();
+        assert_eq!(read(&snapshot_of(&server).await).unwrap().alarms, [Kind::NoSpace]);
+        client.auth_enable().await.unwrap();
+        let path = snapshot::database(&server.data_dir());
+        eventually("the flag to be stored", async || Database::read(&path).ok().filter(|it| it.has_auth)).await;
     })
 }
 

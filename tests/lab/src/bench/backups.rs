@@ -27,5 +27,7 @@ pub fn backup_and_restore(c: &Cluster) -> Result<()> {
     watching_memory(c, || timed(c, "backup", "$AGENT backup"))?;
     c.run(A, "sync --file-system /var/lib/etcd")?;
     restores::restore(c, A, "--latest", saved, c.revision(A)?)?;
-    c.on_both(|node| c.run(node, "rm -rf /var/lib/etcd/{backups,member-*,snapshot-*}").map(drop))
+    c.on_both(|node| {
+        c.run(node, &format!("rm -rf {} /var/lib/etcd/{{member-*,snapshot-*}}", backups::FOLDER)).map(drop)
+    })
 }

@@ -1,10 +1,12 @@
 //! `restore`: on a pair that serves, is down or has lost a node, and cut short at each step.
 
 use super::CRASH_FILE;
-use super::backups::{afresh, list, take};
+use super::backups::{STORE, afresh, list, take, use_store};
 use super::commands::{on_terminal, refuses, succeeds};
 use super::prelude::*;
 use super::revisions::was_raised;
+use super::setup;
+use crate::cluster::IMAGE;
 
 pub fn scenarios() -> Vec<Scenario> {
     macro_rules! at {
@@ -22,6 +24,14 @@ pub fn scenarios() -> Vec<Scenario> {
             .core(),
         scenario!(bad_files_refused, "A cut, flipped, empty, foreign or newer file is refused before anything stops"),
         scenario!(other_files_restored, "OpenShift's folder, a set-aside copy and another cluster's file are taken"),
+        scenario!(latest_follows_descent, "On either node, --latest follows a restore and an order, and not the clock"),
+        setup::on_new_pair(scenario!(
+            latest_is_empty,
+            "On a rebuilt site, --latest does not take the new cluster's backup"
+        )),
+        scenario!(restored_nospace, "A snapshot over the quota is refused; with room, its NOSPACE does not come back")
+            .spoils_cluster(),
+        scenario!(restored_corrupt, "A zipped snapshot that holds a CORRUPT alarm ends in a pair that takes writes"),
         scenario!(restore_beside_lost_peer, "An unreachable peer is a refusal; a fenced one gives way on its return"),
         scenario!(restore_beside_release, "The last release gives way to a restore").needs(Needs::ReleasedAgent),
         scenario!(overruled_voter_waits, "The old only voter stays down if the restored node loses power")
@@ -101,7 +111,7 @@ fn bad_files_refused(c: &Cluster) -> Result<()> {
         ("truncate -s -5 bad.db".into(), "is cut short"),
         ("truncate -s 0 bad.db".into(), "is empty"),
         ("cp /etc/os-release bad.db".into(), "is not an etcd snapshot"),
-        ("gzip bad.db; mv bad.db.gz bad.db".into(), "is not an etcd snapshot"),
+        ("gzip bad.db; head -c -20 bad.db.gz >bad.db; rm bad.db.gz".into(), "cannot be unpacked"),
         (flip("200"), "is damaged"),
         (flip("$(( $(stat -c %s bad.db) - 9 ))"), "is damaged"),
         ("rm bad.db; mkfifo bad.db".into(), "cannot be read"),
@@ -123,7 +133,7 @@ fn other_files_restored(c: &Cluster) -> Result<()> {
     c.step(
         B,
         &format!(
-            "mkdir -p {folder}; cd {folder}; ctl snapshot save snapshot_2026-01-02_030405.db
+            "mkdir -p {folder}; cd {folder}; ctl snapshot save snapshot_2026-01-02_030405.db; gzip -f snapshot_*.db
              tar -czf static_kuberesources_2026-01-02_030405.tar.gz /etc/hostname; ctl put later yes"
         ),
     )?;
@@ -133,7 +143,8 @@ fn other_files_restored(c: &Cluster) -> Result<()> {
 
     // The way back from a restore that was a mistake.
     let old = list(c, B, "")?.set_aside.remove(0).path;
-    ensure!(restore(c, B, &old, saved, c.revision(B)?)?.contains("no integrity hash"), "no word of the hash");
+    let screen = restore(c, B, &old, saved, c.revision(B)?)?;
+    ensure!(screen.contains("no integrity hash") && !screen.contains("another cluster"), "it has the wrong warnings");
     c.run(B, "ctl get later | grep yes; ctl del later")?;
 
     c.step(
@@ -143,6 +154,101 @@ fn other_files_restored(c: &Cluster) -> Result<()> {
          until etcdctl --endpoints $url snapshot save /root/foreign.db; do sleep 0.2; done; kill $!",
     )?;
     succeeds(c, B, "restore /root/foreign.db --dry-run", "from another cluster")
+}
+
+fn latest_follows_descent(c: &Cluster) -> Result<()> {
+    afresh(c, "")?;
+    c.may_fail(&BOTH);
+    let first = take(c, B)?;
+    round_trip(c, A)?;
+    c.heal()?;
+    c.disable()?;
+    c.order_new_cluster(A)?;
+    c.enable()?;
+    c.heal()?;
+    c.ledger().restart_watchers();
+    // The peer has made neither of the new clusters, and has no backup of the one in between.
+    let last = take(c, B)?;
+    ensure!(last.cluster != first.cluster, "the cluster has kept its ID");
+    let backdated = last.path.replace("/backup-20", "/backup-19");
+    let script =
+        format!("mv {0} {backdated}; sed 's/\"taken\":\"20/\"taken\":\"19/' {0}.json >{backdated}.json", last.path);
+    c.step(B, &script)?;
+    // The descriptions alone must do, as they must on a rebuilt site.
+    c.step(A, "crm_attribute --type nodes --node $NODE --name podman_etcd_descent --delete")?;
+    succeeds(c, B, "restore --latest --dry-run", &backdated)
+}
+
+fn latest_is_empty(c: &Cluster) -> Result<()> {
+    setup::set_up(c)?;
+    c.may_fail(&BOTH);
+    use_store(c, A, "")?;
+    c.step(A, "ctl put precious yes; systemctl start podman-etcd-backup.service")?;
+    let old = list(c, A, &format!("--from {STORE}"))?.backups.remove(0);
+    c.disable()?;
+    c.step(A, "pcs resource delete etcd-clone")?;
+    let wipe = "podman rm -f etcd; find /var/lib/etcd -mindepth 1 -delete
+                rm -rf /var/lib/podman-etcd /run/podman-etcd* /run/resource-agents/*etcd*";
+    c.on_both(|node| c.step(node, wipe).map(drop))?;
+    succeeds(c, A, &format!("setup --image {IMAGE} --set oom=0 --yes"), "REDUNDANT")?;
+    c.step(A, "systemctl start podman-etcd-backup.service")?;
+    let new = list(c, A, &format!("--from {STORE}"))?.backups.remove(0);
+    ensure!(new.cluster != old.cluster, "two first clusters have one ID");
+    refuses(c, A, &format!("restore --latest --from {STORE} --yes"), &old.path)?;
+    refuses(c, A, "restore --latest --yes", "not known to be related")?;
+    succeeds(c, A, &format!("restore {} --yes", old.path), "both members vote")?;
+    c.run(B, "ctl get precious | grep yes")?;
+    c.ledger().write_off_since(0.0);
+    c.ledger().restart_watchers();
+
+    // The restored cluster goes on with the old line.
+    succeeds(c, A, &format!("backup delete {} --yes", new.path), "Deleted 1")?;
+    let restored = take(c, A)?;
+    succeeds(c, A, "restore --latest --dry-run", &restored.path)
+}
+
+fn restored_nospace(c: &Cluster) -> Result<()> {
+    afresh(c, "")?;
+    c.may_fail(&BOTH);
+    c.step(A, &format!("ctl compact --physical {} || true; ctl defrag --cluster", c.revision(A)?))?;
+    c.ledger().may_be_compacted();
+    c.on_both(|node| c.write_manifest(node, IMAGE, &[("ETCD_QUOTA_BACKEND_BYTES", "8388608")]))?;
+    c.disable()?;
+    c.enable()?;
+    c.heal()?;
+    let saved = now();
+    c.step(
+        B,
+        "while head -c 100000 /dev/zero | tr '\\0' x | ctl put churn; do :; done; ctl alarm list | grep NOSPACE",
+    )?;
+    take(c, A)?;
+    let since = now();
+    refuses(c, A, "restore --latest --yes", "etcd would take no writes")?;
+    BOTH.into_iter().try_for_each(|node| c.launched(node, since, 0))?;
+
+    c.on_both(|node| c.write_manifest(node, IMAGE, &[]))?;
+    let screen = restore(c, A, "--latest", saved, c.revision(A)?)?;
+    ensure!(
+        ["NOSPACE", "locks and leases", "authentication"].iter().all(|it| screen.contains(it)),
+        "the plan is short"
+    );
+    c.run(B, "ctl put after yes; test -z \"$(ctl alarm list)\"").map(drop)
+}
+
+fn restored_corrupt(c: &Cluster) -> Result<()> {
+    afresh(c, "")?;
+    let (saved, path) = (now(), take(c, A)?.path);
+    let script = format!(
+        r#"cd "$(mktemp -d)"; url=http://127.0.0.1:12379; etcdutl snapshot restore {path}
+           etcd --listen-client-urls $url --advertise-client-urls $url --listen-peer-urls http://127.0.0.1:12380 &>log &
+           until curl -sf $url/v3/maintenance/alarm -d '{{"action":"ACTIVATE","alarm":"CORRUPT"}}'; do sleep 0.2; done
+           etcdctl --endpoints $url snapshot save flagged.db; kill $!
+           python3 -m zipfile -c /root/flagged.zip flagged.db log"#
+    );
+    c.step(A, &script)?;
+    let screen = restore(c, A, "/root/flagged.zip", saved, c.revision(A)?)?;
+    ensure!(screen.contains("CORRUPT") && screen.contains("both members vote"), "it hides the alarm, or ended early");
+    c.run(B, "ctl put after yes; test -z \"$(ctl alarm list)\"").map(drop)
 }
 
 fn restore_beside_lost_peer(c: &Cluster) -> Result<()> {

@@ -1,0 +1,180 @@
+//! Moves backups out of the data directory, where version 0.1.0 kept them.
+//!
+//! Each is whole in one folder or in both at every moment, and both folders are read for as long as any is left.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::Path;
+
+use super::take;
+use super::workshop::{Meter, Workshop};
+use crate::config::backup::Settings;
+use crate::engine::act::crash::crash_point;
+use crate::engine::agent::Agent;
+use crate::engine::failure::Failure;
+use crate::files::{self, failed_to};
+use crate::log;
+use crate::sys::host;
+use crate::sys::store::backups::{Backup, Description, Shelf};
+
+const PIECE: u64 = 16 << 20;
+
+/// What stays behind is a warning, as it is no reason to go without a new backup.
+pub fn run(agent: &Agent, settings: &Settings, meter: &mut dyn Meter) -> Result<(), Failure> {
+    let Some(former) = settings.former.as_deref() else { return Ok(()) };
+    let mut attempt = || {
+        let waiting = Shelf::read(former, Shelf::PATIENCE)?.backups;
+        let Some(largest) = waiting.iter().map(|it| it.about.size_bytes).max() else { return Ok(()) };
+        let workshop = Workshop::for_backup(agent, settings, meter)?;
+        files::remove_tree(&former.join(workshop.folder.file_name().unwrap_or_default()))?;
+        // Nothing prunes these, so they must leave room for the next backup.
+        let spare = take::room(agent, settings, &settings.folder, largest).needed;
+        move_all(former, &settings.folder, &workshop.folder.join("moving.db"), spare, meter)
+    };
+    match attempt() {
+        Err(ended @ Failure::CutShort(_)) => return Err(ended),
+        Err(error) => log::warn(format_args!("backups stay in {} for now: {error}", former.display())),
+        Ok(()) => {}
+    }
+    Ok(())
+}
+
+/// The newest go first. `draft` is a free name on the disk of `to`, where `spare` bytes stay free.
+fn move_all(from: &Path, to: &Path, draft: &Path, spare: u64, meter: &mut dyn Meter) -> Result<(), Failure> {
+    let mut outcome = Ok(());
+    for backup in Shelf::read(from, Shelf::PATIENCE)?.backups {
+        // A file of another size is not the one that the agent wrote.
+        if backup.is_here() || backup.path.symlink_metadata().is_err() {
+            match move_one(&backup, to, draft, spare, meter) {
+                Err(ended @ Failure::CutShort(_)) => return Err(ended),
+                moved => outcome = outcome.and(moved),
+            }
+        }
+    }
+    // This fails while anything is in it, such as a file of the user's.
+    let _ = fs::remove_dir(from);
+    outcome
+}
+
+fn move_one(backup: &Backup, to: &Path, draft: &Path, spare: u64, meter: &mut dyn Meter) -> Result<(), Failure> {
+    let (about, target) = (&backup.about, to.join(backup.about.file()));
+    let described = Description::beside(&target)?;
+    let found = files::unless_missing(target.symlink_metadata()).map_err(failed_to("find", &target))?;
+    let is_same = described.as_ref().is_some_and(|it| it.sha256 == about.sha256);
+    match found {
+        Some(found) if is_same && found.is_file() && found.len() == about.size_bytes => {}
+        None if is_same && !backup.is_here() => {}
+        None if is_same || to.join(about.own_file()).symlink_metadata().is_err() => {
+            files::remove(draft)?;
+            if backup.is_here() && fs::hard_link(&backup.path, draft).is_err() {
+                copy(backup, draft, spare, meter)?;
+            }
+            about.save_in(to)?;
+            crash_point("move-described");
+            if backup.is_here() {
+                fs::rename(draft, &target).map_err(failed_to("name", &target))?;
+            }
+        }
+        _ => return Err(failed_to("move a backup to", &target)(io::ErrorKind::AlreadyExists.into()).into()),
+    }
+    // The new folder's own name must outlive a power cut too.
+    to.ancestors().take(3).try_for_each(files::sync_folder)?;
+    crash_point("move-named");
+    files::remove(&backup.path)?;
+    files::remove(&backup.description_path())?;
+    Ok(())
+}
+
+fn copy(backup: &Backup, draft: &Path, spare: u64, meter: &mut dyn Meter) -> Result<(), Failure> {
+    let (folder, size) = (files::folder_of(draft), backup.about.size_bytes);
+    let needed = size.saturating_add(spare);
+    if let Some(free) = host::free_bytes(folder).filter(|free| *free < needed) {
+        return Err(Failure::DiskFull { folder: files::folder_of(folder).into(), free, needed });
+    }
+    let (mut source, _) = files::open_regular(&backup.path).map_err(failed_to("read", &backup.path))?;
+    let (mut file, mut done) = (File::create_new(draft).map_err(failed_to("create", draft))?, 0);
+    while done < size {
+        let copied =
+            io::copy(&mut (&mut source).take(PIECE), &mut file).and_then(|bytes| file.sync_all().map(|()| bytes));
+        done += match copied.map_err(failed_to("copy", &backup.path))? {
+            0 => return Err(Failure::Changed("a backup")),
+            bytes => bytes,
+        };
+        meter.measure("moving the backups out of the data directory", done, size).map_err(Failure::CutShort)?;
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use tempfile::TempDir;
+
+    use super::*;
+    use crate::engine::backup::Unwatched;
+    use crate::sys::store::backups::tests::{NAME, VERSION_1, shelve};
+
+    /// On one file system, and on two.
+    fn layouts() -> [[TempDir; 2]; 2] {
+        ["/tmp", "/dev/shm"].map(|disk| [TempDir::new_in("/tmp").unwrap(), TempDir::new_in(disk).unwrap()])
+    }
+
+    fn moved(from: &Path, to: &Path, spare: u64) -> Result<(), String> {
+        move_all(from, to, &to.join("draft"), spare, &mut Unwatched).map_err(|failure| failure.to_string())
+    }
+
+    /// The content of each backup that a command would see.
+    fn seen(from: &Path, to: &Path) -> Vec<String> {
+        let [new, old] = [to, from].map(|folder| Shelf::read(folder, Shelf::PATIENCE).unwrap());
+        new.with(old).backups.iter().map(|it| fs::read_to_string(&it.path).unwrap_or_default()).collect()
+    }
+
+    #[test]
+    fn a_move_that_was_cut_short_at_any_step_shows_one_backup_and_is_finished() {
+        let json = format!("{NAME}.json");
+        let [description, snapshot, draft] = [(json.as_str(), VERSION_1), (NAME, "data"), ("draft", "da")];
+        let whole = [description, snapshot];
+        let steps: [[&[(&str, &str)]; 2]; 5] = [
+            [&whole, &[]],
+            [&whole, &[draft]],
+            [&whole, &[draft, description]],
+            [&whole, &whole],
+            [&[description], &whole],
+        ];
+        for contents in steps {
+            for folders in layouts() {
+                let [from, to] = folders.each_ref().map(TempDir::path);
+                for (folder, files) in [from, to].into_iter().zip(contents) {
+                    files.iter().for_each(|(name, content)| fs::write(folder.join(name), content).unwrap());
+                }
+                assert_eq!(seen(from, to), ["data"], "{contents:?}");
+                moved(from, to, 0).unwrap();
+                assert!(!from.exists() && seen(from, to) == ["data"], "{contents:?}");
+                assert_eq!(fs::read_to_string(to.join(&json)).unwrap().trim(), VERSION_1);
+            }
+        }
+    }
+
+    #[test]
+    fn a_full_disk_leaves_the_backup_where_it_is() {
+        let [_, folders] = layouts();
+        let [from, to] = folders.each_ref().map(TempDir::path);
+        shelve(from, NAME, VERSION_1, "data");
+        assert!(moved(from, to, u64::MAX).unwrap_err().starts_with("not enough space"));
+        assert!(seen(from, to) == ["data"] && files::paths_in(to).unwrap().is_empty());
+    }
+
+    #[test]
+    fn the_users_files_are_neither_moved_nor_replaced() {
+        let [folders, _] = layouts();
+        let [from, to] = folders.each_ref().map(TempDir::path);
+        let later = NAME.replace("05Z", "06Z");
+        shelve(from, NAME, VERSION_1, "data");
+        shelve(from, &later, &VERSION_1.replace("05Z", "06Z"), "more");
+        shelve(from, "backup-by-hand.db", VERSION_1, "copy");
+        fs::write(to.join(&later), "mine").unwrap();
+        assert!(moved(from, to, 0).unwrap_err().contains(&later));
+        let content = |folder: &Path, name: &str| fs::read_to_string(folder.join(name)).unwrap();
+        let all = [content(to, NAME), content(to, &later), content(from, &later), content(from, "backup-by-hand.db")];
+        assert_eq!(all, ["data", "mine", "more", "copy"]);
+    }
+}

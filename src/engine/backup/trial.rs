@@ -56,8 +56,7 @@ fn restore(
     workshop.check_room(database.size.saturating_add(ROOM_FOR_LOG))?;
     let (setup, data_dir) = (agent.container_setup()?, workshop.folder.join(DATA));
     let volumes = [volume(agent, file, SNAPSHOT)? + ":ro", volume(agent, &workshop.folder, WORKSHOP)?];
-    let name = format!("--name={}", workshop.tool);
-    let options = ["--entrypoint=etcdutl", "--replace", &name, &volumes[0], &volumes[1]];
+    let options = ["--entrypoint=etcdutl", &workshop.tool.option(), &volumes[0], &volumes[1]];
     let etcdutl = |arguments: &[String]| {
         let output = container::run_once(agent, &setup, &options, arguments.iter().map(String::as_str));
         output.map(drop).map_err(|error| blame(file, error))

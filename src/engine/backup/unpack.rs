@@ -56,7 +56,7 @@ fn snapshot_among(archive: &mut ZipArchive<impl Read + Seek>) -> io::Result<usiz
     for index in 0..archive.len() {
         let mut entry = archive.by_index(index)?;
         if Database::begins(&head_of(&mut entry)?) {
-            found.push((files::name_of(Path::new(&*entry.name()?)).to_string(), index));
+            found.push((files::name_of(Path::new(entry.name())).to_string(), index));
         }
     }
     found.sort();

@@ -15,8 +15,9 @@ use crate::engine::agent::Agent;
 use crate::engine::failure::Failure;
 use crate::files::{self, failed_to};
 use crate::log;
+use crate::sys::host;
+use crate::sys::podman::helper::Helper;
 use crate::sys::store::StoreError;
-use crate::sys::{host, podman};
 
 const GLANCE: Duration = millis(20);
 const BUSY: &str =
@@ -31,7 +32,7 @@ pub trait Meter {
 pub struct Workshop {
     pub folder: PathBuf,
     /// The container in which `etcdutl` runs.
-    pub(super) tool: String,
+    pub(super) tool: Helper,
     /// What must stay free on the folder's disk.
     pub reserve: u64,
     _lock: File,
@@ -66,11 +67,11 @@ impl Workshop {
         // For what rclone writes too.
         umask(Mode::S_IRWXG | Mode::S_IRWXO);
         let lock = lock(agent, meter)?;
-        let tool = format!("{}-backup", agent.params.name);
+        let tool = Helper::new(&agent.params.name, "backup");
         let workshop = Workshop { folder: folder.into(), tool, reserve: 0, _lock: lock };
         // What a command that was killed has left.
-        for left in [folder, &agent.store.restoring()].into_iter().filter(|folder| folder.exists()) {
-            workshop.end_tool();
+        workshop.end_tool();
+        for left in [folder, &agent.store.restoring()] {
             files::remove_tree(left)?;
         }
         files::make_private_folder(folder)?;
@@ -113,7 +114,7 @@ impl Workshop {
     }
 
     fn end_tool(&self) {
-        podman::remove(&self.tool, Deadline::after(secs(10))).unwrap_or_else(log::warn);
+        self.tool.end(Deadline::after(secs(10))).unwrap_or_else(log::warn);
     }
 }
 

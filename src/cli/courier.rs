@@ -15,7 +15,7 @@ use crate::config::params::{CLIENT_PORT, Node, PEER_PORT};
 use crate::deadline::{Deadline, secs};
 use crate::engine::agent::{Agent, DEFAULT_RUN_ROOT};
 use crate::engine::failure::Failure;
-use crate::engine::parcel::{Outfit, Parcel, SERVICES};
+use crate::engine::parcel::{Outfit, Parcel};
 use crate::engine::verifiers::{Verifiers, read_clock};
 use crate::files::{self, failed_to};
 use crate::input::BadFile;
@@ -99,7 +99,7 @@ impl Courier {
         ssh::run(destination, &["peer", "unpack"], parcel.encode().as_bytes(), deadline)
             .map_err(|it| self.blame(it))?;
         if stands_in {
-            let arguments = [&["enable"][..], &SERVICES].concat();
+            let arguments = [&["enable"][..], &host::services::CLUSTER].concat();
             ssh::run_other(destination, "systemctl", &arguments, deadline).map_err(|it| self.blame(it))?;
         }
         Ok(None)

@@ -49,6 +49,9 @@ pub enum Failure {
     BackupSettings(#[from] BadFile<backup::Problem>),
     #[error("the image has no etcdutl that can do this, as etcd's has from 3.5.10: {0}")]
     NoEtcdutl(ProgramError),
+    /// A trial has failed, and so nothing was installed.
+    #[error("refused: {0}")]
+    Refused(Box<Failure>),
     /// Timed out, or interrupted.
     #[error("{0}")]
     CutShort(&'static str),

@@ -18,13 +18,11 @@ use crate::files::{self, FileError, folder_of};
 use crate::input::document::{self, DocumentError, MAX_BYTES};
 use crate::sys::certs::authority::{Authority, CURRENT, NEXT};
 use crate::sys::certs::{self, Bundle, Leaf};
-use crate::sys::host::program;
+use crate::sys::host::{program, services};
 use crate::sys::store::versioned::{self, FormatError};
 use crate::sys::{boot_unit, podman, ssh};
 
 pub const TIMERS: [&str; 3] = ["podman-etcd-backup.timer", "podman-etcd-defrag.timer", "podman-etcd-metrics.timer"];
-/// `pcs cluster setup` leaves these disabled, and then a node that is fenced never returns.
-pub const SERVICES: [&str; 2] = ["corosync.service", "pacemaker.service"];
 const BOOT_LINKS: &str = "/etc/systemd/system/multi-user.target.wants";
 
 /// What is `None` stays as it is.
@@ -167,7 +165,7 @@ impl Parcel {
 
     /// Changes nothing unless etcd has been seen to run with an outfit.
     pub fn unpack(&self, deadline: Deadline) -> Result<(), Failure> {
-        self.try_out(deadline)?;
+        self.try_out(deadline).map_err(|failure| Failure::Refused(failure.into()))?;
         self.install(deadline)
     }
 
@@ -186,7 +184,8 @@ impl Parcel {
         }
         if self.outfit.is_some() {
             program::run("systemctl", ["enable", "--now"].into_iter().chain(TIMERS), deadline)?.checked()?;
-            program::run("systemctl", ["enable"].into_iter().chain(SERVICES), deadline)?.checked()?;
+            // `pcs cluster setup` leaves these disabled, and then a node that is fenced never returns.
+            program::run("systemctl", ["enable"].into_iter().chain(services::CLUSTER), deadline)?.checked()?;
             // systemd does not sync its links, and the next boot may follow a fencing.
             let folders = Path::new(BOOT_LINKS).ancestors().take(2);
             folders.filter(|folder| folder.exists()).try_for_each(files::sync_folder)?;

@@ -12,6 +12,7 @@ use crate::cli::courier;
 use crate::cli::error::Error;
 use crate::config::params::{Node, PARAMETERS, Params};
 use crate::deadline::Deadline;
+use crate::engine::act::container;
 use crate::engine::cure;
 use crate::engine::failure::Failure;
 use crate::engine::parcel::{self, Outfit, Parcel};
@@ -101,14 +102,15 @@ impl Design<'_> {
         ]
     }
 
-    /// Pulls the image, and names its program if it has no entrypoint.
+    /// Pulls the image, and names its program if it has no entrypoint, as a peer with release 0.1 would not find it.
     pub fn fit_to_image(&mut self, deadline: Deadline) -> Result<(), Error> {
         let params = self.parcels[0].params();
         let name = params.image.clone().unwrap_or_default();
         parcel::fetch(&name, &params, deadline).or_else(|why| refuse::<_, Error>(why.to_string(), None))?;
         let image = Image::inspect(&name, deadline)?;
-        if let Some(program) = image.as_ref().and_then(Image::bare_command).filter(|_| params.run_cmd.is_empty()) {
-            self.parcels.iter_mut().for_each(|parcel| _ = parcel.parameters.insert("run_cmd".into(), program.into()));
+        let program = container::program(&courier::agent_for(&self.parcels[0]), image.as_ref()).join(" ");
+        if params.run_cmd.is_empty() && !program.is_empty() {
+            self.parcels.iter_mut().for_each(|parcel| _ = parcel.parameters.insert("run_cmd".into(), program.clone()));
         }
         Ok(())
     }

@@ -29,7 +29,7 @@ impl Parcel {
         files::make_private_folder(&parent)?;
         let folder = tempfile::tempdir_in(&parent).map_err(failed_to("write to", &parent))?;
         let mut agent = agent(self.stage(folder.path())?);
-        let tried = agent.current_setup().and_then(|(setup, _)| trial::of_image(&mut agent, &setup, false));
+        let tried = agent.current_setup().and_then(|(setup, _)| trial::before_use(&mut agent, &setup));
         tried.map(drop).map_err(|mut failure| {
             if let Failure::Settings(error) | Failure::Config(ConfigError::Settings(error)) = &mut failure {
                 error.path = params.settings_file.clone().unwrap_or_default();

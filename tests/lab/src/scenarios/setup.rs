@@ -234,7 +234,7 @@ fn setup_tries_first(c: &Cluster) -> Result<()> {
     let setup = |image: &str| format!("setup --image {image} {LAB_OPTIONS} --yes");
     lack_etcdutl(c, B, PARTIAL)?;
     refuses(c, B, &setup(PARTIAL), "etcdutl")?;
-    expect(c, A, &setup(PARTIAL), 1, &format!("on {}: ", c.name(B)))?;
+    refuses(c, A, &setup(PARTIAL), &format!("on {}: the image has no etcdutl", c.name(B)))?;
     with_clock(c, A, "+3d", &setup(IMAGE), (1, "3 days behind"))?;
     with_ssh_clock(c, B, "-3d", || refuses(c, A, &setup(IMAGE), "3 days behind"))?;
 

@@ -60,17 +60,20 @@ fn required(help: &str) -> usize {
     help.lines().find(|line| line.starts_with("Usage:")).unwrap().matches(" <").count()
 }
 
+/// Returns how many commands it has checked: this one, and those below it.
+fn assert_kept(command: &[&str]) -> usize {
+    let name = if command.is_empty() { "podman-etcd".into() } else { command.join("-") };
+    let (old, new) = (released(&format!("help/{name}.txt")), help(command));
+    let lost = &flags(&old) - &flags(&new);
+    assert!(lost.is_empty(), "{name} has lost {lost:?}");
+    assert!(required(&new) <= required(&old), "{new}");
+    let below = commands(&old).into_iter().filter(|word| *word != "help");
+    1 + below.map(|word| assert_kept(&[command, &[word]].concat())).sum::<usize>()
+}
+
 #[test]
 fn every_command_keeps_its_flags_and_defaults_and_demands_nothing_new() {
-    let (old, new) = (released("help/podman-etcd.txt"), help(&[]));
-    assert_eq!(commands(&old).len(), 13);
-    assert!(commands(&new).is_superset(&commands(&old)) && flags(&new).is_superset(&flags(&old)), "{new}");
-    for command in commands(&old).into_iter().filter(|command| *command != "help") {
-        let (old, new) = (released(&format!("help/{command}.txt")), help(&[command]));
-        let lost = &flags(&old) - &flags(&new);
-        assert!(lost.is_empty(), "{command} has lost {lost:?}");
-        assert!(required(&new) <= required(&old), "{new}");
-    }
+    assert_eq!(assert_kept(&[]), 29);
 }
 
 #[test]

@@ -12,5 +12,5 @@ mod ocf;
 mod shape;
 
 fn released(file: &str) -> String {
-    std::fs::read_to_string(format!("{}/tests/release/9d8bba7/{file}", env!("CARGO_MANIFEST_DIR"))).unwrap()
+    std::fs::read_to_string(format!("{}/tests/release/9178bd8/{file}", env!("CARGO_MANIFEST_DIR"))).unwrap()
 }

@@ -5,12 +5,15 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::history::Timeline;
+use super::versioned::{self, Content, FormatError};
 use crate::sys::etcd::config::EtcdVersion;
 use crate::sys::host::process::Process;
 use crate::sys::host::uptime;
 use rules::effects::Note;
-use rules::memory::{Memory, Order, ProcessId, Since};
+use rules::memory::{Followed, Memory, Order, ProcessId, Since};
 use rules::state::notes::Notes;
+
+const VERSION: u32 = 2;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -50,6 +53,18 @@ pub struct Memo {
 }
 
 impl Memo {
+    pub fn encode(&self) -> String {
+        versioned::encode_as(VERSION, self)
+    }
+
+    pub fn decode(text: &[u8]) -> Result<Memo, FormatError> {
+        match versioned::open(text)? {
+            (VERSION, content) => Ok(serde_json::from_value(content.into())?),
+            (1, content) => Ok(from_version_1(content)?),
+            (version, _) => Err(FormatError::Newer(version)),
+        }
+    }
+
     pub fn mark(&mut self, what: Since) {
         self.state.since.mark(what, uptime());
     }
@@ -73,4 +88,30 @@ impl Memo {
     pub fn etcd(&self) -> Option<Process> {
         self.state.etcd.process().map(Process::from)
     }
+}
+
+/// Version 1 has loose keys for etcd's process, for an order, and for one of the timers.
+fn from_version_1(mut content: Content) -> Result<Memo, serde_json::Error> {
+    #[derive(Default, Deserialize)]
+    #[serde(default)]
+    struct Loose {
+        etcd: Option<ProcessId>,
+        answered: bool,
+        adopted: bool,
+        rescue: bool,
+        renounced: bool,
+        orderer: Option<ProcessId>,
+        unheard_since: Option<Duration>,
+    }
+    let Loose { etcd, answered, adopted, rescue, renounced, orderer, unheard_since } = Loose::deserialize(&content)?;
+    content.remove("etcd");
+    let mut memo: Memo = serde_json::from_value(content.into())?;
+    memo.state.etcd = etcd.map_or(Followed::Nothing, |process| Followed::Etcd { process, answered, adopted });
+    memo.state.order = match orderer {
+        Some(giver) if renounced => Order::Rejoin(giver),
+        Some(giver) if rescue => Order::Seed(giver),
+        Some(_) | None => Order::None,
+    };
+    unheard_since.into_iter().for_each(|then| memo.state.since.mark(Since::PeerUnheard, then));
+    Ok(memo)
 }

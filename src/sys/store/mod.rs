@@ -204,7 +204,7 @@ impl Store {
 
     /// Nothing in the memo is needed for safety, so one that is damaged or from another boot is started afresh.
     pub fn memo(&self) -> Memo {
-        let memo: Option<Memo> = load(&self.run.join("memo.json")).unwrap_or_else(|error| {
+        let memo = load_with(&self.run.join("memo.json"), Memo::decode).unwrap_or_else(|error| {
             crate::log::warn(format_args!("{error}; starting it afresh"));
             None
         });
@@ -220,12 +220,7 @@ impl Store {
     }
 
     pub fn save_memo(&self, memo: &Memo) -> Result<(), FileError> {
-        files::write(&self.run.join("memo.json"), versioned::encode(memo).as_bytes(), 0o600)
-    }
-
-    /// Earlier releases kept a TLS session here, which opens etcd as the key does.
-    pub fn remove_ticket(&self) -> Result<(), FileError> {
-        files::remove(&self.run.join("ticket.der")).map(drop)
+        files::write(&self.run.join("memo.json"), memo.encode().as_bytes(), 0o600)
     }
 
     /// The user's settings that etcd was last started with.
@@ -253,8 +248,12 @@ impl Store {
 }
 
 fn load<T: DeserializeOwned>(path: &Path) -> Result<Option<T>, StoreError> {
+    load_with(path, versioned::decode)
+}
+
+fn load_with<T>(path: &Path, decode: fn(&[u8]) -> Result<T, versioned::FormatError>) -> Result<Option<T>, StoreError> {
     let text = files::read(path, FILE_LIMIT)?;
-    text.map(|text| versioned::decode(&text)).transpose().map_err(|why| StoreError::Format(path.into(), why))
+    text.map(|text| decode(&text)).transpose().map_err(|why| StoreError::Format(path.into(), why))
 }
 
 #[cfg(test)]
@@ -289,9 +288,17 @@ mod tests {
         let answer = r#","heard":{"at":{"secs":9,"nanos":0},"status":{"identity":{"cluster":1,"member":2},"learner":false,"leader":2,"index":7,"applied":7,"size":0,"version":"3.5.16","alarms":[],"serving":true,"members":[{"id":2,"who":"me","learner":false,"started":true}]}}"#;
         for heard in ["", answer] {
             let text = format!(r#"{{"version":1,"stage":"launched","promoted":true{heard}}}"#);
-            let memo: Memo = versioned::decode(text.as_bytes()).unwrap();
+            let memo = Memo::decode(text.as_bytes()).unwrap();
             assert!(memo.state.promoted);
         }
+    }
+
+    #[test]
+    fn a_version_1_memo_keeps_its_order_and_its_wait_for_the_peer() {
+        let keys = r#""orderer":{"pid":7,"started":9},"unheard_since":{"secs":5,"nanos":0}"#;
+        let read = |kind| Memo::decode(format!(r#"{{"version":1,"{kind}":true,{keys}}}"#).as_bytes()).unwrap().state;
+        assert!(read("rescue").order.is_seed() && read("renounced").order.is_rejoin());
+        assert_eq!(read("rescue").since.age(rules::memory::Since::PeerUnheard, millis(6000)), Some(millis(1000)));
     }
 
     #[test]

@@ -3,37 +3,50 @@
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-const VERSION: u32 = 1;
+pub type Content = serde_json::Map<String, serde_json::Value>;
+
+/// That of every format that has never changed.
+const FIRST: u32 = 1;
 
 #[derive(Debug, thiserror::Error)]
 pub enum FormatError {
     #[error("is damaged: {0}")]
     Damaged(#[from] serde_json::Error),
-    #[error("has format version {0}, and this agent reads {VERSION}")]
+    #[error("has format version {0}, which this agent does not read")]
     Newer(u32),
 }
 
 pub fn encode<T: Serialize>(content: &T) -> String {
+    encode_as(FIRST, content)
+}
+
+pub fn encode_as<T: Serialize>(version: u32, content: &T) -> String {
     #[derive(Serialize)]
     struct Versioned<'a, T> {
         version: u32,
         #[serde(flatten)]
         content: &'a T,
     }
-    serde_json::to_string(&Versioned { version: VERSION, content }).expect("the agent's own types are JSON objects")
+    serde_json::to_string(&Versioned { version, content }).expect("the agent's own types are JSON objects")
 }
 
 pub fn decode<T: DeserializeOwned>(text: &[u8]) -> Result<T, FormatError> {
+    match open(text)? {
+        (FIRST, content) => Ok(serde_json::from_value(content.into())?),
+        (version, _) => Err(FormatError::Newer(version)),
+    }
+}
+
+/// The version, and the other keys.
+pub fn open(text: &[u8]) -> Result<(u32, Content), FormatError> {
     #[derive(Deserialize)]
     struct Versioned {
         version: u32,
         #[serde(flatten)]
-        content: serde_json::Map<String, serde_json::Value>,
+        content: Content,
     }
-    match serde_json::from_slice(text)? {
-        Versioned { version: VERSION, content } => Ok(serde_json::from_value(content.into())?),
-        Versioned { version, .. } => Err(FormatError::Newer(version)),
-    }
+    let Versioned { version, content } = serde_json::from_slice(text)?;
+    Ok((version, content))
 }
 
 #[cfg(test)]

@@ -22,5 +22,7 @@ fn check<T: Serialize + DeserializeOwned + PartialEq + Debug>(text: &[u8]) {
 fuzz_target!(|text: &[u8]| {
     check::<Record>(text);
     check::<Report>(text);
-    check::<Memo>(text);
+    if let Ok(read) = Memo::decode(text) {
+        assert_eq!(Memo::decode(read.encode().as_bytes()).unwrap(), read);
+    }
 });

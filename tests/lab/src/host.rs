@@ -13,7 +13,7 @@ use std::process::{Child, Command, Stdio};
 
 const LOCK: &str = "/run/podman-etcd-lab.lock";
 /// The commit of the last release. `tests/release` has a folder of this name with what it wrote.
-pub const RELEASE: &str = "9d8bba7";
+pub const RELEASE: &str = "9178bd8";
 pub const REPOSITORY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 const TOOLS: [&str; 8] = ["ip", "unshare", "nsenter", "setpriv", "findmnt", "mmdebstrap", "curl", "xz"];
 

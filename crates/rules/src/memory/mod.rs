@@ -34,7 +34,6 @@ pub enum Stage {
 pub struct Memory {
     pub stage: Stage,
     pub promoted: bool,
-    #[serde(flatten)]
     pub etcd: Followed,
     /// When an etcd that somebody else started was found, until it has had its quorum.
     pub adopted_at: Option<Duration>,
@@ -52,11 +51,9 @@ pub struct Memory {
     pub peer_reported: bool,
     pub peer_being_deleted: bool,
     pub own_claim: bool,
-    #[serde(flatten)]
     pub order: Order,
 
     pub since: Timers,
-    pub unheard_since: Option<Duration>,
 }
 
 impl Memory {
@@ -96,7 +93,6 @@ impl Memory {
             Note::Stopped => {
                 self.enter(Stage::Stopped, now);
                 self.since.keep_only(&[Since::Yielded, Since::StartFailed, Since::Blocked]);
-                self.unheard_since = None;
             }
         }
     }

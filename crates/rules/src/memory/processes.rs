@@ -1,4 +1,4 @@
-//! What is remembered only as long as a process lives. Version 1 of the memo stores each as loose keys.
+//! What is remembered only as long as a process lives.
 
 use serde::{Deserialize, Serialize};
 
@@ -10,7 +10,7 @@ pub struct ProcessId {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(from = "FollowedKeys", into = "FollowedKeys")]
+#[serde(rename_all = "snake_case")]
 pub enum Followed {
     #[default]
     Nothing,
@@ -25,7 +25,7 @@ pub enum Followed {
 
 impl Followed {
     pub fn process(self) -> Option<ProcessId> {
-        FollowedKeys::from(self).etcd
+        if let Followed::Etcd { process, .. } = self { Some(process) } else { None }
     }
 
     pub fn has_answered(self) -> bool {
@@ -45,7 +45,7 @@ impl Followed {
 
 /// An order that shows in no attribute. It lapses with the process that gave it, so as not to fire later.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(from = "OrderKeys", into = "OrderKeys")]
+#[serde(rename_all = "snake_case")]
 pub enum Order {
     #[default]
     None,
@@ -55,7 +55,7 @@ pub enum Order {
 
 impl Order {
     pub fn giver(self) -> Option<ProcessId> {
-        OrderKeys::from(self).orderer
+        if let Order::Seed(giver) | Order::Rejoin(giver) = self { Some(giver) } else { None }
     }
 
     pub fn is_seed(self) -> bool {
@@ -64,53 +64,5 @@ impl Order {
 
     pub fn is_rejoin(self) -> bool {
         matches!(self, Order::Rejoin(_))
-    }
-}
-
-#[derive(Default, Serialize, Deserialize)]
-#[serde(default)]
-struct FollowedKeys {
-    etcd: Option<ProcessId>,
-    answered: bool,
-    adopted: bool,
-}
-
-impl From<FollowedKeys> for Followed {
-    fn from(FollowedKeys { etcd, answered, adopted }: FollowedKeys) -> Followed {
-        etcd.map_or(Followed::Nothing, |process| Followed::Etcd { process, answered, adopted })
-    }
-}
-
-impl From<Followed> for FollowedKeys {
-    fn from(followed: Followed) -> FollowedKeys {
-        match followed {
-            Followed::Nothing => FollowedKeys::default(),
-            Followed::Etcd { process, answered, adopted } => FollowedKeys { etcd: Some(process), answered, adopted },
-        }
-    }
-}
-
-#[derive(Default, Serialize, Deserialize)]
-#[serde(default)]
-struct OrderKeys {
-    rescue: bool,
-    renounced: bool,
-    orderer: Option<ProcessId>,
-}
-
-impl From<OrderKeys> for Order {
-    fn from(keys: OrderKeys) -> Order {
-        match keys.orderer {
-            Some(giver) if keys.renounced => Order::Rejoin(giver),
-            Some(giver) if keys.rescue => Order::Seed(giver),
-            Some(_) | None => Order::None,
-        }
-    }
-}
-
-impl From<Order> for OrderKeys {
-    fn from(order: Order) -> OrderKeys {
-        let (Order::Seed(giver) | Order::Rejoin(giver)) = order else { return OrderKeys::default() };
-        OrderKeys { rescue: order.is_seed(), renounced: order.is_rejoin(), orderer: Some(giver) }
     }
 }

@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-/// The release `9d8bba7` refuses a memo with a name that it does not know, so a new timer needs a key of its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Since {
@@ -24,6 +23,7 @@ pub enum Since {
     PeerRestarting,
     PeerTurn,
     PeerUnmarked,
+    PeerUnheard,
     Said,
     Warned,
 }

@@ -56,8 +56,7 @@ fn keep_time(f: &mut Facts, memory: &mut Memory, now: Duration) {
         Fact::Absent if peer_runs && memory.since.runs(Since::PeerUnmarked) => memory.peer_reported = false,
         Fact::Absent | Fact::Unknown(_) => {}
     }
-    memory.unheard_since = (!f.here.launched && is_unheard(f)).then(|| memory.unheard_since.unwrap_or(now));
-    f.peer.unheard_for = memory.unheard_since.map_or(Duration::ZERO, |since| now.saturating_sub(since));
+    f.peer.unheard_for = memory.since.track(Since::PeerUnheard, !f.here.launched && is_unheard(f), now);
     let Some(attributes) = f.attributes.known() else { return };
     let is_flagged = attributes.here(Attribute::RestartNoLeave).is_some();
     let peer_is_flagged = attributes.peer(Attribute::RestartNoLeave).is_some();

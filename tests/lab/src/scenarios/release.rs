@@ -1,4 +1,4 @@
-//! The last release beside this agent: upgrades and rollback.
+//! The last release beside this agent, as during an upgrade.
 
 mod output;
 
@@ -10,10 +10,9 @@ use std::path::Path;
 pub fn scenarios() -> Vec<Scenario> {
     let beside_release = [
         scenario!(release_upgraded, "This agent replaces the release under a running etcd, and takes over"),
-        scenario!(release_rolled_back, "The release replaces this agent under a running etcd, and takes over"),
-        scenario!(restart_beside_rollback, "`restart` works once the peer has gone back as the manual says"),
+        scenario!(release_survives, "The release takes over from this agent, and takes it back in"),
+        scenario!(restart_beside_release, "`restart` works on either node of a mixed pair"),
         scenario!(upgraded_midway, "This agent finishes a seed and a rejoin that the release began"),
-        scenario!(rolled_back_midway, "The release finishes a seed and a rejoin that this agent began"),
     ];
     // As the release's output was captured: a log that begins at a snapshot has no peer URLs to print.
     let keys = scenario!(output_keeps_its_keys, "No JSON key, metric or exit code of the release has gone");
@@ -42,50 +41,46 @@ impl Agent {
     }
 }
 
-fn release_upgraded(c: &Cluster) -> Result<()> {
-    replaced_while_running(c, Released, Tested)
-}
-
-fn release_rolled_back(c: &Cluster) -> Result<()> {
-    replaced_while_running(c, Tested, Released)
-}
-
-/// With this agent's notes still in the report, `restart` would wait for an answer that the release never gives.
-fn restart_beside_rollback(c: &Cluster) -> Result<()> {
-    swap_is_quiet(c, B, Released)?;
-    let report = "attrd_updater --private --name podman-etcd-report-etcd";
-    c.step(B, &format!("{report} --delete"))?;
-    // The deletion returns before it is done, so the first answer can still be this agent's report.
-    let without_notes = format!("{report} --query | grep version | grep -v notes");
-    c.eventually("the release's own report", || c.run(B, &without_notes))?;
-    link(c, A)?;
-    succeeds(c, A, "restart --yes", "same members")
-}
-
-fn upgraded_midway(c: &Cluster) -> Result<()> {
-    replaced_midway(c, Released, Tested)
-}
-
-fn rolled_back_midway(c: &Cluster) -> Result<()> {
-    replaced_midway(c, Tested, Released)
-}
-
-/// `to` goes on alone with the token that `from` took, and admits a peer that still runs `from`. With the two
-/// scenarios, each agent survives the other and rejoins it.
-fn replaced_while_running(c: &Cluster, from: Agent, to: Agent) -> Result<()> {
-    BOTH.into_iter().try_for_each(|node| from.install(c, node))?;
-    // Makes the containers, tokens and reports those of `from`.
+/// Makes the containers, tokens and reports those of the release.
+fn run_release(c: &Cluster) -> Result<()> {
     c.disable()?;
-    moves::enable(c)?;
-    swap_is_quiet(c, B, to)?;
+    for node in BOTH {
+        Released.install(c, node)?;
+        c.run(node, "rm /run/resource-agents/podman-etcd-etcd/memo.json")?;
+    }
+    moves::enable(c)
+}
+
+/// This agent goes on alone with the token that the release took, and admits a peer that still runs the release.
+fn release_upgraded(c: &Cluster) -> Result<()> {
+    run_release(c)?;
+    upgrade_is_quiet(c, B)?;
     moves::power_cut(c, A)?;
-    swap_is_quiet(c, A, to)?;
+    upgrade_is_quiet(c, A)?;
     read_each_other(c)
 }
 
-fn swap_is_quiet(c: &Cluster, node: Node, to: Agent) -> Result<()> {
+fn release_survives(c: &Cluster) -> Result<()> {
+    run_release(c)?;
+    upgrade_is_quiet(c, B)?;
+    moves::power_cut(c, B)?;
+    read_each_other(c)
+}
+
+fn restart_beside_release(c: &Cluster) -> Result<()> {
+    run_release(c)?;
+    upgrade_is_quiet(c, A)?;
+    for node in BOTH {
+        link(c, node)?;
+        c.check_screens()?;
+        succeeds(c, node, "restart --yes", "same members")?;
+    }
+    Ok(())
+}
+
+fn upgrade_is_quiet(c: &Cluster, node: Node) -> Result<()> {
     let (members, since) = (c.member_ids()?, now());
-    to.install(c, node)?;
+    Tested.install(c, node)?;
     // The first monitor to end may have begun before the swap.
     for _ in 0..2 {
         let last_monitor = || c.run(node, "cat /run/resource-agents/podman-container-last-running");
@@ -108,12 +103,10 @@ fn read_each_other(c: &Cluster) -> Result<()> {
 }
 
 /// B's agent is replaced in its seed, and then A's in its rejoin.
-fn replaced_midway(c: &Cluster, from: Agent, to: Agent) -> Result<()> {
+fn upgraded_midway(c: &Cluster) -> Result<()> {
     c.may_fail(&BOTH);
-    for node in BOTH {
-        from.install(c, node)?;
-        hold_next_launch(c, node)?;
-    }
+    run_release(c)?;
+    BOTH.into_iter().try_for_each(|node| hold_next_launch(c, node))?;
     // Leaves entries in B's log that are acknowledged, and not known to be committed.
     c.make_leader(A)?;
     c.ledger().burst(A, 2.0);
@@ -123,14 +116,14 @@ fn replaced_midway(c: &Cluster, from: Agent, to: Agent) -> Result<()> {
 
     let held = await_held_launch(c, B)?;
     c.run(B, r#"jq -e '.seed == "forcing"' /var/lib/etcd/podman-etcd/record.json"#).context("no seed has begun")?;
-    replace_held_agent(c, B, &held, to)?;
+    replace_held_agent(c, B, &held)?;
     c.await_alone(B)?;
 
     c.boot(A)?;
     let held = await_held_launch(c, A)?;
     ensure!(c.listed(A)?.is_some_and(|member| member.is_learner()), "no learner has been added");
     ensure!(!c.set_aside(A)?.is_subset(&old_data), "the old data has not been set aside");
-    replace_held_agent(c, A, &held, to)?;
+    replace_held_agent(c, A, &held)?;
     c.heal()?;
     read_each_other(c)
 }
@@ -158,7 +151,7 @@ fn await_held_launch(c: &Cluster, node: Node) -> Result<String> {
 }
 
 /// An action that is under way would finish with the old program, so it is killed.
-fn replace_held_agent(c: &Cluster, node: Node, process: &str, to: Agent) -> Result<()> {
-    to.install(c, node)?;
+fn replace_held_agent(c: &Cluster, node: Node, process: &str) -> Result<()> {
+    Tested.install(c, node)?;
     c.step(node, &format!("kill -KILL {process}; rm -r /run/held-agent /opt/holding")).map(drop)
 }

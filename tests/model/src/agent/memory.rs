@@ -19,17 +19,15 @@ impl Timer {
             Timer::PeerRestart => Some(Since::PeerRestarting),
             Timer::IdleFlag => Some(Since::FlagIdle),
             Timer::PeerTurn => Some(Since::PeerTurn),
-            Timer::Unheard | Timer::Unfit | Timer::Rejoin => None,
+            Timer::Unheard => Some(Since::PeerUnheard),
+            Timer::Unfit | Timer::Rejoin => None,
         }
     }
 }
 
 /// One bit for each timer that runs.
 pub fn running(memory: &Memory) -> u8 {
-    let runs = |timer: &Timer| match timer {
-        Timer::Unheard => memory.unheard_since.is_some(),
-        _ => timer.name().is_some_and(|name| memory.since.runs(name)),
-    };
+    let runs = |timer: &Timer| timer.name().is_some_and(|name| memory.since.runs(name));
     TIMERS.into_iter().filter(runs).map(Timer::bit).sum()
 }
 
@@ -41,7 +39,6 @@ impl Memo {
             order: if self.renounced { Order::Rejoin(ProcessId::default()) } else { Order::None },
             own_claim: self.own_claim,
             peer_reported: self.peer_reported,
-            unheard_since: has_expired(&Timer::Unheard).then_some(Duration::ZERO),
             ..Memory::default()
         };
         for name in TIMERS.into_iter().filter(has_expired).filter_map(Timer::name) {

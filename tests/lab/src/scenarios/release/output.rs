@@ -12,6 +12,7 @@ use std::collections::BTreeSet;
 const UNSTABLE: [&str; 3] = ["step", "before", "facts"];
 
 pub fn output_keeps_its_keys(c: &Cluster) -> Result<()> {
+    BOTH.into_iter().try_for_each(|node| c.step(node, "$AGENT backup").map(drop))?;
     compare(c, A, "healthy")?;
     c.standby(B)?;
     c.await_idle()?;

@@ -1,0 +1,4 @@
+to: store:/srv/site
+keep_last: 12
+keep_daily: 3
+keep_free_percent: 5

@@ -9,7 +9,9 @@ use super::look::{self, scheduler};
 use super::options::Target;
 use super::site::{PATIENCE, Site, must_be_root};
 use crate::deadline::{Deadline, secs};
+use crate::engine::act::signals;
 use crate::log;
+use crate::sys::boot_unit;
 use crate::sys::corosync::{self, Runtime};
 use crate::sys::pacemaker::is_true;
 use crate::sys::pacemaker::status::Status;
@@ -29,11 +31,15 @@ impl BootAlone {
     pub fn run(self) -> Outcome {
         must_be_root()?;
         log::open_syslog("boot-alone");
+        if boot_unit::is_unasked() {
+            log::warn("booting alone is off, as only `podman-etcd tune --boot-alone` turns it on");
+            return Ok(0);
+        }
         let (began, mut site, mut said) = (Instant::now(), None, String::new());
         loop {
             let why = match self.round(&mut site, began) {
                 Ok(Next::Rearm) => return Ok(0),
-                Ok(Next::GoOn) => continue,
+                Ok(Next::GoOn(_)) => continue,
                 Ok(Next::Wait(why)) => why,
                 Err(error) => error.to_string(),
             };
@@ -56,12 +62,13 @@ impl BootAlone {
         let (peer_heard, awaits_quorum) = (runtime.has_heard_another(), runtime.waits_for_all());
         let boot = Boot { peer_heard, awaits_quorum, waited: began.elapsed(), spent: store.has_booted_alone() };
         let step = next(boot, || prospect(site).map_err(|why| why.to_string()));
-        match step {
+        match &step {
             Next::Rearm => store.set_booted_alone(false)?,
             Next::Wait(_) => {}
             // The look may have taken a while.
-            Next::GoOn if Runtime::query(Deadline::after(PATIENCE))?.has_heard_another() => {}
-            Next::GoOn => {
+            Next::GoOn(_) if Runtime::query(Deadline::after(PATIENCE))?.has_heard_another() => {}
+            Next::GoOn(changes) => {
+                signals::set_attributes(&mut site.agent(Deadline::after(PATIENCE)), changes)?;
                 for deed in GOING_ON {
                     match deed {
                         Deed::RecordSpent => store.set_booted_alone(true)?,

@@ -71,7 +71,11 @@ impl Explanation {
         let setbacks =
             setbacks.filter_map(|(node, notes)| Some(format!("on {node}, {}", notes?.setback?.why))).collect();
         let Forecast { preliminaries: before, decision } = Forecast::of(facts.clone());
-        let (rule, next, step) = (decision.rule.name(), decision.advice().map(Advice::line), json!(decision.step));
+        let (rule, next, step) = (
+            decision.rule.name(),
+            decision.advice().filter(|it| !it.only_shows).map(Advice::line),
+            json!(decision.step),
+        );
         Explanation { version: 1, rule, reason: decision.reason, next, setbacks, step, before, facts, all: false }
     }
 
@@ -173,7 +177,8 @@ mod tests {
         facts.cluster = Fact::Unknown("crm_mon hangs".into());
         let explanation = Explanation::of(facts, [None, None]);
         let text = explanation.to_string().split_whitespace().collect::<Vec<_>>().join(" ");
-        for part in ["Rule cluster-unknown", "Pacemaker unknown: crm_mon hangs", "peer's report none", "Next pcs"] {
+        for part in ["Rule cluster-unknown", "Pacemaker unknown: crm_mon hangs", "peer's report none", "Next systemctl"]
+        {
             assert!(text.contains(part), "{text}");
         }
         let all = Explanation { all: true, ..explanation }.to_string();

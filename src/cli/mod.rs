@@ -22,6 +22,7 @@ mod look;
 mod options;
 mod order;
 mod output;
+mod pause;
 mod peer;
 mod progress;
 mod rejoin;

@@ -87,6 +87,7 @@ pub fn awaited(agent: &Agent) -> String {
     agent.memo.said.as_ref().map(|rule| format!(", which waits on [{rule}]")).unwrap_or_default()
 }
 
+/// `command` shows how things stand.
 pub fn unfinished<T>(why: String, command: &str) -> Result<T, Error> {
-    Err(Error::Unfinished(why, Some(Advice::run(command))))
+    Err(Error::Unfinished(why, Some(Advice::see(command))))
 }

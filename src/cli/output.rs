@@ -37,10 +37,10 @@ pub fn paint(style: Style, text: &str) -> String {
     format!("{style}{}{style:#}", one_line(text))
 }
 
-pub fn next_line(Advice { hint, command, node }: &Advice) -> String {
+pub fn next_line(Advice { hint, command, node, only_shows }: &Advice) -> String {
     let hint = hint.as_ref().map(|hint| one_line(hint) + "\n").unwrap_or_default();
     let place = node.as_ref().map(|node| format!(", on {}", one_line(node))).unwrap_or_default();
-    format!("{hint}Next{place}: {}\n", paint(BOLD, command))
+    format!("{hint}{}{place}: {}\n", if *only_shows { "See" } else { "Next" }, paint(BOLD, command))
 }
 
 /// Aligned columns, whose cells cannot drive the terminal.

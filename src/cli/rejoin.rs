@@ -2,20 +2,21 @@
 
 use std::time::{Duration, Instant};
 
-use super::error::Outcome;
+use super::error::{Error, Outcome};
 use super::look;
 use super::options::{Consent, Target};
-use super::order;
 use super::progress::{Patience, Progress};
 use super::site::{PATIENCE, Site};
+use super::{order, pause};
 use crate::deadline::{Deadline, secs};
 use crate::engine::agent::Agent;
 use crate::sys::pacemaker::attributes;
-use rules::commands::rejoin::check;
+use rules::commands::rejoin::{check, orders_peer};
 use rules::decide::Rule;
 use rules::effects::Note;
 use rules::memory::Order;
 use rules::screen::Side;
+use rules::state::advice::Advice;
 use rules::state::attributes::Attribute;
 use rules::state::etcd::{Etcd, Who};
 use rules::state::log::Identity;
@@ -48,13 +49,19 @@ impl Rejoin {
         let question = format!("Give up the data on {}?", site.node);
         let Some(pair) = order::agree(&site, &self.consent, &question, check)? else { return Ok(0) };
         let mut progress = Progress::begin(&self.patience)?;
-        // A peer that has yet to serve must first raise its revision above this data's, which takes an order.
-        let heir = pair.peer.as_ref().filter(|peer| peer.etcd.serving().is_none()).map(Side::name);
+        let heir = pair.peer.as_ref().filter(|_| orders_peer(&pair)).map(Side::name);
         let order_heir = |heir: &str, is_given: bool| {
             let change = (Attribute::ForceNewCluster, is_given.then(|| heir.to_owned()));
             attributes::write(&site.resource.id, heir, &change, Deadline::after(PATIENCE))
         };
-        heir.map(|heir| order_heir(heir, true)).transpose()?;
+        match heir {
+            // An order beside an etcd that serves would be dropped.
+            Some(heir) if pair.serving().is_some() => {
+                pause::during(&site, &mut progress, || Ok(order_heir(heir, true)?))?;
+            }
+            Some(heir) => order_heir(heir, true)?,
+            None => {}
+        }
         order::in_turn(&site, |agent| {
             if heir.is_none() {
                 agent.memo.order(Order::Rejoin);
@@ -75,7 +82,7 @@ impl Rejoin {
             Ok(was_standing)
         })?;
         let sequel = if was_standing { "the order is taken back" } else { "the agent goes on by its own rules" };
-        order::unfinished(format!("{why}: {sequel}"), "podman-etcd status")
+        Err(Error::Unfinished(format!("{why}: {sequel}"), Some(Advice::status())))
     }
 }
 

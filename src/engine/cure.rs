@@ -1,5 +1,7 @@
 //! The command that ends each failure on this node.
 
+use std::error::Error;
+use std::io::{self, ErrorKind};
 use std::path::Path;
 
 use rules::state::advice::{Advice, Concern, word};
@@ -19,15 +21,44 @@ pub fn of(agent: &Agent, failure: &Failure) -> Concern {
         }
         Failure::Certificate(error) => return certificate(error),
         Failure::PeerPort(_) => Advice::open_ports(),
-        Failure::DiskFull { folder, .. } => Advice::run(format!("du -sh {}/*", word(folder.display())))
-            .after("Make room on that disk. Copies that were set aside can be moved elsewhere."),
+        Failure::DiskFull { folder, .. } => make_room(folder),
         Failure::Etcd(error) if error.is_denial() => grant_root(agent),
-        _ => {
-            let tag = word(format_args!("podman-etcd({})", agent.resource));
-            Advice::run(format!("journalctl --lines=30 --identifier={tag}")).after("Mend that, and the agent goes on.")
-        }
+        _ => match io_error_in(failure) {
+            Some(ErrorKind::StorageFull | ErrorKind::QuotaExceeded) => make_room(&agent.params.data_dir),
+            Some(ErrorKind::ReadOnlyFilesystem) => make_writable(&agent.params.data_dir),
+            _ => Advice::retry(format!("Mend that; `journalctl -t 'podman-etcd({})'` has more.", agent.resource)),
+        },
     };
     cure.cures(failure)
+}
+
+fn io_error_in(failure: &Failure) -> Option<ErrorKind> {
+    let mut causes = std::iter::successors(failure.source(), |cause| (*cause).source());
+    causes.find_map(|cause| Some(cause.downcast_ref::<io::Error>()?.kind()))
+}
+
+pub fn make_room(folder: &Path) -> Advice {
+    let folder = word(folder.display());
+    Advice::run("mv FILES OTHER_DISK").after(format!(
+        "Make room on the disk of {folder}; `du -sh {folder}/*` shows what fills it. Backups and the copies named \
+         member-TIME can move, and `member` itself must stay."
+    ))
+}
+
+pub fn make_writable(folder: &Path) -> Advice {
+    Advice::run(format!("mount -o remount,rw $(findmnt -no TARGET -T {})", word(folder.display())))
+        .after("If the kernel has found errors on that disk, check it first.")
+}
+
+pub fn free_port(port: u16) -> Advice {
+    Advice::run(format!("fuser --kill -TERM {port}/tcp"))
+        .after(format!("This ends the program that `ss -ltnp 'sport = {port}'` shows."))
+}
+
+/// For a refused certificate, where each file on this node is sound in itself.
+pub fn distrust(agent: &Agent) -> Advice {
+    Advice::run(certs::replace(&agent.client_files().ca))
+        .after("Set both clocks right. If they are, give both nodes one CA bundle, which holds the CA of each:")
 }
 
 pub fn certificate(error: &CertError) -> Concern {

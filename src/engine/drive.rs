@@ -8,13 +8,14 @@ use crate::deadline::secs;
 use crate::engine::agent::Agent;
 use crate::engine::failure::Failure;
 use crate::engine::{act, cure, observe};
+use crate::files::failed_to;
 use crate::log;
 use crate::sys::etcd::snapshot;
 use crate::sys::host::uptime;
 use crate::sys::pacemaker::fencing::Moments;
 use crate::sys::store::history::{self, Event, Timeline};
 use rules::actions::Turn;
-use rules::decide::{Decision, Rule, Step, Until, all_is_well, decide};
+use rules::decide::{Decision, Rule, Step, Until, all_is_well, decide, way_out};
 use rules::effects;
 use rules::memory::Since;
 use rules::state::advice::Concern;
@@ -108,6 +109,9 @@ fn with_own_cure(agent: &Agent, facts: &Facts, decision: Decision) -> Decision {
         None if decision.rule == Rule::Certificates && decision.reason.contains(NO_ROLE) => {
             decision.advising(cure::grant_root(agent))
         }
+        None if decision.rule == Rule::Certificates && facts.here.obstacle.is_none() => {
+            decision.advising(cure::distrust(agent))
+        }
         None => decision,
     }
 }
@@ -133,16 +137,25 @@ fn note_progress(agent: &mut Agent, Round { facts, decision, .. }: &Round, was_r
     if was_retry || is_over || decision.step == Step::Rest {
         (agent.memo.failing, agent.memo.notes.setback) = (None, None);
     }
-    let is_unfit = decision.rule == Rule::Unfit && decision.step == Step::Yield;
-    if let Some(words) = is_unfit.then(|| act::container::last_words(agent)).flatten() {
-        log::warn(format_args!("[{}] etcd's last words: {words}", decision.rule));
-        agent.memo.notes.setback = Some(facts.here.logs().cures(format!("etcd keeps ending: {words}")));
+    if decision.rule == Rule::Unfit && decision.step == Step::Yield {
+        let words = act::container::last_words(agent);
+        words.iter().for_each(|words| log::warn(format_args!("[{}] etcd's last words: {words}", decision.rule)));
+        // No data is given up for a fault of the host that is plain to see.
+        let cure = host_fault(agent).map_or_else(|| way_out(facts), |fault| cure::of(agent, &fault).cure);
+        let why = format!("etcd keeps ending: {}", words.as_ref().unwrap_or(&decision.reason));
+        agent.memo.notes.setback = Some(cure.cures(why));
         agent.memo.failing = Some((String::new(), uptime(), uptime()));
     }
     // A report and the attributes come before a wait, and do not end it.
     if !matches!(decision.step, Step::Publish(_) | Step::SetAttributes(_)) {
         agent.memo.notes.waiting = decision.concern();
     }
+}
+
+fn host_fault(agent: &Agent) -> Option<Failure> {
+    let folder = &agent.params.data_dir;
+    let writable = tempfile::tempfile_in(folder).map_err(failed_to("write in", folder));
+    act::data::check_room(agent, 0).and_then(|()| Ok(writable?)).err()
 }
 
 fn announce(agent: &mut Agent, decision: &Decision) {
@@ -218,8 +231,8 @@ fn warn(agent: &mut Agent, here: &Here) {
     let alarms = [(Kind::Corrupt, Rule::Corrupt, "CORRUPT"), (Kind::NoSpace, Rule::NoSpace, "NOSPACE")];
     let alarm = alarms.into_iter().find(|(kind, ..)| here.etcd.status().is_some_and(|status| status.has_alarm(*kind)));
     let warning = match &here.bundle {
-        Bundle::Unusable(why) => Some(format!("[certificates] not reloading: {why}; run: podman-etcd doctor")),
-        _ => alarm.map(|(_, rule, name)| format!("[{rule}] etcd has raised its {name} alarm; run: podman-etcd status")),
+        Bundle::Unusable(why) => Some(format!("[certificates] not reloading: {why}; see: podman-etcd doctor")),
+        _ => alarm.map(|(_, rule, name)| format!("[{rule}] etcd has raised its {name} alarm; see: podman-etcd status")),
     };
     let memo = &mut agent.memo;
     let is_due = memo.warned != warning || memo.is_due(Since::Warned, REPEAT_WARNING);

@@ -13,7 +13,8 @@ use crate::engine::failure::Failure;
 use crate::engine::observe;
 use crate::engine::review;
 use crate::sys::host::program::is_installed;
-use crate::sys::podman;
+use crate::sys::store::history::{self, Event};
+use crate::sys::{boot_unit, podman};
 use crate::{files, log};
 use rules::actions::Next;
 use rules::actions::monitor::{Monitor, must_ask_again};
@@ -87,7 +88,7 @@ fn exit_for(agent: &Agent, found: Found) -> Exit {
     match found {
         Found::Running => running(agent).into(),
         Found::Stopped => Code::NotRunning.into(),
-        Found::Failed => Code::Error.because(format!("etcd is not running; run: podman logs {}", agent.params.name)),
+        Found::Failed => Code::Error.because(format!("etcd is not running; see: podman logs {}", agent.params.name)),
         Found::Unknown(why) => Code::Error.because(why),
     }
 }
@@ -95,10 +96,20 @@ fn exit_for(agent: &Agent, found: Found) -> Exit {
 fn begin_sweep(agent: &mut Agent) {
     agent.memo.mark(Since::Sweep);
     agent.revision_is_due = true;
-    agent.store.remove_ticket().unwrap_or_else(log::debug);
     if agent.memo.age(Since::QuorumLost).is_none() {
         launch::install_drop_in(agent);
+        remove_unasked_boot_unit(agent).unwrap_or_else(log::warn);
     }
+}
+
+fn remove_unasked_boot_unit(agent: &Agent) -> Result<(), Failure> {
+    if boot_unit::is_unasked() {
+        boot_unit::turn_off(agent.deadline.within(secs(5)))?;
+        let reason = "turned booting alone off, which setup had turned on; `podman-etcd tune --boot-alone` turns it on";
+        log::warn(reason);
+        history::append(&agent.store, &Event::now(&agent.node.name, "boot-alone", reason, Duration::ZERO))?;
+    }
+    Ok(())
 }
 
 fn supervise_and_review(agent: &mut Agent) -> Result<Option<String>, Failure> {

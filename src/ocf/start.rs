@@ -46,7 +46,7 @@ pub fn start(call: &Call) -> Exit {
     let outcome = followed.unwrap_or_else(|error| {
         // The memo that paces other failures may be just what is broken.
         agent.deadline.sleep(PACE);
-        Err(format!("{error}; run: podman-etcd doctor"))
+        Err(format!("{error}; see: podman-etcd doctor"))
     });
     agent.deadline = whole;
     finish(&mut agent, outcome.is_ok());

@@ -26,7 +26,12 @@ fn heading(command: &str) -> String {
 }
 
 pub fn is_on() -> bool {
-    FILES.iter().all(|file| Path::new("/").join(file).exists())
+    FILES.iter().all(|file| Path::new("/").join(file).exists()) && !is_unasked()
+}
+
+/// The `setup` of 0.1.0 wrote the unit on every pair. Such a unit does nothing, and the agent removes it.
+pub fn is_unasked() -> bool {
+    is_from("setup")
 }
 
 pub fn is_from(command: &str) -> bool {

@@ -15,12 +15,13 @@ use super::site::Site;
 use crate::config::params::{Node, PEER_PORT};
 use crate::deadline::{Deadline, secs};
 use crate::engine::agent::Agent;
-use crate::engine::observe;
 use crate::engine::review::{self, Depth};
+use crate::engine::{cure, observe};
 use crate::sys::certs;
 use crate::sys::etcd::client::knock;
 use crate::sys::host::process::Process;
 use crate::sys::pacemaker::cib::Cib;
+use crate::sys::pacemaker::fence_history;
 use crate::sys::pacemaker::plan::Plan;
 use crate::sys::pacemaker::status::Status;
 use rules::memory::Stage;
@@ -39,7 +40,9 @@ impl Look {
             let answer = Process::controller().map(|_| Ok((Cib::query(deadline)?, Status::query(deadline)?)));
             let status = answer.as_ref().and_then(|answer| answer.as_ref().ok()).map(|(_, status)| status);
             let plan = || Plan::query(deadline).ok();
-            let place = |node: &Node| scheduler::place(answer.as_ref(), &site.resource, &node.name, &site.node, &plan);
+            let fencing_fails = |node: &str| fence_history::last_failed(node, deadline).unwrap_or(true);
+            let ask = scheduler::Questions { plan: &plan, fencing_fails: &fencing_fails };
+            let place = |node: &Node| scheduler::place(answer.as_ref(), &site.resource, &node.name, &site.node, &ask);
             let devices = site.cib.as_ref().zip(status).map(|(cib, status)| audit::health(cib, status, &site.pair()));
             let findings = (audit::cluster(site, status, deadline), devices.unwrap_or_default());
             (place(&agent.node), agent.peer.as_ref().map(place), findings)
@@ -78,6 +81,7 @@ impl Look {
                 expires: peer_expires,
             }),
             misconfigured: audit::first_fault(&settings),
+            distrust: cure::distrust(agent),
             plain: site.params.plain.is_some(),
             resource: site.resource.id.clone(),
             facts,

@@ -12,31 +12,39 @@ use crate::sys::pacemaker::plan::Plan;
 use crate::sys::pacemaker::status::Status;
 use crate::sys::pacemaker::xml::Element;
 
+/// What is asked of Pacemaker only where the answer counts.
+pub struct Questions<'a> {
+    pub plan: &'a dyn Fn() -> Option<Plan>,
+    /// Whether the last try to fence this node has failed, or that cannot be told.
+    pub fencing_fails: &'a dyn Fn(&str) -> bool,
+}
+
 /// `answer` is `None` where no Pacemaker runs on this node, `me`.
 pub fn place(
     answer: Option<&Result<(Cib, Status), ProgramError>>,
     resource: &Resource,
     node: &str,
     me: &str,
-    plan: &dyn Fn() -> Option<Plan>,
+    ask: &Questions,
 ) -> Place {
     match answer {
         None if node == me => {
             hindered("down", format!("Pacemaker is not running on {me}"), Advice::run("pcs cluster start"))
         }
         Some(Err(error)) if node == me => {
-            hindered("unknown", format!("Pacemaker does not answer: {error}"), Advice::run("pcs status"))
+            hindered("unknown", format!("Pacemaker does not answer: {error}"), Advice::restart_pacemaker())
         }
         None | Some(Err(_)) => Place::of("unknown"),
         Some(Ok((cib, status))) => {
             let view = View { cib, status, resource, node };
             view.absence()
                 .or_else(|| view.standstill())
-                .or_else(|| view.deadlock())
+                .or_else(|| view.deadlock(ask))
                 .or_else(|| view.exclusion())
                 .unwrap_or_else(|| {
                     let state = view.activity();
-                    let is_idle = state == "stopped" && plan().is_some_and(|plan| !plan.starts(&resource.id, node));
+                    let is_idle =
+                        state == "stopped" && (ask.plan)().is_some_and(|plan| !plan.starts(&resource.id, node));
                     Place { unplanned: is_idle.then(|| view.neglect()), ..Place::of(state) }
                 })
         }
@@ -92,7 +100,7 @@ impl View<'_> {
     fn absence(&self) -> Option<Place> {
         let node = self.node;
         if !self.controller_is("present") {
-            let wait = Advice::run("podman-etcd status").after("That usually takes 20 s.");
+            let wait = Advice::status().after("That usually takes 20 s.");
             return Some(hindered("unknown", "Pacemaker is still electing its controller".into(), wait));
         }
         let start = Advice::run("pcs cluster start").on(node);
@@ -101,10 +109,18 @@ impl View<'_> {
             let start = start.after("Joining takes some seconds. If Pacemaker does not run there:");
             return Some(Place { joining: true, ..hindered("offline", why, start) });
         }
-        let start = start.after(format!("Power {node} on, if it is off."));
+        if self.is("online") && !self.is("pending") {
+            return None;
+        }
         let state = if self.is("unclean") { "unclean" } else { "offline" };
-        let is_out = !self.is("online") || self.is("pending");
-        is_out.then(|| hindered(state, format!("{node} is not in Pacemaker's cluster"), start))
+        let (why, power) = (format!("{node} is not in Pacemaker's cluster"), format!("Power {node} on, if it is off."));
+        // Pacemaker leaves the instance there as it last saw it, and so the other node may not go on.
+        if self.is("maintenance") && self.status.instance_on(&self.resource.id, node).is_some() {
+            let hint = format!("{power} If it cannot come back, end its maintenance. Pacemaker then fences it:");
+            let end = Advice::run(format!("pcs node unmaintenance {}", word(node))).after(hint);
+            return Some(hindered(state, format!("{why}, and is in maintenance"), end));
+        }
+        Some(hindered(state, why, start.after(power)))
     }
 
     /// What stops every action, on either node.
@@ -137,7 +153,7 @@ impl View<'_> {
     }
 
     /// Pacemaker waits for quorum, or for a fencing.
-    fn deadlock(&self) -> Option<Place> {
+    fn deadlock(&self, ask: &Questions) -> Option<Place> {
         let has_quorum = self.controller_is("with_quorum");
         let lost =
             self.nodes().find(|node| node.has("unclean", "true") || (node.has("online", "false") && !has_quorum))?;
@@ -149,11 +165,19 @@ impl View<'_> {
             let unblock = Advice::run("pcs quorum unblock").after(hint);
             return Some(held_up(format!("Pacemaker has no quorum without {peer}"), unblock));
         }
-        let hint =
-            format!("If fencing keeps failing, switch {peer} off by hand, then run `pcs stonith confirm {peer}`.");
-        let check = Advice::run("pcs stonith history").after(hint);
-        (lost.has("unclean", "true") && self.status.fencing_is_on())
-            .then(|| held_up(format!("{peer} is lost and not yet fenced"), check))
+        if !(lost.has("unclean", "true") && self.status.fencing_is_on()) {
+            return None;
+        }
+        let why = format!("{peer} is lost and not yet fenced");
+        if !(ask.fencing_fails)(peer) {
+            return Some(held_up(why, Advice::see("pcs stonith history")));
+        }
+        let hint = format!(
+            "Repair the fence device, and nothing is lost. Otherwise switch {peer} off by hand. Only then give your word \
+             that it is off, as a node that still runs makes a second cluster:"
+        );
+        let confirm = Advice::run(format!("pcs stonith confirm {}", word(peer))).after(hint);
+        Some(held_up(format!("{why}, as fencing has failed"), confirm))
     }
 
     /// What keeps the resource off this node.
@@ -208,9 +232,11 @@ impl View<'_> {
             Some(id) => {
                 Advice::run(format!("pcs resource enable {}", word(id))).cures(format!("{why}: {id} is disabled"))
             }
-            None => Advice::run("crm_simulate --live-check --run --show-scores")
-                .after("Mend the resource or the constraint that this shows with a score of -INFINITY.")
-                .cures(why),
+            None => Advice::retry(
+                "Mend the resource or the constraint that `crm_simulate --live-check --run --show-scores` shows with a \
+                 score of -INFINITY.",
+            )
+            .cures(why),
         }
     }
 }
@@ -231,11 +257,17 @@ mod tests {
         <resources><resource id='etcd' role='Started'><node name='a'/></resource></resources><bans><!--ban--></bans></pacemaker-result>";
     const LOST: (&str, &str) = ("online='true' unclean='false'/>", "online='false' unclean='true'/>");
 
+    const FAILING: Questions = Questions { plan: &|| None, fencing_fails: &|_| true };
+
     fn place(node: &str, changes: &[(&str, &str)]) -> (&'static str, String) {
+        place_with(&FAILING, node, changes)
+    }
+
+    fn place_with(ask: &Questions, node: &str, changes: &[(&str, &str)]) -> (&'static str, String) {
         let text = changes.iter().fold(CIB.to_owned(), |text, (from, to)| text.replace(from, to));
         let cib = Cib::parse(&text).unwrap();
         let resource = Resource::among(&cib, None).unwrap().unwrap();
-        let place = super::place(Some(&Ok((cib, Status::parse(&text).unwrap()))), &resource, node, "a", &|| None);
+        let place = super::place(Some(&Ok((cib, Status::parse(&text).unwrap()))), &resource, node, "a", ask);
         (place.state, place.hindrance.map(|hindrance| hindrance.cure.command).unwrap_or_default())
     }
 
@@ -272,14 +304,24 @@ mod tests {
         let text = CIB.replace("pending='false' online", "pending='true' online");
         let (cib, status) = (Cib::parse(&text).unwrap(), Status::parse(&text).unwrap());
         let resource = Resource::among(&cib, None).unwrap().unwrap();
-        let place = super::place(Some(&Ok((cib, status))), &resource, "b", "a", &|| None);
+        let place = super::place(Some(&Ok((cib, status))), &resource, "b", "a", &FAILING);
         assert!(place.joining && !place.is_present() && place.hindrance.unwrap().why.ends_with("though it is up"));
+    }
+
+    #[test]
+    fn a_dead_peer_in_maintenance_is_taken_out_of_it_only_while_its_instance_is_listed() {
+        let (dead, listed) =
+            ((LOST.0, "online='false' maintenance='true'/>"), ("<node name='a'/>", "<node name='b'/>"));
+        assert_eq!(place("b", &[dead, listed]).1, "pcs node unmaintenance b");
+        assert_eq!(place("b", &[dead]).1, "pcs cluster start");
     }
 
     #[test]
     fn a_lost_peer_needs_quorum_first_and_then_fencing() {
         assert_eq!(place("a", &[LOST, ("with_quorum='true'", "with_quorum='false'")]).1, "pcs quorum unblock");
-        assert_eq!(place("a", &[LOST]).1, "pcs stonith history");
+        assert_eq!(place("a", &[LOST]).1, "pcs stonith confirm b");
+        let under_way = Questions { fencing_fails: &|_| false, ..FAILING };
+        assert_eq!(place_with(&under_way, "a", &[LOST]).1, "pcs stonith history");
         assert_eq!(place("a", &[(LOST.0, "online='false' unclean='false'/>")]).1, "");
         assert_eq!(place("b", &[LOST]), ("unclean", "pcs cluster start".into()));
     }

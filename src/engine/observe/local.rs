@@ -9,13 +9,13 @@ use crate::engine::cure;
 use crate::files;
 use crate::input::document::MAX_BYTES;
 use crate::sys::etcd::data_dir::{self, Contents};
+use crate::sys::etcd::database::Database;
 use crate::sys::etcd::setup::Setup;
 use crate::sys::etcd::{config, snapshot, wal};
 use crate::sys::host::process::Process;
 use crate::sys::host::uptime;
 use crate::sys::openshift::{revision, static_pod};
 use crate::sys::{host, podman};
-use rules::decide::Rule;
 use rules::memory::Stage;
 use rules::observe::{self, ConfigFile, Files, Instance, Live, Patience};
 use rules::state::advice::Advice;
@@ -62,6 +62,8 @@ fn instance(agent: &Agent) -> Instance {
 
 fn files(agent: &Agent, data: Data) -> Files {
     let (controller, store) = (agent.memo.controller, &agent.store);
+    let is_at_rest = agent.memo.state.stage != Stage::Launched && data.log().is_some();
+    let database = is_at_rest.then(|| Database::read(&snapshot::database(&agent.params.data_dir)).ok()).flatten();
     let record = Fact::from(store.record());
     Files {
         data,
@@ -73,6 +75,7 @@ fn files(agent: &Agent, data: Data) -> Files {
         token: store.token(controller),
         has_controller: controller.is_some(),
         revision: agent.revision_is_due.then(|| raft_index(agent)).flatten(),
+        stored_revision: database.map(|database| database.revision),
     }
 }
 
@@ -145,21 +148,25 @@ fn data(agent: &Agent, ours: bool) -> Data {
 }
 
 fn obstacle(agent: &mut Agent) -> Option<Obstacle> {
-    let handover = |why: &str| Obstacle::Handover(Advice::run(Rule::Handover.advice()).cures(why));
     if agent.params.plain.is_none() && !agent.static_pod_gone {
         match static_pod::has_etcd(agent.deadline) {
-            Ok(true) => return Some(handover("waiting for the static pod to give up its etcd")),
+            Ok(true) => {
+                let look = Advice::see("crictl ps -a --name etcd");
+                return Some(Obstacle::Handover(look.cures("waiting for the static pod to give up its etcd")));
+            }
             // Once etcd has been handed over, its ports and its log's lock are evidence enough.
             Err(error) if !agent.store.working_copy.exists() => {
-                return Some(handover(&format!("cannot tell whether the static pod runs etcd: {error}")));
+                let why = format!("cannot tell whether the static pod runs etcd: {error}");
+                return Some(Obstacle::Handover(Advice::run("systemctl restart crio").cures(why)));
             }
             Ok(false) | Err(_) => agent.static_pod_gone = true,
         }
     }
     setup(agent).err().or_else(|| {
         let port = host::listened_on(&[CLIENT_PORT, PEER_PORT])?;
-        let find = Advice::run(format!("ss -ltnp 'sport = {port}'")).after("End the program that this shows.");
-        Some(Obstacle::Host(find.cures(format!("waiting for port {port}, on which something else listens"))))
+        Some(Obstacle::Host(
+            cure::free_port(port).cures(format!("waiting for port {port}, on which something else listens")),
+        ))
     })
 }
 

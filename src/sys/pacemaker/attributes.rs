@@ -13,7 +13,7 @@ pub enum Scope {
     Transient,
 }
 
-pub const ALL: [Attribute; 16] = [
+pub const ALL: [Attribute; 19] = [
     Attribute::NodeIp,
     Attribute::Revision,
     Attribute::RevisionMark,
@@ -30,6 +30,9 @@ pub const ALL: [Attribute; 16] = [
     Attribute::PromotionScore,
     Attribute::StandaloneNode,
     Attribute::LearnerNode,
+    Attribute::PeerKeptOff,
+    Attribute::StonithAction,
+    Attribute::FencingAction,
 ];
 
 pub fn name_and_scope(attribute: Attribute, resource: &str) -> (String, Scope) {
@@ -50,6 +53,9 @@ pub fn name_and_scope(attribute: Attribute, resource: &str) -> (String, Scope) {
         Attribute::PromotionScore => return (format!("master-{resource}"), Scope::Transient),
         Attribute::StandaloneNode => ("standalone_node", Scope::Cluster),
         Attribute::LearnerNode => ("learner_node", Scope::Cluster),
+        Attribute::PeerKeptOff => ("podman_etcd_peer_kept_off", Scope::Cluster),
+        Attribute::StonithAction => ("stonith-action", Scope::Cluster),
+        Attribute::FencingAction => ("fencing-action", Scope::Cluster),
     };
     (name.into(), scope)
 }

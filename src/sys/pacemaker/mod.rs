@@ -3,6 +3,7 @@
 pub mod attributes;
 pub mod cib;
 pub mod edit;
+pub mod fence_history;
 pub mod fencing;
 pub mod knob;
 pub mod plan;

@@ -75,8 +75,9 @@ impl World {
         };
         let is_forced = setup.lacks(Guard::OnlyVoterBootsAlone) && !spent;
         is_forced
-            || ANSWERS
-                .with_borrow_mut(|known| *known.entry((look, spent, standby)).or_insert_with(|| ask() == Next::GoOn))
+            || ANSWERS.with_borrow_mut(|known| {
+                *known.entry((look, spent, standby)).or_insert_with(|| matches!(ask(), Next::GoOn(_)))
+            })
     }
 
     fn end_wait(&mut self, side: Side) {

@@ -4,6 +4,7 @@ use std::cell::RefCell;
 
 use ahash::HashMap;
 use rules::commands::{rejoin, seed};
+use rules::decide::way_out;
 use rules::screen::{Forecast, Health, Pair, Place, Side as Shown, Verdict};
 use rules::state::advice::Advice;
 use rules::state::etcd::Etcd;
@@ -45,23 +46,28 @@ pub fn verdict(world: &World, side: Side, setup: &Setup) -> Verdict {
 
 /// The state after an operator has done what the screen says, or `None` if it says REDUNDANT.
 pub fn follow(world: &World, side: Side, setup: &Setup) -> Result<Option<World>, &'static str> {
-    let Advice { command, node, .. } = match verdict(world, side, setup) {
+    let advice = match verdict(world, side, setup) {
         Verdict { health: Health::Redundant, .. } => return Ok(None),
         Verdict { next, .. } => next.ok_or("the screen has no Next line, and it does not heal")?,
     };
-    let (mut next, at) = (*world, SIDES.into_iter().find(|it| Some(it.name()) == node.as_deref()).unwrap_or(side));
+    let named = |name: Option<&str>| SIDES.into_iter().find(|it| Some(it.name()) == name);
+    let (mut next, at) = (*world, named(advice.node.as_deref()).unwrap_or(side));
     let pair = || Sight::of(world, at, setup).pair();
-    let plan = match command.as_str() {
+    let plan = match advice.command.as_str() {
         "podman-etcd seed" => seed::check(&pair(), None),
         "podman-etcd rejoin" => rejoin::check(&pair()),
         _ => Ok(Vec::new()),
     };
     // A command that refuses names another, which must do as well.
     let Advice { command, node, .. } = match plan {
-        Ok(_) => Advice { command, node, hint: None },
+        Ok(_) => advice,
         Err(refusal) => refusal.next.ok_or("the command that the screen advises refuses")?,
     };
-    let at = SIDES.into_iter().find(|it| Some(it.name()) == node.as_deref()).unwrap_or(at);
+    let at = named(node.as_deref()).unwrap_or(at);
+    if let Some(loser) = named(command.strip_prefix("pcs node standby ")) {
+        next[loser].standby = true;
+        return Ok(Some(next));
+    }
     match command.as_str() {
         "pcs cluster start" => next.join(at),
         "pcs node unstandby" => next[at].standby = false,
@@ -70,9 +76,17 @@ pub fn follow(world: &World, side: Side, setup: &Setup) -> Result<Option<World>,
             next[loser].standby = true;
         }
         "podman-etcd seed" => next[at].attributes.force_new_cluster = true,
+        "podman-etcd rejoin" if rejoin::orders_peer(&pair()) => {
+            let order = |world: &mut World| {
+                world[at.peer()].attributes.force_new_cluster = true;
+                Ok(())
+            };
+            return next.paused(setup, order).map(Some);
+        }
         "podman-etcd rejoin" => next[at].memo.renounced = true,
-        "podman logs etcd" => next[at].disk.edit(|wal| wal.crashes = false),
-        "podman-etcd restore SNAPSHOT" => return next.restored(at, setup).map(Some),
+        // Its hint has the host mended first.
+        "pcs resource cleanup" => next[at].disk.edit(|wal| wal.crashes = false),
+        "podman-etcd restore SNAPSHOT" | "podman-etcd restore --latest" => return next.restored(at, setup).map(Some),
         _ if command == Advice::open_ports().command => next.link_cut = false,
         _ => return Err("the screen's advice changes nothing"),
     }
@@ -80,19 +94,32 @@ pub fn follow(world: &World, side: Side, setup: &Setup) -> Result<Option<World>,
 }
 
 impl World {
-    /// The whole command, with nothing in its way.
-    fn restored(mut self, side: Side, setup: &Setup) -> Result<World, &'static str> {
+    /// Does `work` with both instances stopped.
+    fn paused(
+        mut self,
+        setup: &Setup,
+        work: impl FnOnce(&mut World) -> Result<(), &'static str>,
+    ) -> Result<World, &'static str> {
         let in_standby = self.nodes.map(|node| node.standby);
         self.nodes.iter_mut().for_each(|node| node.standby = true);
         self = recovery::at_rest(self, setup);
-        while !self[side].is_restoring() {
-            self.run_restore(side, setup).then_some(()).ok_or("the restore that the screen advises cannot go ahead")?;
-        }
-        while self[side].is_restoring() {
-            self.advance(side, None, setup);
-        }
+        work(&mut self)?;
         SIDES.into_iter().for_each(|on| self[on].standby = in_standby[on as usize]);
         Ok(self)
+    }
+
+    /// The whole command, with nothing in its way.
+    fn restored(self, side: Side, setup: &Setup) -> Result<World, &'static str> {
+        self.paused(setup, |world| {
+            while !world[side].is_restoring() {
+                let goes_on = world.run_restore(side, setup);
+                goes_on.then_some(()).ok_or("the restore that the screen advises cannot go ahead")?;
+            }
+            while world[side].is_restoring() {
+                world.advance(side, None, setup);
+            }
+            Ok(())
+        })
     }
 }
 
@@ -135,6 +162,8 @@ impl Sight {
             "standby" => Place::hindered(state, Advice::run("pcs node unstandby").on(of.name()).cures(state)),
             _ => Place::of(state),
         };
+        let look_of = |of: Side| if of == side { Some(self.look) } else { self.peers_look };
+        let way_out_of = |look: Look| way_out(&facts::facts(&look)).cures("etcd keeps failing");
         let shown = |of: Side, etcd, holding, state, waiting| Shown {
             name: of.name().into(),
             ip: [192, 0, 2, of as u8].into(),
@@ -143,7 +172,7 @@ impl Sight {
             place: place(of, state),
             notes: Some(Notes {
                 waiting,
-                setback: self.crashes[of as usize].then(|| f.here.logs().cures("etcd keeps failing")),
+                setback: look_of(of).filter(|_| self.crashes[of as usize]).map(way_out_of),
                 ..Notes::default()
             }),
             expires: None,
@@ -163,6 +192,7 @@ impl Sight {
                 peers_wait,
             )),
             misconfigured: None,
+            distrust: Advice::status(),
             plain: false,
             resource: "etcd".into(),
             facts: f,

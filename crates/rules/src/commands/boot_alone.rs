@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use crate::decide::Step;
+use crate::decide::{Step, keep_off};
 use crate::screen::Forecast;
+use crate::state::attributes::Change;
 use crate::state::fact::Fact;
 use crate::state::facts::{Facts, Presence};
 
@@ -33,8 +34,8 @@ pub enum Next {
     /// The next boot may act again, and this one is over.
     Rearm,
     Wait(String),
-    /// Carry [`GOING_ON`] out.
-    GoOn,
+    /// Make these changes, which a power cut may have kept from the CIB's file, and carry [`GOING_ON`] out.
+    GoOn(Vec<Change>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,12 +55,12 @@ pub fn next(boot: Boot, look: impl FnOnce() -> Result<Prospect, String>) -> Next
         Boot { awaits_quorum: false, .. } => wait("this node has quorum, and has not heard its peer"),
         Boot { spent: true, .. } => wait("this node has booted alone before, and has not heard its peer since"),
         Boot { waited, .. } if waited < GRACE => wait("giving the peer time to boot"),
-        _ => look().and_then(may_serve).map_or_else(Next::Wait, |()| Next::GoOn),
+        _ => look().and_then(may_serve).map_or_else(Next::Wait, Next::GoOn),
     }
 }
 
 /// Asks the rules what a start would do once the peer is fenced.
-fn may_serve(Prospect { mut facts, fences_unseen_nodes, hindrance }: Prospect) -> Result<(), String> {
+fn may_serve(Prospect { mut facts, fences_unseen_nodes, hindrance }: Prospect) -> Result<Vec<Change>, String> {
     hindrance.map_or(Ok(()), Err)?;
     let Fact::Known(cluster) = &mut facts.cluster else { return Err("Pacemaker does not answer".into()) };
     if !(cluster.fencing && fences_unseen_nodes) {
@@ -69,11 +70,11 @@ fn may_serve(Prospect { mut facts, fences_unseen_nodes, hindrance }: Prospect) -
     if facts.peer.etcd.status().is_some() {
         return Err(format!("etcd runs on {}", facts.peer.name));
     }
-    let was_alone = facts.here.holding().alone;
+    let (was_alone, changes) = (facts.here.holding().alone, keep_off::while_unheard(&facts));
     let decision = Forecast::of(facts).decision;
     let starts = matches!(decision.step, Step::Launch | Step::Force | Step::Bump(_) | Step::Adopt | Step::EndReplay(_));
     match (was_alone, starts) {
-        (true, true) => Ok(()),
+        (true, true) => Ok(changes.unwrap_or_default()),
         (true, false) => Err(format!("[{}] {}", decision.rule, decision.reason)),
         (false, _) => Err("this node was not the only voter, so its peer may have newer data".into()),
     }
@@ -96,10 +97,19 @@ mod tests {
 
     #[test]
     fn the_only_voter_goes_on_once_and_after_the_grace() {
-        assert_eq!(outcome(ALONE, |_| {}), "GoOn");
+        assert_eq!(outcome(ALONE, |_| {}), "GoOn([])");
         assert!(outcome(Boot { waited: GRACE / 2, ..ALONE }, |_| {}).contains("time to boot"));
         assert!(outcome(Boot { spent: true, ..ALONE }, |_| {}).contains("booted alone before"));
         assert_eq!(outcome(Boot { spent: true, peer_heard: true, ..ALONE }, |_| {}), "Rearm");
+    }
+
+    #[test]
+    fn an_ordered_node_does_not_switch_its_peer_on() {
+        let said = outcome(ALONE, |it| {
+            let record = Record::of(it.facts.here.identity().unwrap());
+            it.facts.here.record = Fact::Known(Record { alone: true, outranks: true, ..record });
+        });
+        assert!(said.starts_with("GoOn") && said.contains(r#"(StonithAction, Some("off"))"#), "{said}");
     }
 
     #[test]

@@ -56,7 +56,8 @@ fn needs_fit_host(decision: &Decision) -> Result<(), Refusal> {
 /// An only voter that boots without having heard of an order would fence the ordered node, and serve its old data.
 fn keep_off(peer: &Side) -> (&'static str, String) {
     let name = peer.name();
-    ("Warning", format!("keep {name} off until the two nodes are connected: if it boots alone, it may fence this one"))
+    let care = format!("keep {name} off until the two nodes are connected: if it boots alone, it may fence this one");
+    ("Warning", format!("{care}. Until it has heard of this, fencing switches it off and not on again"))
 }
 
 /// What a node runs or holds, in words.

@@ -5,13 +5,19 @@ use crate::decide::Rule;
 use crate::screen::{Forecast, Pair};
 use crate::state::advice::Advice;
 use crate::state::log::Role;
+use crate::state::report::Report;
+
+/// Whether writes are given up. The peer must then raise its revision above this data's, which takes an order.
+pub fn orders_peer(pair: &Pair) -> bool {
+    matches!(Forecast::of(pair.facts.clone()).decision.rule, Rule::Diverged | Rule::OlderCopy)
+}
 
 pub fn check(pair: &Pair) -> Result<Plan, Refusal> {
-    let (here, status) = (&pair.here, || Advice::run("podman-etcd status"));
+    let (here, status) = (&pair.here, Advice::status);
     let Some(peer) = &pair.peer else { return refuse("this is the only copy: node_ip_map names no peer", None) };
     let name = peer.name();
     let decision = Forecast::of(pair.facts.clone()).decision;
-    let is_disputed = matches!(decision.rule, Rule::Diverged | Rule::OlderCopy);
+    let is_disputed = orders_peer(pair);
     match peer.etcd.serving() {
         Some(_) if pair.is_split() => {
             let hint = "Stop this node's cluster first, then end the standby and rejoin.";
@@ -20,6 +26,7 @@ pub fn check(pair: &Pair) -> Result<Plan, Refusal> {
                 Advice::run(format!("pcs node standby {}", here.name())).after(hint),
             );
         }
+        Some(_) if is_disputed => needs_actions(peer)?,
         Some(_) => {}
         None if is_disputed && peer.holding.as_ref().is_some_and(|theirs| theirs.complete) => {
             needs_actions(peer)?;
@@ -35,12 +42,14 @@ pub fn check(pair: &Pair) -> Result<Plan, Refusal> {
     let loss =
         if is_own { "every write that only this node has" } else { "nothing, but there is one voter until it ends" };
     let mut plan = vec![("Sets aside", describe(here)), ("Copies", describe(peer)), ("Loses", loss.into())];
-    // Only a peer that has yet to serve is given an order, which raises its revision.
-    if is_disputed && peer.etcd.serving().is_some() {
-        plan.push((
-            "Then",
-            format!("restart every client that watches, such as API servers: {name} keeps its revision"),
-        ));
+    if is_disputed {
+        let known = pair.facts.peer.report.known().map(Report::orders).unwrap_or_default();
+        if pair.facts.here.holding().has_order_beyond(known) {
+            plan.push(("Undoes", "the order that chose the data on this node".into()));
+        }
+        plan.push(("Raises", format!("the revision on {name}, so that every watcher lists again")));
+        let pause = "a pause in all reads and writes, as etcd is stopped for that";
+        plan.extend(peer.etcd.serving().map(|_| ("Costs", pause.into())));
     }
     Ok(plan)
 }
@@ -72,12 +81,14 @@ mod tests {
     }
 
     #[test]
-    fn names_the_watchers_where_writes_go_and_the_revision_stays() {
-        let names_them =
-            |pair: &Pair| check(pair).unwrap().iter().any(|(_, text)| text.contains("client that watches"));
+    fn raises_the_revision_wherever_writes_go_even_at_the_price_of_a_pause() {
+        let labels = |pair: &Pair| Vec::from_iter(check(pair).unwrap().into_iter().skip(3).map(|(label, _)| label));
         let mut beside_server = diverged();
         peer_serves(&mut beside_server, serving(2, &[2]));
-        assert!(names_them(&beside_server));
-        assert!(!names_them(&diverged()) && !names_them(&healthy()));
+        assert_eq!([&beside_server, &diverged(), &healthy()].map(orders_peer), [true, true, false]);
+        assert_eq!(
+            [&beside_server, &diverged(), &healthy()].map(labels),
+            [vec!["Raises", "Costs"], vec!["Raises"], vec![]]
+        );
     }
 }

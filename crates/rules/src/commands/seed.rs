@@ -11,11 +11,11 @@ use crate::state::log::Role;
 pub fn check(pair: &Pair, last_written: Option<&str>) -> Result<Plan, Refusal> {
     let here = &pair.here;
     if here.etcd.serving().is_some() {
-        return refuse("this node serves already", Advice::run("podman-etcd status"));
+        return refuse("this node serves already", Advice::status());
     }
     pair.peer.iter().try_for_each(must_not_serve)?;
     if here.data() == Some(&Data::Empty) {
-        return refuse("this node has no data to go on with", Advice::run("podman-etcd status"));
+        return refuse("this node has no data to go on with", Advice::status());
     }
     needs_actions(here)?;
     let mut ordered = pair.facts.clone();
@@ -23,7 +23,7 @@ pub fn check(pair: &Pair, last_written: Option<&str>) -> Result<Plan, Refusal> {
     let decision = Forecast::of(ordered).decision;
     needs_fit_host(&decision)?;
     if decision.step == Step::DropOrder {
-        return refuse(decision.reason, Advice::run("podman-etcd status"));
+        return refuse(decision.reason, Advice::status());
     }
 
     let written = last_written.map(|time| format!(", last written {time}")).unwrap_or_default();
@@ -41,14 +41,9 @@ fn must_not_serve(peer: &Side) -> Result<(), Refusal> {
     match &peer.etcd {
         Etcd::Answers(status) if status.serving => {
             let hint = format!("To keep this node's data all the same, first run `pcs node standby {name}`.");
-            refuse(
-                format!("{name} serves, and there must not be two clusters"),
-                Advice::run("podman-etcd status").after(hint),
-            )
+            refuse(format!("{name} serves, and there must not be two clusters"), Advice::status().after(hint))
         }
-        Etcd::Untrusted(why) => {
-            refuse(format!("cannot tell whether {name} serves: {why}"), Advice::run("podman-etcd doctor"))
-        }
+        Etcd::Untrusted(why) => refuse(format!("cannot tell whether {name} serves: {why}"), Advice::status()),
         _ => Ok(()),
     }
 }
@@ -91,8 +86,8 @@ mod tests {
         assert!(refused(&stopped(Data::Empty, None)).contains("no data"));
         let mut pair = alone_after_blackout();
         pair.facts.here.obstacle =
-            Some(Obstacle::Certificate(Advice::run("podman-etcd doctor").cures("a.crt: expired")));
-        assert_eq!(refused(&pair), "a.crt: expired -> podman-etcd doctor");
+            Some(Obstacle::Certificate(Advice::run("podman-etcd certs renew").cures("a.crt: expired")));
+        assert_eq!(refused(&pair), "a.crt: expired -> podman-etcd certs renew");
         hinder(&mut pair.here, "stopped", "pcs quorum unblock");
         assert!(refused(&pair).ends_with("-> pcs quorum unblock"));
     }

@@ -30,7 +30,10 @@ pub(super) fn objection_to_seed(f: &Facts) -> Option<Decision> {
     is_suspect.then(|| {
         let reason = "etcd has flagged this data as corrupt, so it does not go on alone";
         let refusal = Rule::Corrupt.wait(Until::Repair, reason);
-        let hint = format!("Bring {} back, or restore a backup. To go on from this data all the same:", f.peer.name);
+        let hint = format!(
+            "Bring {} back, or restore a backup. To go on from this data all the same, with any damage in it:",
+            f.peer.name
+        );
         let cure = refusal.cure.clone().after(hint);
         refusal.advising(cure)
     })
@@ -40,7 +43,7 @@ pub(super) fn objection_to_seed(f: &Facts) -> Option<Decision> {
 pub(super) fn standing(status: &Status) -> Option<Decision> {
     let corrupt = status.has_alarm(Kind::Corrupt).then(|| {
         let wait = Rule::Corrupt.wait(Until::Later, "etcd has raised its CORRUPT alarm, and serves nobody");
-        wait.advising(crate::state::advice::Advice::run(super::rule::STATUS))
+        wait.advising(crate::state::advice::Advice::status())
     });
     let full = || Rule::NoSpace.wait(Until::Later, "the database has reached its quota, and takes no writes");
     corrupt.or_else(|| status.has_alarm(Kind::NoSpace).then(full))

@@ -3,11 +3,13 @@
 
 use std::time::Duration;
 
+use super::keep_off;
 use super::rule::Rule;
-use super::seeding::{ceiling, ceiling_above};
+use super::seeding::{HIGHEST_CEILING, ceiling, ceiling_above};
 use super::step::{Decision, Step};
 use crate::state::attributes::{Attribute, Attributes, Change, NO_REVISION};
 use crate::state::etcd::Who;
+use crate::state::fact::Fact;
 use crate::state::facts::{Facts, Here};
 use crate::state::log::Role;
 
@@ -17,9 +19,12 @@ const OUT_OF_REACH: u64 = 1_000_000_000;
 const LEFTOVER: Duration = Duration::from_secs(45);
 const PROMOTION_SCORE: &str = "100";
 
-pub(super) fn before_launch(f: &Facts, goes_alone: bool) -> Option<Decision> {
+pub(super) fn before_launch(f: &Facts, goes_alone: bool, begins_order: bool) -> Option<Decision> {
     let current = f.attributes.known()?;
-    let wanted = identifying(&f.here, current, goes_alone && f.peer_is_shell());
+    let mut wanted = identifying(&f.here, current, goes_alone && f.peer_is_shell());
+    // When two nodes meet after each has run alone, Pacemaker keeps the CIB of one, and the other's ceiling is gone.
+    wanted.extend(f.here.stored_revision.and_then(|revision| raised_ceiling(current, revision)));
+    wanted.extend(if begins_order { keep_off::begin(f) } else { Vec::new() });
     differences(current, wanted)
 }
 
@@ -35,9 +40,10 @@ pub(super) fn while_running(f: &Facts) -> Option<Decision> {
             (Attribute::RemovalLock, None),
             (Attribute::OnlyVoter, (alone && !here.single).then(|| "true".into())),
         ]);
-        let needed = ceiling_above(status.revision);
-        if ceiling(current.here(Attribute::RevisionCeiling)) < Some(needed) {
-            wanted.push((Attribute::RevisionCeiling, Some(needed.to_string())));
+        wanted.extend(raised_ceiling(current, status.revision));
+        let is_for_peer = f.peer_active().is_some_and(|active| active.outranks) && alone;
+        if !is_for_peer && !matches!(f.peer.report, Fact::Unknown(_)) {
+            wanted.extend(keep_off::while_unheard(f).unwrap_or_else(|| keep_off::end(current)));
         }
         // A shell-agent peer that has claimed sets `standalone_node` ahead of its seed.
         if alone || !(f.peer_is_shell() && f.peer_attribute(Attribute::ForceNewCluster).is_some()) {
@@ -53,6 +59,12 @@ pub(super) fn while_running(f: &Facts) -> Option<Decision> {
         wanted.push((Attribute::PromotionScore, Some(PROMOTION_SCORE.into())));
     }
     differences(current, wanted)
+}
+
+fn raised_ceiling(current: &Attributes, revision: u64) -> Option<Change> {
+    let needed = ceiling_above(revision);
+    let is_due = needed < HIGHEST_CEILING && ceiling(current.here(Attribute::RevisionCeiling)) < Some(needed);
+    is_due.then(|| (Attribute::RevisionCeiling, Some(needed.to_string())))
 }
 
 /// The changes that a stop makes.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::rule::Rule;
 use super::step::{Decision, Step, Until};
-use crate::state::advice::Advice;
+use crate::state::advice::{Advice, word};
 use crate::state::data::{Data, Dispute, Holding, Record};
 use crate::state::etcd::Etcd;
 use crate::state::facts::{Facts, Presence};
@@ -69,9 +69,12 @@ pub(super) fn outdated(f: &Facts, mine: &Holding) -> Option<Decision> {
         format!("{} has an older copy: it is {}; {peer} is {theirs}", f.here.name, f.here.data),
     );
     let cure = match offered {
-        _ if passes => Advice::run(super::rule::STATUS),
+        _ if passes => Advice::status(),
         Some(_) if is_disproved => keep_newer(peer).on(peer),
-        _ => refusal.cure.clone().after(format!("Only if the data on {peer} is lost for good, go on without it.")),
+        _ => refusal
+            .cure
+            .clone()
+            .after(format!("Only if the data on {peer} is lost for good, go on without its newer writes.")),
     };
     Some(noting(f, Dispute::Behind, refusal.advising(cure)))
 }
@@ -83,18 +86,30 @@ pub(super) fn beside_older_copy(f: &Facts, theirs: &Data) -> Decision {
     Rule::OlderCopy.wait(Until::Operator, reason).advising(keep_newer(&here.name))
 }
 
-/// The cure of data that has diverged from that of a node which serves.
-pub fn give_up(node: &str, server: &str) -> Advice {
+/// The cure of data on `node` that has diverged from that of `server`, which serves. `is_chosen`: an order chose the
+/// data on `node`, and the server has not heard of it.
+pub fn settle_divergence(node: &str, server: &str, is_chosen: bool) -> Advice {
+    if is_chosen {
+        return keep_chosen(node, server);
+    }
     let hint = format!(
         "This gives up the writes that only {node} has. To keep those instead, put {server} in standby and run \
          `podman-etcd seed` on {node}."
     );
-    Advice::run("podman-etcd rejoin").after(hint)
+    Advice::run("podman-etcd rejoin").on(node).after(hint)
+}
+
+/// Once the other node has stopped, the order holds by the ordinary rules.
+pub fn keep_chosen(chosen: &str, other: &str) -> Advice {
+    Advice::run(format!("pcs node standby {}", word(other))).after(format!(
+        "An order chose the data on {chosen}, and {other} went on without hearing of it. This gives up the writes \
+         that only {other} has, and its data is set aside."
+    ))
 }
 
 fn keep_newer(node: &str) -> Advice {
     let hint = format!("Go on from {node}. That gives up any write that only the older copy took; it is set aside.");
-    Advice::run(Rule::OlderCopy.advice()).after(hint)
+    Rule::OlderCopy.advice().after(hint)
 }
 
 /// A peer that is there, and has not shown its data. One of two voters shows it once it has stood down.

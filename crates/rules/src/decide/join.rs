@@ -1,6 +1,6 @@
 //! The rules of a node whose peer serves: it resumes, joins or waits, and never makes a cluster of its own.
 
-use super::dispute::{diverged, give_up, noting};
+use super::dispute::{diverged, noting, settle_divergence};
 use super::rule::Rule;
 use super::step::{Decision, Step, Until};
 use crate::state::attributes::Attribute;
@@ -31,8 +31,9 @@ pub(super) fn decide(f: &Facts, serving: &Status) -> Decision {
         return Rule::Resume.then(Step::Launch, format!("{peer} serves and lists this member"));
     }
     if !is_overruled && !is_superseded(f, serving, is_ahead) {
+        let is_chosen = f.peer_active().is_some_and(|peer| mine.has_order_beyond(peer.orders));
         let refusal = diverged(f, &format!("serving cluster {} at index {}", serving.identity.cluster, serving.index))
-            .advising(give_up(&f.here.name, peer));
+            .advising(settle_divergence(&f.here.name, peer, is_chosen).seen_from(&f.here.name));
         return if is_ahead { noting(f, Dispute::Ahead, refusal) } else { refusal };
     }
     let admits = f.peer_active().map(|active| active.admits);

@@ -5,8 +5,8 @@ use std::time::Duration;
 use super::dispute::{self, diverged, noting};
 use super::rule::Rule;
 use super::step::{Decision, Step, Until};
-use super::{alarms, attributes, join, seeding};
-use crate::state::advice::Advice;
+use super::{alarms, attributes, join, seeding, unfit};
+use crate::state::advice::{Advice, word};
 use crate::state::attributes::Attribute;
 use crate::state::data::{Data, Dispute, Ground, Holding};
 use crate::state::etcd::Etcd;
@@ -42,7 +42,8 @@ pub(super) fn decide(f: &Facts) -> Decision {
         return Rule::Report.then(Step::Publish(report), format!("before: {choice}"));
     }
     let goes_alone = report.active().is_some_and(|active| active.alone);
-    if let Some(changes) = attributes::before_launch(f, goes_alone) {
+    let begins_order = matches!(choice.step, Step::RecordSeed(Ground::Ordered) | Step::Rebuild);
+    if let Some(changes) = attributes::before_launch(f, goes_alone, begins_order) {
         return changes;
     }
     if matches!(choice.step, Step::RecordSeed(_) | Step::Rebuild) && f.here.config != Config::Held {
@@ -87,7 +88,10 @@ fn blocked(f: &Facts) -> Option<Decision> {
     }
     Some(match (&f.here.etcd, &f.here.data) {
         (Etcd::Unknown(why), _) | (_, Data::Unknown(why)) => Rule::HostNotReady.wait(Until::Repair, why),
-        (_, Data::InUse) => Rule::Handover.wait(Until::Planned, "another etcd runs on the data directory"),
+        (_, Data::InUse) => Rule::Handover.wait(Until::Planned, "another etcd runs on the data directory").advising(
+            Advice::run("pkill -x etcd")
+                .after("Unless it is about to be handed over, end it. This ends every etcd here:"),
+        ),
         (_, Data::Log(_) | Data::Empty | Data::Damaged(_)) => return None,
     })
 }
@@ -112,7 +116,14 @@ fn orders(f: &Facts) -> Option<Decision> {
     }
     if peer_ordered {
         let Some(offer) = f.peer_offer() else {
-            return Some(Rule::PeerOrdered.wait(Until::Operator, format!("force_new_cluster is set on {peer} too")));
+            let wait = Rule::PeerOrdered.wait(Until::Operator, format!("force_new_cluster is set on {peer} too"));
+            let withdraw =
+                format!("crm_attribute --node {} --lifetime reboot --name force_new_cluster --delete", word(peer));
+            let hint = format!(
+                "Take one of the orders back. This one lets {} win, and loses what only {peer} has:",
+                f.here.name
+            );
+            return Some(wait.advising(Advice::run(withdraw).after(hint)));
         };
         let rank = |holding: &Holding| (holding.alone, holding.data.log().map(Log::position));
         if (rank(&offer.holding), !f.is_first()) > (rank(&f.here.holding()), f.is_first()) {
@@ -192,7 +203,7 @@ fn on_own_data(f: &Facts, mine: &Holding) -> Decision {
     if f.here.unfit && !mine.alone {
         return Rule::Unfit
             .wait(Until::Repair, "etcd has just failed here; pausing before the next try")
-            .advising(f.here.logs());
+            .advising(unfit::way_out(f));
     }
     if mine.alone {
         let must_tell = f.peer_is_shell() && f.peer_is_starting() && !f.has_own_claim();
@@ -241,7 +252,8 @@ fn paired(f: &Facts, log: &Log, complete: bool) -> Decision {
             Some(name) => {
                 Rule::Unproven.wait(Until::Operator, format!("standalone_node says that {name} went on alone"))
             }
-            None => Rule::Shrunk.then(Step::RecordSeed(Ground::Agreed), "going on alone: the map names no other node"),
+            // The other node may have gone on alone, so this gives writes up as any order can.
+            None => Rule::Shrunk.then(Step::RecordSeed(Ground::Ordered), "going on alone: the map names no other node"),
         };
     }
     if f.peer_is_shell() && f.peer_is_online() {

@@ -7,6 +7,7 @@ mod alarms;
 mod attributes;
 mod dispute;
 mod join;
+pub(crate) mod keep_off;
 mod launch;
 mod reload;
 mod report;
@@ -19,15 +20,17 @@ mod stop;
 mod survivor;
 #[cfg(test)]
 mod tests;
+mod unfit;
 
 pub use attributes::at_stop;
-pub use dispute::{give_up, is_unheard};
+pub use dispute::{is_unheard, keep_chosen, settle_divergence};
 pub use rule::Rule;
 pub use seeding::ORDER_BUMP;
 pub(crate) use seeding::{HIGHEST_CEILING, ceiling_above, highest_ceiling};
 pub use serving::{all_is_well, removal};
 pub use step::{Decision, Step, Until};
 pub use stop::{Farewell, farewell};
+pub use unfit::way_out;
 
 use crate::state::facts::Facts;
 

@@ -4,13 +4,10 @@ use std::fmt;
 
 use serde::{Serialize, Serializer};
 
-pub(super) const STATUS: &str = "podman-etcd status";
-const DOCTOR: &str = "podman-etcd doctor";
-const SEED: &str = "podman-etcd seed";
-const PCS: &str = "pcs status --full";
+use crate::state::advice::Advice;
 
 macro_rules! rules {
-    ($($rule:ident $name:literal $advice:expr,)*) => {
+    ($($rule:ident $name:literal,)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         pub enum Rule {
             $($rule,)*
@@ -25,74 +22,85 @@ macro_rules! rules {
                     $(Rule::$rule => $name,)*
                 }
             }
-
-            /// The command to run while this rule waits or refuses.
-            pub fn advice(self) -> &'static str {
-                match self {
-                    $(Rule::$rule => $advice,)*
-                }
-            }
         }
     };
 }
 
 rules! {
-    Healthy "healthy" STATUS,
-    Report "report" STATUS,
-    Attributes "attributes" STATUS,
-    Settle "settle" STATUS,
-    Token "token" STATUS,
+    Healthy "healthy",
+    Report "report",
+    Attributes "attributes",
+    Settle "settle",
+    Token "token",
 
-    Handover "handover" "crictl ps -a --name etcd",
-    Certificates "certificates" DOCTOR,
-    HostNotReady "host-not-ready" DOCTOR,
-    ClusterUnknown "cluster-unknown" PCS,
-    Unmanaged "unmanaged" PCS,
-    SoleVoter "sole-voter" STATUS,
-    Resume "resume" STATUS,
-    PeerAlone "peer-alone" STATUS,
-    PeerUnheard "peer-unheard" SEED,
-    Unproven "unproven" SEED,
-    Diverged "diverged" SEED,
-    OlderCopy "older-copy" SEED,
-    NoData "no-data" STATUS,
-    Unfit "unfit" STATUS,
-    Corrupt "corrupt" SEED,
-    NoSpace "no-space" "podman-etcd defrag --compact",
+    Handover "handover",
+    Certificates "certificates",
+    HostNotReady "host-not-ready",
+    ClusterUnknown "cluster-unknown",
+    Unmanaged "unmanaged",
+    SoleVoter "sole-voter",
+    Resume "resume",
+    PeerAlone "peer-alone",
+    PeerUnheard "peer-unheard",
+    Unproven "unproven",
+    Diverged "diverged",
+    OlderCopy "older-copy",
+    NoData "no-data",
+    Unfit "unfit",
+    Corrupt "corrupt",
+    NoSpace "no-space",
 
-    Survivor "survivor" STATUS,
-    Agreed "agreed" STATUS,
-    Shrunk "shrunk" STATUS,
-    Ordered "ordered" STATUS,
-    OrderDropped "order-dropped" STATUS,
-    PeerOrdered "peer-ordered" STATUS,
-    Seeding "seeding" STATUS,
-    Revision "revision" STATUS,
-    ShellPeer "shell-peer" STATUS,
+    Survivor "survivor",
+    Agreed "agreed",
+    Shrunk "shrunk",
+    Ordered "ordered",
+    OrderDropped "order-dropped",
+    PeerOrdered "peer-ordered",
+    Seeding "seeding",
+    Revision "revision",
+    ShellPeer "shell-peer",
 
-    NoQuorum "no-quorum" STATUS,
-    AwaitFencing "await-fencing" "pcs stonith history",
-    FencingOff "fencing-off" SEED,
-    PlannedRestart "planned-restart" STATUS,
-    StopQueued "stop-queued" STATUS,
-    Restart "restart" STATUS,
-    Evicted "evicted" STATUS,
-    LinkDown "link-down" DOCTOR,
-    StandDown "stand-down" STATUS,
+    NoQuorum "no-quorum",
+    AwaitFencing "await-fencing",
+    FencingOff "fencing-off",
+    PlannedRestart "planned-restart",
+    StopQueued "stop-queued",
+    Restart "restart",
+    Evicted "evicted",
+    LinkDown "link-down",
+    StandDown "stand-down",
 
-    Join "join" STATUS,
-    Rejoin "rejoin" STATUS,
-    Learner "learner" STATUS,
-    Admit "admit" STATUS,
-    Promote "promote" STATUS,
-    Stranger "stranger" STATUS,
-    PeerUrl "peer-url" STATUS,
-    MachineDeleted "machine-deleted" STATUS,
+    Join "join",
+    Rejoin "rejoin",
+    Learner "learner",
+    Admit "admit",
+    Promote "promote",
+    Stranger "stranger",
+    PeerUrl "peer-url",
+    MachineDeleted "machine-deleted",
 
-    Reload "reload" STATUS,
-    ReloadWaits "reload-waits" STATUS,
-    Leave "leave" STATUS,
-    Stay "stay" STATUS,
+    Reload "reload",
+    ReloadWaits "reload-waits",
+    Leave "leave",
+    Stay "stay",
+}
+
+impl Rule {
+    /// For while this rule waits or refuses, unless the decision has advice of its own.
+    pub fn advice(self) -> Advice {
+        match self {
+            Rule::PeerUnheard | Rule::Unproven | Rule::Diverged | Rule::OlderCopy | Rule::Corrupt => {
+                Advice::run("podman-etcd seed").after("This loses every write that only the other node has.")
+            }
+            Rule::FencingOff => Advice::run("podman-etcd seed")
+                .after("Make sure that the other node is off. This loses every write that only it has."),
+            Rule::NoSpace => Advice::run("podman-etcd defrag --compact")
+                .after("This drops the keys' history. If the keys themselves fill the quota, delete some first."),
+            Rule::Certificates | Rule::HostNotReady => Advice::retry("Mend that on this node."),
+            Rule::ClusterUnknown => Advice::restart_pacemaker(),
+            _ => Advice::status(),
+        }
+    }
 }
 
 impl fmt::Display for Rule {

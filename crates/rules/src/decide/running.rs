@@ -2,7 +2,7 @@
 
 use super::rule::Rule;
 use super::step::{Decision, Step, Until};
-use super::{alarms, launch, reload, report, seeding, serving, survivor};
+use super::{alarms, launch, reload, report, seeding, serving, survivor, unfit};
 use crate::state::advice::Advice;
 use crate::state::alarm::Kind;
 use crate::state::attributes::Attribute;
@@ -15,7 +15,7 @@ use crate::state::report::{Active, Report};
 
 pub(super) fn decide(f: &Facts) -> Decision {
     let decision = choose(f);
-    let decision = if decision.rule == Rule::Unfit { decision.advising(f.here.logs()) } else { decision };
+    let decision = if decision.rule == Rule::Unfit { decision.advising(unfit::way_out(f)) } else { decision };
     // A failure brings a stop, which costs the token. With no peer to go on instead, nobody could serve again.
     let peer_is_gone = matches!(f.presence(), Some(Presence::Offline | Presence::Doubtful));
     let last_hope = peer_is_gone && f.here.holds_token() && f.here.role() == Some(Role::Paired) && !f.here.is_seeding();

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::rule::{Rule, STATUS};
+use super::rule::Rule;
 use crate::state::advice::{Advice, Concern};
 use crate::state::attributes::Change;
 use crate::state::data::{Ground, Record};
@@ -108,7 +108,7 @@ pub enum Until {
 
 impl Rule {
     pub(crate) fn then(self, step: Step, reason: impl Into<String>) -> Decision {
-        Decision { rule: self, step, reason: reason.into(), cure: Advice::run(self.advice()) }
+        Decision { rule: self, step, reason: reason.into(), cure: self.advice() }
     }
 
     pub(super) fn wait(self, until: Until, reason: impl Into<String>) -> Decision {
@@ -125,7 +125,7 @@ impl Decision {
     /// The same, where it takes a person and this rule knows what that person must do.
     pub fn concern(&self) -> Option<Concern> {
         let passes = matches!(self.step, Step::Wait(Until::Soon | Until::Later));
-        Some(self.advice().filter(|advice| !passes && advice.command != STATUS)?.clone().cures(&self.reason))
+        Some(self.advice().filter(|advice| !passes && !advice.only_shows)?.clone().cures(&self.reason))
     }
 
     pub fn advising(self, cure: Advice) -> Decision {
@@ -136,6 +136,8 @@ impl Decision {
 impl fmt::Display for Decision {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "[{}] {}", self.rule, self.reason)?;
-        self.advice().map_or(Ok(()), |advice| write!(f, "; run: {}", advice.line()))
+        self.advice().map_or(Ok(()), |advice| {
+            write!(f, "; {}: {}", if advice.only_shows { "see" } else { "run" }, advice.line())
+        })
     }
 }

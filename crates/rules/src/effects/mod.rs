@@ -7,7 +7,7 @@ pub use effect::{Awaited, Bump, Effect, Ending, Launch, Mode, Note, Via};
 
 use std::time::Duration;
 
-use crate::decide::{Step, ceiling_above};
+use crate::decide::{Step, ceiling_above, keep_off};
 use crate::state::attributes::Attribute;
 use crate::state::data::{Data, Ground, Record, Seed};
 use crate::state::etcd::{Etcd, Status, Who};
@@ -133,11 +133,12 @@ pub fn restoring(f: &Facts, revision: u64) -> Vec<Effect> {
         Some(_) => vec![MoveDataAside],
         None => Vec::new(),
     };
-    let ceiling = SetAttributes(vec![(Attribute::RevisionCeiling, Some(ceiling_above(revision).to_string()))]);
+    let ceiling = (Attribute::RevisionCeiling, Some(ceiling_above(revision).to_string()));
+    let announce = SetAttributes([vec![ceiling], keep_off::begin(f)].concat());
     let record = Record { seed: Some(Seed::Forcing), ..begun(f, Identity::default(), Ground::Ordered) };
     let commit = [TakeStaged, Passed("restore-taken"), RecordRestored(record), Passed("restore-recorded")];
     let forget = [Note::Forgiven, Note::NotOrdered, Note::NotRenounced].map(Remember);
-    [vec![ceiling, HoldConfig, Passed("restore-held")], earlier, commit.into(), forget.into(), vec![Offer]].concat()
+    [vec![announce, HoldConfig, Passed("restore-held")], earlier, commit.into(), forget.into(), vec![Offer]].concat()
 }
 
 /// What a bump was made from is in the new data, and goes once that serves.

@@ -39,6 +39,7 @@ pub struct Files {
     pub token: Option<Identity>,
     pub has_controller: bool,
     pub revision: Option<u64>,
+    pub stored_revision: Option<u64>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -75,7 +76,7 @@ pub fn unread_data(live: &Live) -> Option<Data> {
 /// The facts of an instance that is known to be stopped.
 pub fn stopped(instance: Instance, files: Files, memory: &Memory, now: Duration) -> Here {
     let Instance { name, ip, container, single, promotable, always_bump, nonce } = instance;
-    let Files { data, rebuilt, record, token, has_controller, revision } = files;
+    let Files { data, rebuilt, record, token, has_controller, revision, stored_revision } = files;
     let seeded = record.known().filter(|record| record.seed.is_some()).map(|record| record.identity);
     let (data, rebuilt) = match rebuilt {
         Fact::Known(log) if seeded == Some(log.identity) => (Data::Log(log), true),
@@ -112,6 +113,7 @@ pub fn stopped(instance: Instance, files: Files, memory: &Memory, now: Duration)
         renounced: memory.order.is_rejoin(),
         own_claim: memory.own_claim,
         revision,
+        stored_revision,
         quorumless_for: Duration::ZERO,
         may_be_checking: false,
         flag_idle_for: Duration::ZERO,

@@ -21,7 +21,15 @@ fn instance() -> Instance {
 
 fn no_files() -> Files {
     let (rebuilt, record) = (Fact::Absent, Fact::Absent);
-    Files { data: Data::Empty, rebuilt, record, token: None, has_controller: true, revision: None }
+    Files {
+        data: Data::Empty,
+        rebuilt,
+        record,
+        token: None,
+        has_controller: true,
+        revision: None,
+        stored_revision: None,
+    }
 }
 
 fn look(memory: &mut Memory, second: u64, cpu_ticks: u64, new_bundle: Option<&str>) -> Here {

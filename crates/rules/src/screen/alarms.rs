@@ -14,8 +14,7 @@ pub fn alarm(pair: &Pair) -> Option<Concern> {
 
 /// Only a compaction frees old revisions, and only a defragmentation then gives their space back.
 pub fn compaction() -> Advice {
-    Advice::run(Rule::NoSpace.advice())
-        .after("This drops the keys' history. If the keys themselves fill the quota, delete some first.")
+    Rule::NoSpace.advice()
 }
 
 fn corruption(pair: &Pair) -> Option<Concern> {
@@ -27,11 +26,11 @@ fn corruption(pair: &Pair) -> Option<Concern> {
         // The agent clears that alarm itself.
         Some((_, sound)) if sound.role() == Role::Alone => return None,
         Some((side, _)) => {
-            let seed = seed.after(format!("Go on from {}, which etcd has not flagged.", side.name));
+            let seed = seed.after(format!("Go on from {}, which etcd has not flagged. The other's data is set aside.", side.name));
             if side.name == pair.here.name { seed } else { seed.on(&side.name) }
         }
         None if status.role() == Role::Alone => Advice::run("podman-etcd restore --latest")
-            .after("No other member has the data. Go back to a backup, or keep this data with `podman-etcd seed`."),
+            .after("No other member has the data. Go back to a backup, which loses every write since, or keep this data with `podman-etcd seed`."),
         None => seed.after(
             "etcd cannot tell which member is wrong. Run this on the node whose disk you trust, or restore a backup. \
              The other's data is set aside.",

@@ -2,7 +2,7 @@
 
 use super::alarms::alarm;
 use super::pair::{Pair, Side, Trouble};
-use crate::decide::{Decision, Rule, give_up, removal};
+use crate::decide::{Decision, Rule, removal, settle_divergence};
 use crate::state::advice::{Advice, Concern, word};
 use crate::state::attributes::Attribute;
 use crate::state::etcd::{Etcd, Status, Who};
@@ -78,7 +78,8 @@ pub(super) fn lagging(pair: &Pair, server: &Side, status: &Status, decision: &De
             Advice::open_ports().cures(format!("etcd on {name} {etcd}")).into()
         }
         (_, etcd) => {
-            let ask = other.notes.is_none().then(|| Advice::run("podman-etcd explain").on(name));
+            let retry = || Advice::retry(format!("If that lasts, mend what Pacemaker's log on {name} names."));
+            let ask = other.notes.is_none().then(retry);
             (format!("etcd on {name} {etcd}"), ask)
         }
     }
@@ -86,14 +87,18 @@ pub(super) fn lagging(pair: &Pair, server: &Side, status: &Status, decision: &De
 
 fn divergence(pair: &Pair, server: &Side, other: &Side, status: &Status, decision: &Decision) -> Option<Concern> {
     let (name, is_here) = (other.name(), other.name == pair.here.name);
-    let outranked = pair.facts.here.own_record().is_some_and(|record| record.outranks);
-    let rivals = other.holding.as_ref().is_some_and(|holding| {
-        holding.data.log().is_some_and(|log| holding.alone || log.identity.cluster != status.identity.cluster)
-    });
-    let rejoin = give_up(name, &server.name);
-    let rejoin = if is_here { rejoin } else { rejoin.on(name) };
-    let has_diverged = if is_here { decision.rule == Rule::Diverged } else { rivals && !outranked };
-    has_diverged.then(|| rejoin.cures(format!("the data on {name} has diverged")))
+    let cure = if is_here {
+        decision.advice().filter(|_| decision.rule == Rule::Diverged)?.clone()
+    } else {
+        let (own, theirs) = (pair.facts.here.own_record(), other.holding.as_ref()?);
+        let is_rival =
+            theirs.data.log().is_some_and(|log| theirs.alone || log.identity.cluster != status.identity.cluster);
+        if !is_rival || own.is_some_and(|record| record.outranks) {
+            return None;
+        }
+        settle_divergence(name, &server.name, theirs.has_order_beyond(own.map(|it| it.orders).unwrap_or_default()))
+    };
+    Some(cure.cures(format!("the data on {name} has diverged")))
 }
 
 /// A third voter takes the quorum of two away from a survivor, and a learner holds the only place for one.

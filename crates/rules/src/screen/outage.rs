@@ -18,13 +18,15 @@ const UNMET: Duration = Duration::from_secs(30);
 pub(super) fn blindness(pair: &Pair) -> Option<Concern> {
     let peer_runs_alone = pair.facts.peer_active().is_some_and(|active| active.alone);
     pair.sides().find_map(|side| {
-        let doctor = || Advice::run("podman-etcd doctor");
         let cure = match side.etcd {
             Etcd::Untrusted(_) => match pair.any_note(|notes| &notes.weakness).or_else(|| denial(pair)) {
                 Some(culprit) => return Some(culprit),
-                None => doctor(),
+                None => pair.distrust.clone(),
             },
-            Etcd::Unknown(_) if side.name == pair.here.name => doctor(),
+            Etcd::Unknown(_) if side.name == pair.here.name => match &pair.misconfigured {
+                Some(fault) => return Some(fault.clone()),
+                None => Rule::HostNotReady.advice(),
+            },
             Etcd::Unknown(_) if peer_runs_alone => Advice::open_ports(),
             _ => return None,
         };
@@ -81,7 +83,9 @@ fn beside(pair: &Pair, peer: &Side, decision: &Decision) -> Option<Concern> {
         Rule::PeerUnheard | Rule::PeerAlone | Rule::Unproven | Rule::FencingOff
             if has_data && !peer.place.is_present() =>
         {
-            let hint = format!("Bring {name} back, and nothing is lost. Only if that is impossible, go on without it.");
+            let hint = format!(
+                "Bring {name} back, and nothing is lost. Only if that is impossible, go on without it, which loses every write that only {name} has."
+            );
             Some(seed.after(hint).cures(&decision.reason))
         }
         _ => {
@@ -104,7 +108,9 @@ fn only_by_order(pair: &Pair, decision: &Decision) -> Option<Concern> {
     let holdings = holdings.filter(|all| !all.iter().any(|(_, holding)| is_voter(&holding.data)))?;
     let candidates = holdings.iter().filter(|(_, holding)| matches!(holding.data, Data::Log(_) | Data::Damaged(_)));
     let (best, _) = candidates.max_by_key(|(side, it)| (it.alone, it.data.log().map(Log::position), &side.name))?;
-    let seed = Advice::run("podman-etcd seed")
-        .after(format!("Go on from the database on {}, or restore a snapshot.", best.name));
+    let seed = Advice::run("podman-etcd seed").after(format!(
+        "Go on from the database on {}, which loses every write that it lacks, or restore a snapshot.",
+        best.name
+    ));
     Some(if best.name == pair.here.name { seed } else { seed.on(&best.name) }.cures(&decision.reason))
 }

@@ -16,6 +16,8 @@ pub struct Pair {
     pub facts: Facts,
     /// The first of Pacemaker's settings that would defeat a takeover or a rejoin.
     pub misconfigured: Option<Concern>,
+    /// For a refused certificate, where neither node finds a fault in its own files.
+    pub distrust: Advice,
     /// Not on OpenShift, so the first cluster is made by `init`.
     pub plain: bool,
     pub resource: String,
@@ -52,7 +54,7 @@ pub(super) type Trouble = (String, Option<Advice>);
 
 impl From<Concern> for Trouble {
     fn from(Concern { why, cure }: Concern) -> Trouble {
-        (why, Some(cure))
+        (why, Some(cure).filter(|cure| !cure.only_shows))
     }
 }
 

@@ -86,6 +86,7 @@ pub fn stopped(mine: Data, theirs: Option<Data>) -> Pair {
         renounced: false,
         own_claim: false,
         revision: None,
+        stored_revision: None,
         quorumless_for: Duration::ZERO,
         may_be_checking: false,
         flag_idle_for: Duration::ZERO,
@@ -106,6 +107,7 @@ pub fn stopped(mine: Data, theirs: Option<Data>) -> Pair {
         here: side("a", 1, Some(here.holding())),
         peer: Some(side("b", 2, theirs)),
         misconfigured: None,
+        distrust: Advice::run("install -D -m 600 NEW_FILE ca.crt"),
         resource: "etcd".into(),
         plain: true,
         facts: Facts {

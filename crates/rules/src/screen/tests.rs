@@ -2,11 +2,15 @@ use super::testing::*;
 use super::{Health, Pair, Verdict};
 use crate::state::advice::Advice;
 use crate::state::attributes::Attribute;
-use crate::state::data::Data;
+use crate::state::data::{Data, Record};
 use crate::state::etcd::{Etcd, Member, Who};
 use crate::state::fact::Fact;
 use crate::state::log::MemberId;
 use crate::state::notes::Notes;
+use crate::state::orders::Orders;
+use crate::state::report::{Active, Report};
+
+const ORDER: Orders = Orders([7, 0, 0, 0]);
 
 fn verdict(pair: &Pair) -> (Health, String) {
     let Verdict { health, next, .. } = Verdict::of(pair);
@@ -69,7 +73,7 @@ fn diverged_data_needs_a_seed_or_beside_a_serving_node_a_rejoin() {
 fn a_refused_certificate_is_unknown_and_not_down() {
     let mut pair = alone_after_blackout();
     peer(&mut pair).etcd = Etcd::Untrusted("expired".into());
-    assert_eq!(verdict(&pair), (Health::Unknown, "podman-etcd doctor".into()));
+    assert_eq!(verdict(&pair), (Health::Unknown, pair.distrust.command.clone()));
 }
 
 #[test]
@@ -127,4 +131,49 @@ fn each_alarm_has_its_cure() {
     }
     let Verdict { health, next, .. } = Verdict::of(&pair);
     assert_eq!((health, next.unwrap().line()), (Health::Down, "podman-etcd seed # on b".into()));
+}
+
+/// This node's data is what an order chose.
+fn with_order(mut pair: Pair) -> Pair {
+    let record = Record::of(pair.facts.here.identity().unwrap());
+    pair.facts.here.record = Fact::Known(Record { alone: true, outranks: true, orders: ORDER, ..record });
+    pair
+}
+
+#[test]
+fn data_that_an_order_chose_is_kept_on_every_screen() {
+    let mut waits = with_order(diverged());
+    peer_serves(&mut waits, serving(2, &[2]));
+    assert_eq!(verdict(&waits), (Health::Degraded, "pcs node standby b".into()));
+    waits.here.etcd = serving(1, &[1]);
+    assert_eq!(verdict(&waits), (Health::Down, "pcs node standby b".into()));
+
+    let mut serves = diverged();
+    serves.here.etcd = serving(1, &[1]);
+    let theirs = peer(&mut serves).holding.as_mut().unwrap();
+    (theirs.outranks, theirs.orders) = (true, ORDER);
+    assert_eq!(verdict(&serves), (Health::Degraded, "pcs node standby a".into()));
+}
+
+#[test]
+fn an_order_that_the_serving_node_knows_is_spent() {
+    let mut pair = with_order(diverged());
+    peer_serves(&mut pair, serving(2, &[2]));
+    pair.facts.peer.report = Fact::Known(Report::Active(Active { orders: ORDER, ..Active::default() }));
+    assert_eq!(verdict(&pair), (Health::Degraded, "podman-etcd rejoin".into()));
+}
+
+#[test]
+fn what_passes_by_itself_has_no_next_line() {
+    let mut pair = alone_after_blackout();
+    pair.here.place.hindrance = Some(Advice::see("pcs stonith history").cures("b is lost and not yet fenced"));
+    assert_eq!(verdict(&pair), (Health::Down, String::new()));
+}
+
+#[test]
+fn an_only_voter_that_cannot_run_is_led_to_the_best_other_copy() {
+    let way = |mine, theirs| crate::decide::way_out(&stopped(mine, theirs).facts).line();
+    assert_eq!(way(log(1, &[1]), Some(log(2, &[1, 2]))), "podman-etcd seed # on b");
+    assert_eq!(way(log(1, &[1]), Some(Data::Empty)), "podman-etcd restore --latest");
+    assert_eq!(way(log(1, &[1, 2]), Some(log(2, &[1, 2]))), "pcs resource cleanup");
 }

@@ -5,8 +5,10 @@ use serde::Serialize;
 use super::forecast::Forecast;
 use super::pair::{Pair, Side};
 use super::{degraded, outage};
+use crate::decide::keep_chosen;
 use crate::state::advice::Advice;
 use crate::state::log::Role;
+use crate::state::orders::Orders;
 
 /// The discriminant is the exit code of `status`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -32,14 +34,8 @@ impl Verdict {
         let server = pair.sides().find(|side| side.etcd.serving().is_some());
         let (health, lead, (why, next)) = match server.zip(pair.serving()) {
             _ if pair.is_split() => {
-                let hint =
-                    "Choose the data to keep, and stop the other node. `podman-etcd status` then names the next step.";
                 let names = pair.sides().map(Side::name).collect::<Vec<_>>().join(" and ");
-                (
-                    Health::Down,
-                    names,
-                    Advice::run("pcs node standby NODE").after(hint).cures(" serve two separate clusters").into(),
-                )
+                (Health::Down, names, end_split(pair).cures(" serve two separate clusters").into())
             }
             Some((_, status)) if pair.has_two_voters() => match degraded::weakness(pair, status) {
                 Some(trouble) => (Health::Degraded, "both members vote, but ".into(), trouble),
@@ -56,5 +52,21 @@ impl Verdict {
             },
         };
         Verdict { health, summary: lead + &why, next }
+    }
+}
+
+fn end_split(pair: &Pair) -> Advice {
+    let (f, own) = (&pair.facts, pair.facts.here.own_record());
+    let mine = own.map(|record| (record.outranks, record.orders)).unwrap_or_default();
+    let theirs = f.peer_active().map(|active| (active.outranks, active.orders));
+    let is_chosen =
+        |(outranks, orders): (bool, Orders), (_, known): (bool, Orders)| outranks && !known.know_newest_of(orders);
+    match theirs.map(|theirs| (is_chosen(mine, theirs), is_chosen(theirs, mine))) {
+        Some((true, false)) => keep_chosen(&f.here.name, &f.peer.name),
+        Some((false, true)) => keep_chosen(&f.peer.name, &f.here.name),
+        _ => Advice::run("pcs node standby NODE").after(
+            "Choose the data to keep, and stop the other node, whose own writes are then given up. \
+             `podman-etcd status` names the next step.",
+        ),
     }
 }

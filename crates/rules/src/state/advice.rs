@@ -11,11 +11,33 @@ pub struct Advice {
     pub command: String,
     /// Where to run it, if not on this node.
     pub node: Option<String>,
+    /// The command only shows something. Such advice never travels to the peer, and is never a `Next` line.
+    #[serde(skip)]
+    pub only_shows: bool,
 }
 
 impl Advice {
+    /// For a command that changes the state. `tests/advice.rs` lists them all.
     pub fn run(command: impl Into<String>) -> Advice {
-        Advice { hint: None, command: command.into(), node: None }
+        Advice { hint: None, command: command.into(), node: None, only_shows: false }
+    }
+
+    /// Where to look, if a state passes by itself or another command knows its cure.
+    pub fn see(command: impl Into<String>) -> Advice {
+        Advice { only_shows: true, ..Advice::run(command) }
+    }
+
+    pub fn status() -> Advice {
+        Advice::see("podman-etcd status")
+    }
+
+    /// For a fault that only a person can mend, as `repair` says.
+    pub fn retry(repair: impl Display) -> Advice {
+        Advice::run("pcs resource cleanup").after(format!("{repair} Then have Pacemaker try again:"))
+    }
+
+    pub fn restart_pacemaker() -> Advice {
+        Advice::run("systemctl restart pacemaker").after("Only if that lasts, as this stops the node's resources:")
     }
 
     pub fn open_ports() -> Advice {
@@ -30,6 +52,11 @@ impl Advice {
         Advice { node: Some(node.into()), ..self }
     }
 
+    /// Names no node if that is the one on which it is shown.
+    pub fn seen_from(self, here: &str) -> Advice {
+        Advice { node: self.node.filter(|node| node != here), ..self }
+    }
+
     /// The command, with its node in a comment.
     pub fn line(&self) -> String {
         self.node.as_ref().map_or(self.command.clone(), |node| format!("{} # on {node}", self.command))
@@ -40,7 +67,7 @@ impl Advice {
     }
 }
 
-/// Something that will not pass by itself.
+/// Something that is wrong, and its cure. One that passes by itself has only a place to look.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Concern {
     pub why: String,

@@ -30,6 +30,11 @@ pub enum Attribute {
     PromotionScore,
     StandaloneNode,
     LearnerNode,
+    /// The agent has turned Pacemaker's fence action to `off`, until this node's peer has heard of an order.
+    PeerKeptOff,
+    /// That action, under its old name and its new.
+    StonithAction,
+    FencingAction,
 }
 
 /// The mark of a node that has no `revision`.

@@ -161,13 +161,16 @@ impl Holding {
         }
     }
 
+    /// An order chose this data, and is not among those that the other node knows.
+    pub fn has_order_beyond(&self, known: Orders) -> bool {
+        self.outranks && !known.know_newest_of(self.orders)
+    }
+
     /// An order chose this data, and the other data is not what came of that order.
     pub fn overrules(&self, other: &Holding) -> bool {
         let was_admitted =
             |(mine, its): (&Log, &Log)| mine.latest.learners.contains(&its.identity.member) && its.is_beyond(mine);
-        self.outranks
-            && !other.orders.know_newest_of(self.orders)
-            && !self.data.log().zip(other.data.log()).is_some_and(was_admitted)
+        self.has_order_beyond(other.orders) && !self.data.log().zip(other.data.log()).is_some_and(was_admitted)
     }
 
     /// This log has committed entries that the other would hold, had it not gone back in time.

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::advice::{Advice, Concern, word};
+use super::advice::{Concern, word};
 use super::attributes::{Attribute, Attributes};
 use super::data::{Data, Dispute, Holding, Record};
 use super::etcd::{Etcd, Who};
@@ -85,6 +85,8 @@ pub struct Here {
     pub own_claim: bool,
     /// The index in `revision.json`, when it is time to publish it.
     pub revision: Option<u64>,
+    /// That of the keys in the database, read only before a launch.
+    pub stored_revision: Option<u64>,
     pub quorumless_for: Duration,
     /// Somebody else has just started etcd, so its initial corruption check may be why it has no quorum.
     pub may_be_checking: bool,
@@ -216,10 +218,6 @@ impl Here {
 
     pub fn dispute(&self) -> Option<Dispute> {
         self.own_record().filter(|_| !self.renounced)?.dispute
-    }
-
-    pub fn logs(&self) -> Advice {
-        Advice::run(format!("podman logs {}", word(&self.container)))
     }
 
     /// The beginning of a command line.

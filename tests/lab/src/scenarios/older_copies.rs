@@ -12,6 +12,7 @@ pub fn scenarios() -> Vec<Scenario> {
         scenario!(older_copy_beside_unproven, "The same beside a new voter that lost power before its proof"),
         scenario!(older_copy_beside_departed, "An older voter does not go on beside a peer that left later"),
         scenario!(older_copy_went_on, "Newer data is not set aside for an older copy that went on unheard"),
+        scenario!(rejoin_raises_revision, "Giving newer data up for such a copy raises its revision, though it serves"),
     ]
 }
 
@@ -150,10 +151,12 @@ fn older_copy_beside_departed(c: &Cluster) -> Result<()> {
     refused_until_ordered(c)
 }
 
-fn older_copy_went_on(c: &Cluster) -> Result<()> {
+/// Leaves B serving an older copy, beside A's newer data. Returns when that began, and the revision before.
+fn let_older_copy_go_on(c: &Cluster) -> Result<(f64, i64)> {
     take_image_alone(c)?;
     c.ledger().burst(A, 3.0);
     pause(3.0);
+    let high = c.revision(A)?;
     restore_image(c)?;
     c.ledger().history_forks();
     let (since, kept) = (now(), c.set_aside(A)?);
@@ -166,8 +169,20 @@ fn older_copy_went_on(c: &Cluster) -> Result<()> {
     pause(5.0);
     c.await_advice(B, "diverged")?;
     ensure!(c.set_aside(A)? == kept, "the newer data was set aside");
-    let plan = c.step(A, "$AGENT rejoin --dry-run")?;
-    ensure!(plan.contains("restart every client that watches"), "the watchers are not named: {plan}");
+    Ok((since, high))
+}
+
+fn rejoin_raises_revision(c: &Cluster) -> Result<()> {
+    let (_, high) = let_older_copy_go_on(c)?;
+    c.etcd(B)?.put("kept")?;
+    c.follow(B, &c.await_advice(B, "diverged")?)?;
+    c.ledger().write_off_since(0.0);
+    ensure!(c.etcd(A)?.has("kept")?, "a write of the node that served is gone");
+    super::revisions::was_raised(c, A, now(), high)
+}
+
+fn older_copy_went_on(c: &Cluster) -> Result<()> {
+    let (since, _) = let_older_copy_go_on(c)?;
     c.standby(B)?;
     c.ledger().write_off_since(since);
     c.step(A, "$AGENT seed --yes")?;

@@ -10,6 +10,12 @@ pub fn scenarios() -> Vec<Scenario> {
         scenario!(unreadable_leaf, "A certificate that etcd cannot read is named on both screens, with the cure"),
         scenario!(learner_without_voter, "A learner whose voter is off names that node"),
         scenario!(left_in_maintenance, "A peer whose Pacemaker left its etcd behind is named, with the cure"),
+        scenario!(peer_off_in_maintenance, "A node that was switched off in maintenance need not come back"),
+        scenario!(
+            fencing_keeps_failing,
+            "There is no Next line while fencing runs, and one that ends it once it fails"
+        ),
+        scenario!(only_voter_database_ruined, "Both screens lead from an only voter that cannot run to the other copy"),
         scenario!(differences_shown, "Other CA bundles, a near expiry and a damaged revision.json are told of"),
         scenario!(fence_device_fails, "A fence device that stops answering is no redundancy, long before it is needed"),
         scenario!(outage_foretold, "doctor adds up the outage from the timeouts and delays in force"),
@@ -66,6 +72,50 @@ fn left_in_maintenance(c: &Cluster) -> Result<()> {
     c.step(B, "systemctl stop pacemaker; podman kill etcd")?;
     c.follow(A, &c.await_advice(A, "not in Pacemaker's cluster")?)?;
     c.follow(A, &c.await_advice(A, "in maintenance")?)
+}
+
+fn peer_off_in_maintenance(c: &Cluster) -> Result<()> {
+    c.may_fail(&BOTH);
+    c.step(A, "pcs node maintenance $PEER")?;
+    c.await_idle()?;
+    c.shut_down(&[B])?;
+    c.follow(A, &c.await_advice(A, "is in maintenance")?)?;
+    c.await_alone(A)?;
+    c.boot(B)
+}
+
+fn fencing_keeps_failing(c: &Cluster) -> Result<()> {
+    c.set_fence_device(B, FenceDevice::Hangs);
+    c.cut_power(&[B])?;
+    c.until("a fencing to be tried", || Ok(c.rack.outlet(B).refusals > 0))?;
+    let screen = c.screen(A)?;
+    ensure!(screen.summary.contains("not yet fenced") && screen.next.is_none(), "{screen:?}");
+    c.set_fence_device(B, FenceDevice::Fails);
+    let mut next = c.await_advice(A, "fencing has failed")?;
+    next.command += " --force";
+    c.follow(A, &next)?;
+    c.await_alone(A)?;
+    c.set_fence_device(B, FenceDevice::Works);
+    c.rejoin(B)?;
+    c.step(A, "pcs stonith cleanup").map(drop)
+}
+
+fn only_voter_database_ruined(c: &Cluster) -> Result<()> {
+    c.may_fail(&BOTH);
+    let since = now();
+    pause(1.0);
+    c.fail_over(B)?;
+    c.cut_power(&[A])?;
+    c.ledger().write_off_since(since);
+    let path = c.machine(A).path("/var/lib/etcd/member/snap/db");
+    let mut database = std::fs::read(&path)?;
+    database[8192..].fill(0xaa);
+    std::fs::write(path, database)?;
+    BOTH.into_iter().try_for_each(|node| c.boot(node))?;
+    let [on_a, on_b] = [c.await_advice(A, "keeps ending")?, c.await_advice(B, "keeps ending")?];
+    ensure!([&on_a, &on_b].iter().all(|it| it.command == "podman-etcd seed"), "{on_a:?} and {on_b:?}");
+    c.throughout(10.0, || (c.screen(B)?.next.as_ref() == Some(&on_b)).then_some(()).context("the advice flickers"))?;
+    c.follow(A, &on_a)
 }
 
 fn fence_device_fails(c: &Cluster) -> Result<()> {

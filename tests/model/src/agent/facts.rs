@@ -103,6 +103,7 @@ fn local(look: &Look, memory: &mut Memory) -> Here {
         record: look.record(),
         token: look.token.map(|life| life.on(side)),
         has_controller: true,
+        stored_revision: None,
         revision: look.disk.wal().filter(|_| look.beside_shell).map(|_| Revision::of(look.disk).index()),
     };
     let live = Live {

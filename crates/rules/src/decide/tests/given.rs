@@ -112,7 +112,7 @@ pub fn admitting() -> Active {
 }
 
 pub fn concern(why: &str) -> Concern {
-    Advice::run("podman-etcd doctor").cures(why)
+    Advice::run("podman pull etcd").cures(why)
 }
 
 pub fn failed<T>() -> Fact<T> {
@@ -152,6 +152,7 @@ pub fn pair() -> Facts {
             renounced: false,
             own_claim: false,
             revision: None,
+            stored_revision: None,
             quorumless_for: Duration::ZERO,
             may_be_checking: false,
             flag_idle_for: Duration::ZERO,

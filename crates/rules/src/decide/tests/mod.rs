@@ -1,6 +1,7 @@
 mod alarms;
 mod given;
 mod join;
+mod keep_off;
 mod membership;
 mod older_copy;
 mod orders;

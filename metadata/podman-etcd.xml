@@ -86,7 +86,7 @@
       <content type="string"/>
     </parameter>
     <parameter name="backup_location" required="0">
-      <longdesc lang="en">The folder for backups. If unset, data_dir.</longdesc>
+      <longdesc lang="en">The folder for copies of the database from before a rejoin. If unset, data_dir. If it is any other, it also holds the folder of backups, which is otherwise /var/lib/podman-etcd/backups.</longdesc>
       <shortdesc lang="en">Backup folder</shortdesc>
       <content type="string"/>
     </parameter>

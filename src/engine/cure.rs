@@ -14,7 +14,11 @@ use crate::sys::etcd::config::ConfigError;
 pub fn of(agent: &Agent, failure: &Failure) -> Concern {
     let cure = match failure {
         Failure::NoImage(image, _) => pull(agent, image),
-        Failure::BadImage(..) | Failure::OldImage { .. } | Failure::NoEtcdutl(_) => other_image(agent),
+        Failure::BadImage(..) | Failure::NoService(..) | Failure::NoEtcdutl(_) => other_image(agent),
+        Failure::OldImage { .. } => catch_up(agent).unwrap_or_else(|| other_image(agent)),
+        Failure::NameTaken(name) => {
+            Advice::run(format!("podman rename {} {}", word(name), word(format!("{name}-other"))))
+        }
         Failure::Manifest(_) | Failure::Setup(_) => edit_settings(agent),
         Failure::Settings(error) | Failure::Config(ConfigError::Settings(error)) => {
             Advice::run(format!("vi {}", word(error.path.display())))
@@ -87,6 +91,14 @@ pub fn other_image(agent: &Agent) -> Advice {
         None => edit_settings(agent),
     };
     cure.after("Put a working image under that name, or name another:")
+}
+
+/// Halfway through an upgrade, the peer runs the image that this node needs. Setting the parameter by hand would leave
+/// the upgrade's rule behind.
+fn catch_up(agent: &Agent) -> Option<Advice> {
+    let image =
+        agent.peer_notes.as_ref()?.image.as_ref().filter(|image| Some(*image) != agent.params.image.as_ref())?;
+    agent.params.plain.is_some().then(|| Advice::run(format!("podman-etcd upgrade {}", word(image))))
 }
 
 fn edit_settings(agent: &Agent) -> Advice {

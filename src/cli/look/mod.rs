@@ -100,12 +100,7 @@ pub fn facts(site: &Site, deadline: Deadline) -> (Facts, Option<Notes>) {
 
 /// As of now, where the peer has only those of this node's last review.
 fn own_notes(mut agent: Agent) -> Notes {
-    let (setback, bundle) = (agent.memo.notes.setback.clone(), review::bundle(&agent));
-    let weakness = agent.is_in_map().then(|| review::weakness(&mut agent, Depth::Image)).flatten();
-    let build = agent.memo.notes.build.clone().or_else(|| review::build(&agent));
-    let (settings, job) = (review::settings(&agent), agent.memo.notes.job.take());
-    let image = agent.memo.notes.image.take();
-    Notes { setback, weakness, bundle, build, image, settings, job, ..Notes::default() }
+    Notes { waiting: None, tried: None, answer: None, ..review::notes(&mut agent, Depth::Image) }
 }
 
 /// Asks this node's member and the peer's at once.

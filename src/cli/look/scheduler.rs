@@ -85,6 +85,13 @@ impl View<'_> {
         self.cib.meta(&self.resource.id, name)
     }
 
+    /// The command that ends a meta attribute's effect. `usual` is given the resource that has it. Such commands of
+    /// `pcs` only delete a resource's own value, and so cannot undo a default.
+    fn undoing(&self, name: &str, wanted: &str, usual: impl FnOnce(&str) -> String) -> String {
+        let id = &self.resource.id;
+        self.cib.meta_owner(id, name).map_or_else(|| format!("pcs resource meta {id} {name}={wanted}"), usual)
+    }
+
     fn activity(&self) -> &'static str {
         let here = self.status.instance_on(&self.resource.id, self.node);
         match (self.status.presence(self.cib, &self.resource.id, self.node), here) {
@@ -136,11 +143,13 @@ impl View<'_> {
                 format!("pcs node unmaintenance {}", self.node),
             );
         }
+        // Without the option, a monitor that `unmanage --monitor` disabled would stay off.
+        let manage = format!("pcs resource manage {id} --monitor");
         if self.meta("is-managed").is_some_and(|managed| !is_true(managed)) {
-            return unmanaged("the resource is unmanaged", format!("pcs resource manage {id}"));
+            return unmanaged("the resource is unmanaged", self.undoing("is-managed", "true", |_| manage.clone()));
         }
         if self.meta("maintenance").is_some_and(is_true) {
-            let cure = format!("pcs resource meta {} maintenance=", self.resource.outermost());
+            let cure = self.undoing("maintenance", "false", |owner| format!("pcs resource meta {owner} maintenance="));
             return unmanaged("the resource is in maintenance", cure);
         }
         let instance = self.status.instance_on(id, self.node);
@@ -149,7 +158,7 @@ impl View<'_> {
             return Some(hindered("failed", why, Advice::run(format!("pcs resource cleanup {id}"))));
         }
         instance.filter(|it| it.has("managed", "false"))?;
-        unmanaged("the resource is unmanaged", format!("pcs resource manage {id}"))
+        unmanaged("the resource is unmanaged", manage)
     }
 
     /// Pacemaker waits for quorum, or for a fencing.
@@ -212,8 +221,8 @@ impl View<'_> {
             let why = format!("the resource has failed too often on {node}");
             return place("banned", why, format!("pcs resource cleanup {id}"));
         }
-        place("disabled", Place::DISABLED.into(), format!("pcs resource enable {id}"))
-            .filter(|_| self.cib.is_disabled(id))
+        let enable = self.undoing("target-role", "Started", |_| format!("pcs resource enable {id}"));
+        place("disabled", Place::DISABLED.into(), enable).filter(|_| self.cib.is_disabled(id))
     }
 
     /// Why the scheduler starts nothing here, though no setting of this resource forbids it.
@@ -274,13 +283,37 @@ mod tests {
     #[test]
     fn each_hindrance_has_its_command() {
         let ban = "<ban id='no' resource='etcd-clone' node='a' weight='-1000000'/>";
+        let default = |name, value| {
+            format!(
+                "<rsc_defaults><meta_attributes><nvpair name='{name}' value='{value}'/></meta_attributes></rsc_defaults>"
+            )
+        };
         for (change, state, command) in [
             (("<!--ban-->", ""), "started", ""),
             (("<!--ban-->", ban), "banned", "pcs constraint delete no"),
             (("<!--ban-->", &ban.replace("node=", "promoted-only='true' node=")), "started", ""),
             (("name='a' online", "name='a' standby='true' online"), "standby", "pcs node unstandby a"),
             (("<!--meta-->", "<nvpair name='target-role' value='stopped'/>"), "disabled", "pcs resource enable etcd"),
-            (("<!--meta-->", "<nvpair name='is-managed' value='false'/>"), "unmanaged", "pcs resource manage etcd"),
+            (
+                ("<!--meta-->", "<nvpair name='is-managed' value='false'/>"),
+                "unmanaged",
+                "pcs resource manage etcd --monitor",
+            ),
+            (
+                ("<!--meta-->", "<nvpair name='maintenance' value='true'/>"),
+                "unmanaged",
+                "pcs resource meta etcd-clone maintenance=",
+            ),
+            (
+                ("<constraints/>", &default("is-managed", "false")),
+                "unmanaged",
+                "pcs resource meta etcd is-managed=true",
+            ),
+            (
+                ("<constraints/>", &default("target-role", "Stopped")),
+                "disabled",
+                "pcs resource meta etcd target-role=Started",
+            ),
             (("role='Started'", "role='Started' failed='true' blocked='true'"), "failed", "pcs resource cleanup etcd"),
             (("unclean='false' pending='false'", "unclean='false' pending='true'"), "offline", "pcs cluster start"),
             (("<!--count-->", "<nvpair name='fail-count-etcd#start_0' value='7'/>"), "started", ""),

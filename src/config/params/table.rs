@@ -123,7 +123,13 @@ pub const PARAMETERS: &[Parameter] = &[
         "Configuration folder",
         "The folder for config.yaml and the copy of the manifest. If unset, data_dir.",
     ),
-    Parameter::new("backup_location", Kind::Path, "Backup folder", "The folder for backups. If unset, data_dir."),
+    Parameter::new(
+        "backup_location",
+        Kind::Path,
+        "Backup folder",
+        "The folder for copies of the database from before a rejoin. If unset, data_dir. If it is any other, it also \
+         holds the folder of backups, which is otherwise /var/lib/podman-etcd/backups.",
+    ),
     Parameter::new(
         "max_backup_snapshots",
         Kind::Integer { min: 0, max: 1_000_000 },

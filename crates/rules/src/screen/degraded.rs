@@ -2,6 +2,7 @@
 
 use super::alarms::alarm;
 use super::pair::{Pair, Side, Trouble};
+use crate::commands::upgrade::version_gap;
 use crate::decide::{Decision, Rule, removal, settle_divergence};
 use crate::state::advice::{Advice, Concern, word};
 use crate::state::attributes::Attribute;
@@ -9,7 +10,7 @@ use crate::state::etcd::{Etcd, Status, Who};
 
 /// Why two voters are not enough.
 pub(super) fn weakness(pair: &Pair, status: &Status) -> Option<Trouble> {
-    alarm(pair).map(Trouble::from).or_else(|| frailty(pair, status))
+    alarm(pair).map(Trouble::from).or_else(|| frailty(pair, status)).or_else(|| version_gap(pair))
 }
 
 /// A full database takes no writes, but keeps no member from coming back.

@@ -239,7 +239,7 @@ fn restored_corrupt(c: &Cluster) -> Result<()> {
     afresh(c, "")?;
     let (saved, path) = (now(), take(c, A)?.path);
     let script = format!(
-        r#"cd "$(mktemp -d)"; url=http://127.0.0.1:12379; etcdutl snapshot restore {path}
+        r#"cd "$(mktemp -d)"; url=http://127.0.0.1:12379; etcdutl snapshot restore {path} --data-dir default.etcd
            etcd --listen-client-urls $url --advertise-client-urls $url --listen-peer-urls http://127.0.0.1:12380 &>log &
            until curl -sf $url/v3/maintenance/alarm -d '{{"action":"ACTIVATE","alarm":"CORRUPT"}}'; do sleep 0.2; done
            etcdctl --endpoints $url snapshot save flagged.db; kill $!

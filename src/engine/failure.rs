@@ -67,6 +67,8 @@ pub enum Failure {
     NoService(String, String),
     #[error("a container that the agent did not make is named {0}: rename it, or set the parameter name")]
     NameTaken(String),
+    #[error("run_opts: podman refuses them: {0}")]
+    BadRunOptions(String),
     #[error("the image {image} holds etcd {held}, which cannot join a cluster of version {cluster}")]
     OldImage { image: String, held: EtcdVersion, cluster: EtcdVersion },
     #[error("etcd (PID {0}) is still there after SIGKILL")]

@@ -31,8 +31,23 @@ pub fn before_use(agent: &mut Agent, setup: &Setup) -> Result<EtcdVersion, Failu
     if podman::inspect(name, agent.deadline)?.is_some_and(|found| !container::is_own(agent, &found)) {
         return Err(Failure::NameTaken(name.clone()));
     }
+    check_run_opts(agent)?;
     let version = version_in(agent, setup, false)?.unwrap_or(ASSUMED_VERSION);
     service::with_etcdutl(agent, setup, version).map(|()| version)
+}
+
+/// The trial leaves most of them out. podman reads them all before it shows its help.
+fn check_run_opts(agent: &Agent) -> Result<(), Failure> {
+    let options = &agent.params.run_opts;
+    if options.is_empty() {
+        return Ok(());
+    }
+    let arguments = ["run", "--help"].into_iter().chain(options.iter().map(String::as_str));
+    let output = podman::run(arguments, agent.deadline.within(secs(10)))?;
+    match output.stderr.lines().find_map(|line| line.strip_prefix("Error: ")) {
+        Some(why) => Err(Failure::BadRunOptions(why.into())),
+        None => Ok(output.checked().map(drop)?),
+    }
 }
 
 pub fn before_join(agent: &mut Agent) -> Result<(), Failure> {
@@ -118,7 +133,9 @@ pub fn version_in(agent: &mut Agent, setup: &Setup, may_pull: bool) -> Result<Op
         return Err(Failure::NoImage(name.clone(), String::new()));
     }
     let command = [container::program(agent, image.as_ref()), vec!["--version".into()]].concat();
-    let arguments = container::once(agent, &setup.read_only(), &container::users_options(agent)?, &command);
+    // An entrypoint that takes no notice of the question would otherwise run for ever.
+    let options = [container::users_options(agent)?, vec!["--timeout=60".into()]].concat();
+    let arguments = container::once(agent, &setup.read_only(), &options, &command);
     let blame = |error: ProgramError| match &id {
         None => Failure::NoImage(name.clone(), format!(": {error}")),
         Some(_) if error.is_refusal() => Failure::BadImage(name.clone(), error),

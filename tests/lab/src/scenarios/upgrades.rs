@@ -86,7 +86,9 @@ fn upgrade_goes_back(c: &Cluster) -> Result<()> {
 }
 
 fn upgrade_tries_image(c: &Cluster) -> Result<()> {
-    set_up(c)?;
+    set_up_with(c, IMAGE, || {
+        refuses(c, A, &format!("setup --image {IMAGE} --set run_opts=--no-such-option --yes"), "no-such-option")
+    })?;
     c.be_patient(120.0);
     let (since, upgrade, b) = (now(), format!("upgrade {NEXT}"), c.name(B));
     let names = "etcd-previous etcd-tool etcd-backup";

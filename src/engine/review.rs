@@ -202,8 +202,9 @@ pub fn weakness(agent: &mut Agent, depth: Depth) -> Option<Concern> {
         return Some(cure::grant_root(agent).cures(NO_ROLE));
     }
     let deleted = agent.memo.state.peer_being_deleted.then(|| {
-        let list = format!("oc get machines -A --kubeconfig={}", word(agent.params.kubeconfig.display()));
-        Advice::run(list).after("Finish the node's replacement.").cures("the peer's Machine is seen to be deleted")
+        let create = format!("oc create --kubeconfig={} -f MACHINE_FILE", word(agent.params.kubeconfig.display()));
+        let hint = "Finish the node's replacement: once `oc get machines -A` no longer lists the old Machine, make the new one.";
+        Advice::run(create).after(hint).cures("the peer's Machine is seen to be deleted")
     });
     deleted.or_else(not_at_boot)
 }

@@ -17,8 +17,8 @@ use crate::sys::etcd::tls::DialError;
 use crate::sys::host;
 use crate::sys::podman::image::Image;
 use rules::commands::backup::ROOM_FOR_LOG;
-use rules::screen::{Pair, Side};
-use rules::state::advice::word;
+use rules::screen::{Pair, Side, Verdict};
+use rules::state::advice::{Advice, word};
 use rules::state::data::Data;
 use rules::state::etcd::Etcd;
 use rules::state::log::Role;
@@ -30,6 +30,8 @@ pub struct Knock {
     /// It takes connections, whether or not etcd then answers.
     is_open: bool,
     answer: Result<(), DialError>,
+    /// The cure for a certificate that was refused.
+    trust: Advice,
 }
 
 pub fn data(agent: &Agent, pair: &Pair) -> Vec<Finding> {
@@ -46,16 +48,23 @@ pub fn data(agent: &Agent, pair: &Pair) -> Vec<Finding> {
     let database = pair.sides().filter_map(|side| side.etcd.status()).map(|status| status.size).fold(stored, u64::max);
     let mut findings = vec![room(&shown, free, database)];
     if nix::unistd::access(folder, nix::unistd::AccessFlags::W_OK).is_err() {
-        let fix = format!("mount -o remount,rw $(findmnt -no TARGET -T {shown})");
+        let fix = cure::make_writable(folder).command;
         findings.push(found("disk", format!("{shown} is read-only")).but(Level::Error, "a writable disk", fix));
     }
     let fix = match pair.here.data() {
         Some(Data::Damaged(_)) if pair.serving().is_some() => "podman-etcd rejoin".into(),
-        Some(Data::Damaged(_)) => "podman-etcd status".into(),
+        // Whether the peer or a backup has the way out is for the verdict to say.
+        Some(data @ Data::Damaged(_)) => {
+            let next = Verdict::of(pair).next;
+            let wanted = next.as_ref().and_then(|it| it.hint.clone()).unwrap_or_else(|| "a readable log".into());
+            let fix = next.filter(|it| !it.only_shows).map(|it| it.line());
+            findings.push(Finding { level: Level::Error, wanted: Some(wanted), fix, ..found("data", data) });
+            return findings;
+        }
         Some(Data::Unknown(why)) if why.contains("record.json") => {
             format!("mv {shown}/podman-etcd/record.json {shown}/record.json.damaged && podman-etcd rejoin")
         }
-        Some(Data::Unknown(_)) => format!("podman-etcd inspect {shown}"),
+        Some(Data::Unknown(_)) => Advice::retry("").command,
         _ => return findings,
     };
     findings.extend(pair.here.data().map(|data| found("data", data).but(Level::Error, "a readable log", fix)));
@@ -66,12 +75,15 @@ pub fn data(agent: &Agent, pair: &Pair) -> Vec<Finding> {
 fn room(folder: &str, free: u64, database: u64) -> Finding {
     let [least, ample] = [1, 2].map(|copies| database.saturating_mul(copies).saturating_add(ROOM_FOR_LOG));
     let level = if free < least { Level::Error } else { Level::Warning };
-    let wanted = format!("{}, for a rejoin and a defragmentation; old copies can be deleted", size(ample));
+    let wanted = format!(
+        "{}, for a rejoin and a defragmentation; backups and the copies named member-TIME can move",
+        size(ample)
+    );
     found("disk", format!("{} free in {folder}", size(free))).unless(
         free >= ample,
         level,
         wanted,
-        format!("du -sh {folder}/*"),
+        cure::make_room(folder.as_ref()).command,
     )
 }
 
@@ -100,7 +112,9 @@ pub fn image(agent: &Agent) -> Finding {
             "the image at hand, as a registry may be down when etcd is",
             cure::pull(agent, image).command,
         ),
-        Err(error) => found("image", error).but(Level::Unknown, "an answer from podman", "podman info"),
+        Err(error) => {
+            Finding { level: Level::Unknown, wanted: Some("an answer from podman".into()), ..found("image", error) }
+        }
     }
 }
 
@@ -110,7 +124,7 @@ pub fn knock_on_peer(agent: &Agent) -> Vec<Knock> {
         let address = SocketAddr::new(peer.ip, port);
         let answer = knock(credentials, address, agent.deadline.within(secs(2))).map(drop);
         let is_open = answer.is_ok() || TcpStream::connect_timeout(&address, millis(300)).is_ok();
-        Knock { port, is_open, answer }
+        Knock { port, is_open, answer, trust: cure::distrust(agent) }
     };
     std::thread::scope(|scope| PORTS.map(|port| scope.spawn(move || on(port))).map(joined).into())
 }
@@ -129,17 +143,19 @@ pub fn ports(pair: &Pair, knocks: Vec<Knock>) -> Vec<Finding> {
         _ if !host::has_address(ip) => found("ports", format!("{ip} is not an address of this node")).but(
             Level::Error,
             "the address that node_ip_map gives",
-            "ip address",
+            format!("ip address add {ip}/PREFIX dev DEVICE"),
         ),
-        Some(port) if pair.facts.here.etcd == Etcd::Down => found(
-            "ports",
-            format!("another program listens on {port}"),
-        )
-        .but(Level::Error, "2379 and 2380 free for etcd", format!("ss -ltnp 'sport = {port}'")),
+        Some(port) if pair.facts.here.etcd == Etcd::Down => {
+            found("ports", format!("another program listens on {port}")).but(
+                Level::Error,
+                "2379 and 2380 free for etcd; this ends that program",
+                cure::free_port(port).command,
+            )
+        }
         _ => found("ports", format!("2379 and 2380 on {ip} are etcd's")),
     };
     let theirs = pair.peer.iter().flat_map(|peer| knocks.iter().map(move |knock| (peer, knock)));
-    let theirs = theirs.map(|(peer, Knock { port, is_open, answer })| {
+    let theirs = theirs.map(|(peer, Knock { port, is_open, answer, trust })| {
         let name = peer.name();
         let heard = found(
             "ports",
@@ -147,9 +163,11 @@ pub fn ports(pair: &Pair, knocks: Vec<Knock>) -> Vec<Finding> {
         );
         match answer {
             Ok(()) => heard,
-            Err(DialError::Untrusted(_)) => {
-                heard.but(Level::Error, "certificates that both trust", format!("podman-etcd doctor # on {name}"))
-            }
+            Err(DialError::Untrusted(_)) => heard.but(
+                Level::Error,
+                "clocks that are right, and on both nodes a bundle with the CA of each",
+                trust.line(),
+            ),
             Err(DialError::Refused) if !is_known_to_run(pair, peer, &knocks) => {
                 found("ports", format!("{port} on {name}: etcd is not running there"))
             }
@@ -176,7 +194,7 @@ mod tests {
     }
 
     fn level(pair: &Pair, is_open: bool, error: DialError) -> Level {
-        ports(pair, vec![Knock { port: PEER_PORT, is_open, answer: Err(error) }])[1].level
+        ports(pair, vec![Knock { port: PEER_PORT, is_open, answer: Err(error), trust: Advice::status() }])[1].level
     }
 
     #[test]

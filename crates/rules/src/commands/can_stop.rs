@@ -32,7 +32,7 @@ pub fn check(pair: &Pair, node: &str) -> Result<String, Refusal> {
     let restarts = if name == pair.here.name { facts.attribute(flag) } else { facts.peer_attribute(flag) }.is_some();
     if restarts || !other.place.is_started() {
         let state = if restarts { "restarting" } else { other.place.state };
-        return refuse(format!("{name}, the only voter, is {state}"), Advice::run("podman-etcd status --watch"));
+        return refuse(format!("{name}, the only voter, is {state}"), Advice::see("podman-etcd status --watch"));
     }
     Ok(format!("{name} serves as the only voter"))
 }

@@ -107,7 +107,7 @@ mod tests {
 
     #[test]
     fn a_lack_of_room_stands_in_the_way_and_no_other_weakness() {
-        let (mut pair, concern) = (healthy(), |why| Some(crate::state::advice::Advice::run("true").cures(why)));
+        let (mut pair, concern) = (healthy(), |why| Some(crate::state::advice::Advice::open_ports().cures(why)));
         peer(&mut pair).notes.as_mut().unwrap().weakness = concern("not enabled at boot");
         assert!(check(&pair, Wish::default()).is_ok());
         peer(&mut pair).notes.as_mut().unwrap().shortage = concern("not enough space");

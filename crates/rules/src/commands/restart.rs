@@ -31,14 +31,14 @@ pub fn must_be_idle(pair: &Pair) -> Result<(), Refusal> {
 }
 
 pub fn busy_with<T>(job: &str, node: &str) -> Result<T, Refusal> {
-    let wait = Advice::run("podman-etcd can-stop --wait").after("If it was killed, that shows within 30 s.");
+    let wait = Advice::see("podman-etcd can-stop --wait").after("If it was killed, that shows within 30 s.");
     refuse(format!("{job} is under way on {node}"), wait)
 }
 
 /// No member restarts, or is about to.
 pub(super) fn must_be_settled(pair: &Pair, flagged: Option<&str>) -> Result<(), Refusal> {
     let facts = &pair.facts;
-    let busy = |why: String| refuse(why, Advice::run("podman-etcd status --watch"));
+    let busy = |why: String| refuse(why, Advice::see("podman-etcd status --watch"));
     let flags = [facts.attribute(Attribute::RestartNoLeave), facts.peer_attribute(Attribute::RestartNoLeave)];
     let reports = [facts.here.published_active(), facts.peer_active()];
     for ((side, flag), report) in pair.sides().zip(flags).zip(reports) {

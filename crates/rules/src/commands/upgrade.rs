@@ -74,7 +74,7 @@ pub fn check(pair: &Pair, stage: &Stage, image: &str) -> Result<Plan, Refusal> {
     must_be_calm(pair, None)?;
     if let Some(side) = pair.sides().find(|side| image_on(side).is_none()) {
         let hint = "Install this version of podman-etcd there, and give it 30 s.";
-        let check = Advice::run("podman-etcd --version").on(side.name()).after(hint);
+        let check = Advice::see("podman-etcd --version").on(side.name()).after(hint);
         return refuse(format!("the agent on {} does not say which image it runs", side.name), check);
     }
     Ok(vec![
@@ -163,7 +163,7 @@ pub fn check_path(pair: &Pair, to: EtcdVersion, has_v2_data: bool) -> Result<(),
     let versions: Option<Vec<_>> = pair.sides().map(version_on).collect();
     match versions.and_then(|all| all.into_iter().min()) {
         Some(from) => check_step(from, to, has_v2_data),
-        None => refuse("a member does not say its version", Advice::run("podman-etcd status")),
+        None => refuse("a member does not say its version", Advice::status()),
     }
 }
 

@@ -4,10 +4,10 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use rules::commands::drill::check;
-use rules::state::advice::{Advice, word};
+use rules::state::advice::Advice;
 use rules::state::log::Role;
 
-use super::audit;
+use super::audit::{self, MATCHINGS, Route, command};
 use super::error::{Error, Outcome};
 use super::job::Job;
 use super::look::joined;
@@ -19,12 +19,13 @@ use super::site::{PATIENCE, Site};
 use crate::deadline::{Deadline, millis, secs};
 use crate::engine::agent::Agent;
 use crate::engine::observe;
+use crate::sys::corosync::Totem;
 use crate::sys::pacemaker::fencing;
 use crate::sys::pacemaker::knob::Knob;
 use crate::sys::pacemaker::tuning::OFF_MS;
 
 const EXAMPLES: &str = "\
-Run it on the node that stays. The device is asked without its delay, so a real outage is longer by that.
+Run it on the node that stays. The device is asked without Pacemaker's delays, so a real outage is longer by those.
 
 Examples:
   podman-etcd drill node2 --dry-run
@@ -72,21 +73,27 @@ impl Drill {
         let was_prompt = (0..TRIAL_READS).all(|_| observe::etcd::ask(&agent, &agent.node, READ).serving().is_some());
         let began = Instant::now();
         let name = &agent.peer()?.name;
+        let route = Route::both(site.live_cib()?, &site.pair()).into_iter().flatten().find(|it| it.node == name);
+        let route = route.ok_or_else(|| Error::Unknown(format!("{name} is not in node_ip_map")))?;
         let record = |event| {
             order::record(&site.agent(Deadline::after(PATIENCE)), "drill", event, began.elapsed(), &self.consent)
         };
 
         progress.show(5, &format!("fencing {name}"));
-        let taken_over = progress.beside(|_| fence_and_watch(&agent, name, began));
+        let taken_over = progress.beside(|_| fence_and_watch(&agent, &route, began));
         let Takeover { confirmed, last_served, alone, is_sharp } =
             taken_over.inspect_err(|error| record(format!("failed: {error}")))?;
         // The confirmation travels through corosync, which first has to miss the node. So it says little of the device.
-        let (device, outage) = (last_served.as_secs_f32(), (alone - last_served).as_secs_f32());
-        let summary = format!("fenced {name}: it was off after {device:.1} s, and etcd was out for {outage:.1} s");
+        // The node went off between the last read and the next.
+        let off = last_served + READ / 2;
+        let switched = route.delays(MATCHINGS[0]).without_sleep(off);
+        let [device, outage] = [switched, alone - last_served].map(|time| time.as_secs_f32());
+        let sleep = if switched < off { " and its fence agent's delay" } else { "" };
+        let summary =
+            format!("fenced {name}: it was off after {device:.1} s{sleep}, and etcd was out for {outage:.1} s");
         record(summary.clone());
         match was_prompt && is_sharp {
-            // It went off between that read and the next.
-            true => keep_time(&site, name, last_served + READ / 2).unwrap_or_else(crate::log::warn),
+            true => keep_time(&site, &route, switched, &mut progress).unwrap_or_else(crate::log::warn),
             false => progress.interject("etcd was too slow for the device to be timed. Give `tune` a --fence-time."),
         }
         let mut events = [
@@ -109,17 +116,26 @@ impl Drill {
     }
 }
 
-/// For `tune` and `doctor`. The longest time stands.
-fn keep_time(site: &Site, node: &str, off: Duration) -> Result<(), Error> {
-    let cib = site.live_cib()?;
-    for knob in audit::first_devices_of(cib, node).into_iter().map(|device| Knob::meta(device, OFF_MS)) {
-        let longest = knob.value(cib).and_then(|text| text.parse().ok()).unwrap_or(0).max(off.as_millis());
-        knob.set(Some(&longest.to_string()), Deadline::after(PATIENCE))?;
+/// For `tune` and `doctor`. A device's time varies, so the longest stands until the user says that it is past.
+fn keep_time(site: &Site, route: &Route, off: Duration, progress: &mut Progress) -> Result<(), Error> {
+    let earlier = millis(route.timing().drilled_ms.unwrap_or(0));
+    let longest = earlier.max(off).as_millis().to_string();
+    for device in route.first_devices() {
+        Knob::meta(device.id, OFF_MS).set(Some(&longest), Deadline::after(PATIENCE))?;
+    }
+    if earlier > off + secs(1) {
+        let tuning = audit::recorded(site, site.live_cib()?, Totem::here()).ok().flatten();
+        progress.interject(&format!(
+            "An earlier drill's {:.1} s stands. If the device is never that slow again: {} --fence-time SECONDS",
+            earlier.as_secs_f32(),
+            audit::tune_again(site, &tuning.unwrap_or_default().arguments()).command
+        ));
     }
     Ok(())
 }
 
-fn fence_and_watch(agent: &Agent, node: &str, began: Instant) -> Result<Takeover, Error> {
+fn fence_and_watch(agent: &Agent, route: &Route, began: Instant) -> Result<Takeover, Error> {
+    let node = route.node;
     let (mut last_served, mut alone, mut has_missed, mut is_sharp) = (Duration::ZERO, None, false, true);
     let mut is_alone = || {
         match observe::etcd::ask(agent, &agent.node, READ).serving().map(|status| status.role()) {
@@ -137,15 +153,22 @@ fn fence_and_watch(agent: &Agent, node: &str, began: Instant) -> Result<Takeover
         }
         joined(request)
     });
-    let history = || Some(Advice::run(format!("pcs stonith history show {}", word(node))));
-    let confirmed =
-        confirmed.map_err(|why| Error::Unfinished(format!("{node} could not be fenced: {why}"), history()))?;
+    let mend = |hint: &str| {
+        let device = route.power_level().and_then(|level| level.devices.first()).map_or("DEVICE", |device| device.id);
+        Some(Advice::run(command(["pcs", "stonith", "update", device, "OPTION=VALUE"])).after(hint))
+    };
+    let confirmed = confirmed.map_err(|why| {
+        let hint = "Mend the device, or fill in the address or the password that it needs. Then drill again.";
+        Error::Unfinished(format!("{node} could not be fenced: {why}"), mend(hint))
+    })?;
     agent.deadline.within(NOTICED).poll(READ / 4, &mut is_alone);
     match alone {
         Some(alone) => Ok(Takeover { confirmed, last_served, alone, is_sharp }),
-        None => order::unfinished(
-            "the device has confirmed, but this node has not taken over: does it switch the right machine?".into(),
-            "podman-etcd status",
-        ),
+        None => Err(Error::Unfinished(
+            "the device has confirmed, but this node has not taken over".into(),
+            mend(&format!(
+                "If {node} is still on, the device switches another machine. Fill in the right address or plug."
+            )),
+        )),
     }
 }

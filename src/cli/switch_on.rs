@@ -1,14 +1,24 @@
-//! The alert that `tune` installs. A tuned device's reboot only switches off, so that the survivor need not wait for the
-//! power to come back, and this does the other half.
+//! The alert that `tune --split-reboot` installs. Such a device's reboot only switches off, so that the survivor need not
+//! wait for the power to come back, and this does the other half.
 
-use super::audit;
+use std::time::{Duration, Instant};
+
+use rules::fencing::switch_on::{Sight, Step, Watch};
+use rules::state::attributes::Attribute;
+
+use super::audit::Device;
 use super::error::Error;
 use super::site::{PATIENCE, Resource};
 use crate::deadline::{Deadline, secs};
 use crate::log;
+use crate::sys::corosync::Totem;
+use crate::sys::host::process::Process;
+use crate::sys::pacemaker::attributes::name_and_scope;
 use crate::sys::pacemaker::cib::Cib;
 use crate::sys::pacemaker::fencing;
 use crate::sys::pacemaker::tuning::SWITCH_ON_S;
+
+const LOOK_EVERY: Duration = secs(1);
 
 fn variable(name: &str) -> String {
     std::env::var(format!("CRM_alert_{name}")).unwrap_or_default()
@@ -25,22 +35,37 @@ pub fn run() -> u8 {
     }
     log::open_syslog("switch-on");
     let (node, deadline) = (variable("node"), Deadline::after(secs(SWITCH_ON_S)));
-    let attempt = || {
-        let failed = |why: &Error| {
+    let (mut watch, began) = (Watch::default(), Instant::now());
+    let has_ended = || {
+        // Pacemaker's shutdown waits for its alerts, and its controller is the first to go.
+        let is_last = Process::controller().is_none();
+        let outcome = take_step(&node, &mut watch, began, deadline).inspect_err(|why| {
             log::warn(format_args!("cannot switch {node} on: {why}; run: stonith_admin --unfence {node}"))
-        };
-        finish_reboot(&node, deadline).inspect_err(failed).is_ok()
+        });
+        is_last || outcome.unwrap_or(false)
     };
-    u8::from(!deadline.poll(secs(20), attempt))
+    u8::from(!deadline.poll(LOOK_EVERY, has_ended))
 }
 
-fn finish_reboot(node: &str, deadline: Deadline) -> Result<(), Error> {
+/// Returns whether there is no more to do.
+fn take_step(node: &str, watch: &mut Watch, began: Instant, deadline: Deadline) -> Result<bool, Error> {
     let cib = Cib::query(deadline.within(PATIENCE))?;
-    let tunings = Resource::all(&cib).into_iter().filter_map(|resource| cib.tuning(&resource.id).ok().flatten());
-    let devices = audit::devices_of(&cib, node);
-    if tunings.into_iter().any(|tuning| devices.iter().any(|device| tuning.splits_reboot_of(device, &cib))) {
-        fencing::switch_on(node, deadline)?;
-        log::info(format_args!("switched {node} on again"));
+    let resources = Resource::all(&cib).into_iter();
+    let mut tunings =
+        resources.filter_map(|resource| cib.tuning_or_traces(&resource.id, Totem::default()).ok().flatten());
+    let devices = Device::all(&cib, node);
+    if !tunings.any(|tuning| devices.iter().any(|device| tuning.splits_reboot_of(device.id, &cib))) {
+        return Ok(true);
     }
-    Ok(())
+    let kept_off = name_and_scope(Attribute::PeerKeptOff, "").0;
+    let sight = Sight { is_member: cib.is_member(node), is_kept_off: cib.property(&kept_off).is_some() };
+    match watch.next(sight, began.elapsed()) {
+        Step::Wait => return Ok(false),
+        Step::Leave(why) => log::info(format_args!("not switching {node} on: {why}")),
+        Step::SwitchOn => {
+            fencing::switch_on(node, deadline)?;
+            log::info(format_args!("switched {node} on again"));
+        }
+    }
+    Ok(true)
 }

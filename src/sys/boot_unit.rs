@@ -34,7 +34,7 @@ pub fn is_unasked() -> bool {
     is_from("setup")
 }
 
-pub fn is_from(command: &str) -> bool {
+fn is_from(command: &str) -> bool {
     let text = files::read(&Path::new("/").join(FILES[0]), 64 << 10).ok().flatten();
     text.is_some_and(|text| text.starts_with(heading(command).as_bytes()))
 }

@@ -1,17 +1,17 @@
 //! corosync: its timeouts, in force and in its file, and its wait for the peer.
 
 use std::collections::BTreeMap;
-use std::ffi::OsStr;
 use std::path::Path;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use crate::deadline::{Deadline, secs};
+use crate::files::{self, FileError};
 use crate::sys::host::program::{self, ProgramError, garbage};
 
 pub const FILE: &str = "/etc/corosync/corosync.conf";
-pub const FILE_LIMIT: usize = 1 << 20;
+const FILE_LIMIT: usize = 1 << 20;
 const CMAPCTL: &str = "corosync-cmapctl";
 const PATIENCE: Duration = secs(5);
 const DEFAULT_TOKEN_MS: u64 = 3000;
@@ -30,6 +30,11 @@ pub struct Totem {
     pub consensus: Option<u64>,
     pub ping_interval: Option<u64>,
     pub ping_timeout: Option<u64>,
+}
+
+/// `None` if there is no such file.
+pub fn read_file() -> Result<Option<Vec<u8>>, FileError> {
+    files::read(Path::new(FILE), FILE_LIMIT)
 }
 
 /// The running corosync's state.
@@ -84,10 +89,38 @@ pub fn reload(deadline: Deadline) -> Result<(), ProgramError> {
     program::run("corosync-cfgtool", ["-R"], deadline.within(2 * PATIENCE))?.checked().map(drop)
 }
 
-/// Fails if corosync would not start with this file.
-pub fn try_file(path: &Path, deadline: Deadline) -> Result<(), ProgramError> {
-    let arguments = [OsStr::new("-t"), OsStr::new("-f"), OsStr::new("-c"), path.as_os_str()];
-    program::run("corosync", arguments, deadline.within(2 * PATIENCE))?.checked().map(drop)
+/// Why corosync would not start with this file, if it would not.
+pub fn objection(file: &[u8], deadline: Deadline) -> Result<Option<String>, ProgramError> {
+    // The trial would otherwise write into corosync's own log that corosync has exited.
+    let quiet = b"\nlogging {\nto_syslog: no\nto_logfile: no\nto_stderr: yes\ntimestamp: off\n}\n";
+    let arguments = ["-t", "-f", "-c", "/dev/stdin"];
+    let trial = program::run_fed("corosync", arguments, &[file, quiet].concat(), deadline.within(2 * PATIENCE))?;
+    match trial.status.code() {
+        Some(0) => Ok(later_objection(file)),
+        Some(_) => Ok(Some(complaint(&trial.stderr).replace("/dev/stdin", FILE))),
+        None => Err(trial.failure()),
+    }
+}
+
+/// corosync's last line only says that it exits.
+fn complaint(stderr: &str) -> String {
+    let line = stderr.lines().rfind(|line| !line.trim().is_empty() && !line.contains("Cluster Engine exiting"));
+    let line = line.unwrap_or("it gives no reason");
+    line.split_once("] ").map_or(line, |(_, text)| text).trim().chars().take(200).collect()
+}
+
+/// What a real start meets, and the trial does not.
+fn later_objection(file: &[u8]) -> Option<String> {
+    let last = |section, key| values(file, (section, key)).pop();
+    if let Some(provider) = last("quorum", "provider").filter(|name| name != "corosync_votequorum") {
+        return Some(format!("there is no quorum provider {provider}"));
+    }
+    if last("quorum", "two_node").is_some_and(|it| it == "1") && last("quorum.device", "model").is_some() {
+        return Some("two_node and a quorum device exclude each other".into());
+    }
+    let log = last("logging", "logfile").filter(|_| last("logging", "to_logfile").is_some_and(|it| it == "yes"))?;
+    let folder = Path::new(&log).parent().filter(|folder| folder.is_absolute())?;
+    (!folder.exists()).then(|| format!("the folder of its log, {}, does not exist", folder.display()))
 }
 
 const TOTEM: &str = "totem";
@@ -177,14 +210,36 @@ impl Totem {
         Totem::from_values(KEYS.map(|key| values(file, key).pop()?.parse().ok()))
     }
 
+    /// As this node's file gives them. A file that cannot be read gives none.
+    pub fn here() -> Totem {
+        Totem::of(&read_file().ok().flatten().unwrap_or_default())
+    }
+
     fn from_values([token, consensus, ping_interval, ping_timeout]: [Option<u64>; 4]) -> Totem {
         Totem { token, consensus, ping_interval, ping_timeout }
     }
 
-    /// With each value that differs between `old` and `new` as in `new`.
-    pub fn with_changes(self, old: Totem, new: Totem) -> Totem {
-        let [own, old, new] = [self, old, new].map(Totem::values);
-        Totem::from_values(std::array::from_fn(|at| if old[at] == new[at] { own[at] } else { new[at] }))
+    /// With each value of `found` that none of the `known` has in that place.
+    pub fn with_news(self, found: Totem, known: &[Totem]) -> Totem {
+        let [own, found] = [self, found].map(Totem::values);
+        let is_known = |at: usize| known.iter().any(|it| it.values()[at] == found[at]);
+        Totem::from_values(std::array::from_fn(|at| if is_known(at) { own[at] } else { found[at] }))
+    }
+
+    /// knet would take its timers from the token, and drop the link over one late ping, or in the reload itself.
+    pub fn shortened(self) -> Totem {
+        Totem {
+            token: Some(1000),
+            consensus: Some(300),
+            ping_interval: self.ping_interval.or(Some(200)),
+            ping_timeout: self.ping_timeout.or(Some(self.timeouts().token.max(1000))),
+        }
+    }
+
+    /// The timeouts that [`Totem::shortened`] turns into exactly these, if there are any.
+    pub fn before_shortening(self) -> Option<Totem> {
+        let before = Totem { token: self.ping_timeout.filter(|it| *it != DEFAULT_TOKEN_MS), ..Totem::default() };
+        (before.shortened() == self).then_some(before)
     }
 
     fn values(self) -> [Option<u64>; 4] {
@@ -232,6 +287,24 @@ mod tests {
             assert_eq!(lines(&tuned).iter().filter(|line| line.opens(LINK)).count(), 1);
             assert_eq!(before.put_into(&tuned), file);
         }
+    }
+
+    #[test]
+    fn shortened_timeouts_tell_the_token_that_they_replaced() {
+        for token in [None, Some(5000)] {
+            let before = Totem { token, ..Totem::default() };
+            assert_eq!((before.shortened().before_shortening(), before.before_shortening()), (Some(before), None));
+        }
+    }
+
+    #[test]
+    fn a_file_can_pass_the_trial_and_still_fail_a_start() {
+        let objects = |text: &str| later_objection(text.as_bytes()).is_some();
+        assert!(!objects("quorum {\nprovider: corosync_votequorum\ntwo_node: 1\n}"));
+        assert!(objects("quorum {\nprovider: corosync_votequorom\n}"));
+        assert!(objects("quorum {\ntwo_node: 1\ndevice {\nmodel: net\n}\n}"));
+        let log = |switch| format!("logging {{\nto_logfile: {switch}\nlogfile: /no/such/folder/corosync.log\n}}");
+        assert!(objects(&log("yes")) && !objects(&log("no")));
     }
 
     #[test]

@@ -4,6 +4,7 @@ pub mod actions;
 pub mod commands;
 pub mod decide;
 pub mod effects;
+pub mod fencing;
 pub mod memory;
 pub mod observe;
 pub mod screen;

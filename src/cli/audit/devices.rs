@@ -1,6 +1,7 @@
 //! Whether the fence devices answer. A password can expire months before a failover needs it.
 
 use jiff::{SignedDuration, Timestamp};
+use rules::state::advice::Advice;
 use serde::Serialize;
 
 use super::finding::{Finding, Level, command, found};
@@ -8,10 +9,9 @@ use crate::cli::output::age;
 use crate::sys::pacemaker::cib::Cib;
 use crate::sys::pacemaker::is_true;
 use crate::sys::pacemaker::status::Status;
-use crate::sys::pacemaker::tuning::alert;
 use crate::sys::pacemaker::xml::Element;
 
-pub(super) const CHECK: &str = "fence-health";
+const CHECK: &str = "fence-health";
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct DeviceHealth {
@@ -54,25 +54,13 @@ impl DeviceHealth {
         let finding = found(CHECK, self);
         if self.failing {
             let wanted = "a device that answers: mend its address or password. `pcs status` has its last words";
-            return finding.but(Level::Error, wanted, command(["pcs", "stonith", "cleanup", &self.device]));
+            let retry = Advice::run(command(["pcs", "stonith", "cleanup", &self.device]));
+            let hint = "First mend the device, its address or its password. This has Pacemaker use it again:";
+            return finding.advise(Level::Error, wanted, retry.after(hint));
         }
         let watch = command(["pcs", "stonith", "update", &self.device, "op", "monitor", "interval=60s"]);
         finding.unless(!self.is_unwatched, Level::Warning, "a monitor, which shows a failure in time", watch)
     }
-}
-
-/// A device that `tune` has left to switch off only needs the alert that switches its node on.
-pub(super) fn switch_on(cib: &Cib, resource: &str, pair: &[&str]) -> Option<Finding> {
-    let tuning = cib.tuning(resource).ok()??;
-    let mut devices = pair.iter().flat_map(|node| super::fencing::devices_of(cib, node));
-    let is_owed = devices.any(|device| tuning.splits_reboot_of(device, cib));
-    (is_owed && !cib.has("alert", &alert(resource))).then(|| {
-        found("switch-on", format!("a fenced node would stay off, as the alert {} is gone", alert(resource))).but(
-            Level::Error,
-            "the alert that tune adds",
-            command(["podman-etcd", "tune", "--profile", &tuning.profile]),
-        )
-    })
 }
 
 fn is_recurring_monitor(cib: &Cib, op: &Element) -> bool {

@@ -1,5 +1,6 @@
 //! What was found, what is wanted, and the fix.
 
+use rules::state::advice::Advice;
 use serde::Serialize;
 
 #[derive(Debug, Serialize)]
@@ -9,6 +10,9 @@ pub struct Finding {
     pub found: String,
     pub wanted: Option<String>,
     pub fix: Option<String>,
+    /// The fix with its node and its hint, for the `Next` line.
+    #[serde(skip)]
+    pub advice: Option<Advice>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -24,12 +28,17 @@ pub enum Level {
 
 /// A finding that all is well, until `unless` says otherwise.
 pub fn found(check: &'static str, found: impl ToString) -> Finding {
-    Finding { check, level: Level::Ok, found: found.to_string(), wanted: None, fix: None }
+    Finding { check, level: Level::Ok, found: found.to_string(), wanted: None, fix: None, advice: None }
 }
 
 impl Finding {
     pub fn but(self, level: Level, wanted: impl Into<String>, fix: impl Into<String>) -> Finding {
         Finding { level, wanted: Some(wanted.into()), fix: Some(fix.into()), ..self }
+    }
+
+    pub fn advise(self, level: Level, wanted: impl Into<String>, advice: Advice) -> Finding {
+        let line = advice.line();
+        Finding { advice: Some(advice), ..self.but(level, wanted, line) }
     }
 
     pub fn unless(self, is_good: bool, level: Level, wanted: impl Into<String>, fix: impl Into<String>) -> Finding {

@@ -5,29 +5,37 @@ mod fencing;
 mod finding;
 mod nodes;
 mod outage;
+mod power;
 mod quorum;
 mod resource;
+mod route;
+#[cfg(test)]
+pub mod testing;
+mod tuned;
 
 pub use devices::DeviceHealth;
-pub use fencing::{agent_of, devices_of, first_devices_of, health, outages, priority_outweighs_delays};
+pub use fencing::{health, outage};
 pub use finding::{Finding, Level, command, found};
 pub use nodes::missing_user;
 pub use outage::Outage;
 use quorum::Corosync;
+pub use route::{Device, MATCHINGS, Route};
 use rules::state::advice::{Advice, Concern};
+pub use tuned::{audit as tuned, recorded, tune_again};
 
 use super::site::{Site, Source};
 use crate::deadline::Deadline;
+use crate::sys::corosync::Totem;
 use crate::sys::pacemaker::cib::Cib;
 use crate::sys::pacemaker::status::Status;
 
 /// The first error that would defeat a takeover or a rejoin. A start that is not tried again defeats only a wait.
 pub fn first_fault(findings: &[Finding]) -> Option<Concern> {
     let fault = findings.iter().find(|finding| finding.level == Level::Error && finding.check != "retries")?;
-    let fix = Advice::run(fault.fix.as_ref()?);
+    let fix = fault.advice.clone().or_else(|| fault.fix.as_ref().map(Advice::run))?;
     Some(match fault.check {
         "fencing" => fix.cures(format!("fencing is {}", fault.found)),
-        devices::CHECK => fix.after("Mend the device; `pcs status` has its last words. Then:").cures(&fault.found),
+        "fence-health" | "tune" => fix.cures(&fault.found),
         check => fix.cures(format!("{check}: {}", fault.found)),
     })
 }
@@ -47,6 +55,7 @@ pub fn foundation(cib: &Cib, status: &Status, pair: &[&str], deadline: Deadline)
     let corosync = Corosync::read();
     let mut findings = fencing::audit(cib, status, corosync.as_ref(), pair);
     findings.push(quorum::votes(corosync.as_ref(), pair, quorum::runs_without_two_node(deadline)));
+    findings.extend(quorum::restart("PEER", deadline));
     findings
 }
 
@@ -61,12 +70,13 @@ fn configuration(site: &Site, cib: &Cib, status: Option<&Status>, deadline: Dead
             .collect(),
         None => vec![found("fencing", "Pacemaker does not say").but(Level::Unknown, "on", "pcs cluster start")],
     };
-    findings.extend(devices::switch_on(cib, &site.resource.id, pair));
+    findings.extend(pair.iter().find(|node| **node != site.node).and_then(|peer| quorum::restart(peer, deadline)));
     findings.extend([quorum::retries(cib), quorum::votes(corosync, pair, quorum::runs_without_two_node(deadline))]);
     let meta = |id: &str, name: &str| {
         let in_force = status.and_then(|_| cib.meta_in_force(id, name, deadline).ok());
         in_force.unwrap_or_else(|| cib.meta(id, name).map(str::to_owned))
     };
     findings.extend(resource::audit(cib, &site.resource, &meta));
+    findings.extend(status.and_then(|status| tuned::audit(site, cib, status, Totem::here())));
     findings
 }

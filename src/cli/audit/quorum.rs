@@ -1,11 +1,10 @@
 //! Whether one node of the pair keeps quorum, and Pacemaker keeps trying to start etcd.
 
-use std::path::Path;
+use rules::state::advice::{Advice, word};
 
 use super::finding::{Finding, Level, found};
 use crate::deadline::Deadline;
-use crate::files;
-use crate::sys::corosync::{self, FILE as COROSYNC_CONF, FILE_LIMIT, Runtime};
+use crate::sys::corosync::{self, FILE as COROSYNC_CONF, Runtime};
 use crate::sys::pacemaker::cib::Cib;
 use crate::sys::pacemaker::is_true;
 use crate::sys::pacemaker::status::Status;
@@ -17,7 +16,7 @@ pub struct Corosync(pub(super) Vec<u8>);
 
 impl Corosync {
     pub fn read() -> Option<Corosync> {
-        files::read(Path::new(COROSYNC_CONF), FILE_LIMIT).ok()?.map(Corosync)
+        corosync::read_file().ok()?.map(Corosync)
     }
 
     fn has(&self, name: &str, value: &str) -> bool {
@@ -40,6 +39,26 @@ impl Corosync {
 /// Whether the running corosync says that `two_node` is off, whatever its file says.
 pub fn runs_without_two_node(deadline: Deadline) -> bool {
     Runtime::query(deadline).is_ok_and(|runtime| runtime.lacks_two_node())
+}
+
+/// corosync reads its file only when it starts, so a mistake there shows when the node next has to come back.
+pub fn restart(peer: &str, deadline: Deadline) -> Option<Finding> {
+    let why = match corosync::read_file().ok()? {
+        Some(file) => corosync::objection(&file, deadline).transpose()?,
+        None => Ok(format!("there is no {COROSYNC_CONF}")),
+    };
+    let (level, text) = match &why {
+        Ok(why) => (Level::Error, format!("would not start again on this node: {why}")),
+        Err(error) => (Level::Unknown, format!("its file could not be tried: {error}")),
+    };
+    let file = if text.contains("authkey") { "/etc/corosync/authkey" } else { COROSYNC_CONF };
+    let copy = Advice::run(format!("scp -p {}:{file} {file}", word(peer)));
+    let hint = format!("Mend {file} by hand, or give it up for that of {peer}:");
+    Some(found("corosync", text).advise(
+        level,
+        "a file that corosync starts with: mend it, or take the peer's",
+        copy.after(hint),
+    ))
 }
 
 pub fn retries(cib: &Cib) -> Finding {

@@ -1,43 +1,75 @@
 //! The outage to expect when each node is lost, from the settings in force, and what `tune` would add.
 
-use crate::cli::audit::{self, Finding, Level, found};
+use rules::state::advice::Advice;
+
+use crate::cli::audit::{self, Finding, Level, Route, command, found};
 use crate::cli::site::Site;
 use crate::deadline::Deadline;
 use crate::sys::boot_unit;
-use crate::sys::corosync::Runtime;
+use crate::sys::corosync::{Runtime, Totem};
+use crate::sys::pacemaker::cib::Cib;
 use crate::sys::pacemaker::status::Status;
-use crate::sys::pacemaker::tuning::marker;
+use crate::sys::pacemaker::tuning::{Tuning, marker};
 
 pub fn forecast(site: &Site, deadline: Deadline) -> Option<Vec<Finding>> {
-    let cib = site.live_cib().ok().filter(|_| site.pair().len() == 2)?;
+    let cib = site.live_cib().ok()?;
+    let routes = Route::both(cib, &site.pair())?;
     let timeouts = Runtime::query(deadline).ok()?.timeouts().ok()?;
     let status = Status::query(deadline).ok().filter(Status::fencing_is_on)?;
-    let tuning = cib.tuning(&site.resource.id).ok().flatten();
+    let tuning = audit::recorded(site, cib, Totem::here()).ok().flatten();
     let mut findings = Vec::new();
-    for mut outage in audit::outages(cib, &status, &site.pair(), timeouts) {
-        outage.device_ms = outage.device_ms.max(tuning.as_ref().and_then(|it| it.fence_ms));
+    for route in routes.iter().filter(|route| route.power_level().is_some()) {
+        let mut outage = audit::outage(cib, &status, route, timeouts);
+        let given = tuning.as_ref().and_then(|it| it.fence_ms).map(|it| it.saturating_mul(route.timing().in_turn));
+        outage.device_ms = outage.device_ms.max(given);
         findings.push(found("outage", outage));
     }
-
-    let tune = format!("podman-etcd tune --profile {}", tuning.as_ref().map_or("steady", |it| &it.profile));
-    let is_marked = tuning.is_some() && !cib.is_disabled(&marker(&site.resource.id));
-    let wins = is_marked && audit::priority_outweighs_delays(cib, &status, &site.pair());
-    let race = found("only-voter", if wins { "wins a fencing race" } else { "can lose a fencing race to its peer" });
-    findings.push(race.unless(wins, Level::Note, "the node with the data to be spared", &tune));
-    if let Some(late) =
-        tuning.and_then(|it| site.pair().into_iter().find(|node| it.written.get(*node) != it.written.get(&site.node)))
-    {
-        let half = found("tune", format!("has not left {late} and {} with the same settings", site.node));
-        findings.push(half.but(Level::Warning, "the same on both nodes", format!("{tune} # on both nodes")));
-    }
-
-    let boots = boot_unit::is_on();
-    let boot =
-        found("boot-alone", if boots { "on" } else { "off: after a power failure the only voter waits for its peer" });
-    findings.push(boot.unless(boots, Level::Note, "on, where nobody is at hand", "podman-etcd tune --boot-alone"));
-    if boots && site.agent(deadline).store.has_booted_alone() {
-        let spent = found("boot-alone", "has been used: after another power failure this node waits for its peer");
-        findings.push(spent.but(Level::Warning, "the peer back in the cluster", "podman-etcd status"));
-    }
+    findings.push(match cure_for_race(site, cib, &status, &routes, tuning) {
+        None => found("only-voter", "wins a fencing race"),
+        Some(fix) => found("only-voter", "can lose a fencing race to its peer").but(
+            Level::Note,
+            "the node with the data to be spared",
+            fix,
+        ),
+    });
+    findings.extend(boot_alone(site, deadline));
     Some(findings)
+}
+
+/// What the only voter lacks to win a race.
+fn cure_for_race(
+    site: &Site,
+    cib: &Cib,
+    status: &Status,
+    routes: &[Route; 2],
+    tuning: Option<Tuning>,
+) -> Option<String> {
+    let marker = marker(&site.resource.id);
+    if tuning.is_none() || audit::tuned(site, cib, status, Totem::here()).is_some() {
+        return Some(audit::tune_again(site, &tuning.unwrap_or_default().arguments()).command);
+    }
+    if cib.is_disabled(&marker) {
+        return Some(command(["pcs", "resource", "enable", &marker]));
+    }
+    // Pacemaker holds a fencing back by priority only on the level with the index 1.
+    routes.iter().find_map(|route| {
+        let level = route.levels.first().filter(|level| level.index.is_some_and(|index| index > 1))?;
+        Some(level.add_as(1, route.node))
+    })
+}
+
+fn boot_alone(site: &Site, deadline: Deadline) -> Vec<Finding> {
+    if !boot_unit::is_on() {
+        return vec![found("boot-alone", "off: after a power failure a node waits for its peer, or for your word")];
+    }
+    let risk = "on: a node that has missed an order or a restore, or an old disk image, can make a second cluster";
+    let wanted = "off, unless starting unattended is worth lost writes";
+    let mut findings = vec![found("boot-alone", risk).but(Level::Note, wanted, "podman-etcd tune --undo --boot-alone")];
+    let peer = site.params.node_ip_map.peer_of(&site.node);
+    if let (Some(peer), true) = (peer, site.agent(deadline).store.has_booted_alone()) {
+        let spent = found("boot-alone", "has been used: after another power failure this node waits for its peer");
+        let wanted = "the peer powered on, and back in the cluster";
+        findings.push(spent.advise(Level::Warning, wanted, Advice::run("pcs cluster start").on(&peer.name)));
+    }
+    findings
 }

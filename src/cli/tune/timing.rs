@@ -1,15 +1,15 @@
 //! Applies a profile, or takes it back. Each node edits its own `corosync.conf`, and the second to do so finishes.
 
-use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::time::Duration;
 
+use rules::commands::tune::PeersPart;
 use rules::commands::{Plan, refuse};
 use rules::state::advice::Advice;
 
 use super::goal::{Goal, Profile};
-use crate::cli::audit::{self, Outage};
+use crate::cli::audit;
 use crate::cli::error::Error;
 use crate::cli::output::or_dash;
 use crate::cli::site::{PATIENCE, Site};
@@ -17,50 +17,83 @@ use crate::deadline::{Deadline, millis};
 use crate::files::{self, failed_to};
 use crate::sys::corosync::{self, Runtime, Totem};
 use crate::sys::pacemaker::cib::Cib;
-use crate::sys::pacemaker::status::Status;
-use crate::sys::pacemaker::tuning::{self, Setting, Tuning};
+use crate::sys::pacemaker::tuning::{self, FAST, Setting, Tuning, Unfinished};
+
+#[derive(Clone, Copy)]
+pub struct Request {
+    /// `None` to take the profile back.
+    pub profile: Option<Profile>,
+    pub fence_time: Option<Duration>,
+    pub split_reboot: bool,
+    pub boot_alone: bool,
+    /// The unit for booting alone is to be turned on or off on this node.
+    pub changes_unit: bool,
+}
 
 pub struct Change {
+    /// With this run in `unfinished`.
     tuning: Tuning,
     file: Vec<u8>,
     /// `None` to take the profile back.
     goal: Option<Goal>,
-    outages: Vec<Outage>,
-}
-
-fn read_file() -> Result<Vec<u8>, Error> {
-    let file = files::read(Path::new(corosync::FILE), corosync::FILE_LIMIT)?;
-    file.ok_or_else(|| Error::Unknown(format!("{} does not exist", corosync::FILE)))
-}
-
-fn recorded(site: &Site, file: &[u8]) -> Result<Option<Tuning>, Error> {
-    let unread = |why| refuse(format!("the record of tune in {} {why}", tuning::marker(&site.resource.id)), None);
-    let tuning = site.live_cib()?.tuning(&site.resource.id).or_else::<Error, _>(unread)?;
-    Ok(tuning.map(|tuning| tuning.with_edits_by_hand(&site.node, Totem::of(file))))
+    /// The record as it was found.
+    recorded: Option<Tuning>,
+    changes_unit: bool,
 }
 
 impl Change {
-    pub fn to(profile: Profile, fence_time: Option<Duration>, site: &Site) -> Result<Change, Error> {
-        let (file, deadline) = (read_file()?, Deadline::after(4 * PATIENCE));
-        let mut tuning =
-            recorded(site, &file)?.unwrap_or_else(|| Tuning { former_totem: Totem::of(&file), ..Tuning::default() });
-        tuning.profile = profile.name().into();
-        tuning.fence_ms = fence_time.map(|it| it.as_millis() as u64).or(tuning.fence_ms);
-        let timeouts = Runtime::query(deadline)?.timeouts()?;
-        let mut outages = audit::outages(site.live_cib()?, &Status::query(deadline)?, &site.pair(), timeouts);
-        outages.sort_by_key(|it| (std::cmp::Reverse(it.delay_ms), it.node.clone()));
-        let Ok(both) = outages.as_slice().try_into() else {
-            return refuse("each node needs a fence device that the other can use", Advice::run("podman-etcd doctor"));
+    /// `None` if a pair that is not tuned is to stay so.
+    pub fn of(request: Request, site: &Site) -> Result<Option<Change>, Error> {
+        let (cib, id, deadline) = (site.live_cib()?, &site.resource.id, Deadline::after(4 * PATIENCE));
+        let file =
+            corosync::read_file()?.ok_or_else(|| Error::Unknown(format!("{} does not exist", corosync::FILE)))?;
+        let (found, pair) = (Totem::of(&file), site.pair());
+        let unread = |why| refuse(format!("the record of tune in {} {why}", tuning::marker(id)), None);
+        let recorded = audit::recorded(site, cib, found).or_else::<Error, _>(unread)?;
+        let mut tuning = match recorded.clone() {
+            Some(tuning) => tuning.with_file(&site.node, &pair, found),
+            None if request.profile.is_none() => return Ok(None),
+            None => Tuning { former_totem: found, ..Tuning::default() },
         };
-        let goal = Goal::of(profile, site, &tuning, both, deadline)?;
-        Change { tuning, file, goal: Some(goal), outages }.tried(deadline)
+        let mut goal = None;
+        if let Some(profile) = request.profile {
+            (tuning.profile, tuning.split_on_request) = (profile.name().into(), request.split_reboot);
+            tuning.fence_ms = request.fence_time.map(|it| it.as_millis() as u64).or(tuning.fence_ms);
+            if tuning.profile == FAST {
+                tuning.short_totem = Some(tuning.totem());
+            }
+            goal = Some(Goal::of(site, &tuning, request.fence_time.is_some(), deadline)?);
+        }
+        let mut change = Change { tuning, file, goal, recorded, changes_unit: request.changes_unit };
+        let peers = pair.iter().filter(|node| **node != site.node);
+        let nodes = peers.filter(|peer| change.peers_part(request, cib, id, peer).is_due());
+        change.tuning.unfinished = Some(Unfinished {
+            undo: request.profile.is_none(),
+            boot_alone: request.boot_alone,
+            gives_time: request.fence_time.is_some(),
+            nodes: nodes.map(|node| node.to_string()).collect(),
+        });
+        change.tried(deadline).map(Some)
     }
 
-    /// `None` on a pair that is not tuned.
-    pub fn back(site: &Site) -> Result<Option<Change>, Error> {
-        let file = read_file()?;
-        let Some(tuning) = recorded(site, &file)? else { return Ok(None) };
-        Change { tuning, file, goal: None, outages: Vec::new() }.tried(Deadline::after(4 * PATIENCE)).map(Some)
+    fn peers_part(&self, request: Request, cib: &Cib, resource: &str, peer: &str) -> PeersPart {
+        let is_undo = self.goal.is_none();
+        let begun = self.recorded.as_ref().and_then(|it| Some((it, it.unfinished.as_ref()?)));
+        // Only the last step of an undo removes the marker. The release 0.1.0 leaves the record's copy behind then.
+        if is_undo && begun.is_some_and(|(_, run)| run.undo) && !cib.has("primitive", &tuning::marker(resource)) {
+            return PeersPart::default();
+        }
+        PeersPart {
+            is_awaited: begun.is_some_and(|(_, run)| run.nodes.iter().any(|node| node == peer)),
+            is_same_job: begun.is_some_and(|(earlier, run)| {
+                (run.undo, run.boot_alone, &earlier.profile) == (is_undo, request.boot_alone, &self.tuning.profile)
+            }),
+            lags: self.tuning.written.get(peer).map_or(!is_undo, |written| *written != self.totem()),
+            // Short timeouts can have been copied to the peer, and an undo is the last chance to find them there.
+            is_in_doubt: self.changes_unit
+                || self.edited_file().is_some()
+                || (is_undo && self.tuning.short_totem.is_some()),
+        }
     }
 
     /// A file that corosync refuses would keep the node from its next boot.
@@ -69,15 +102,14 @@ impl Change {
         if Totem::of(&edited) != self.totem() {
             return refuse(format!("{} has no totem section", corosync::FILE), None);
         }
-        let draft = tempfile::NamedTempFile::new().and_then(|mut draft| draft.write_all(&edited).map(|()| draft));
-        match corosync::try_file(draft.map_err(failed_to("write in", &std::env::temp_dir()))?.path(), deadline) {
-            Ok(()) => Ok(self),
-            Err(why) => refuse(format!("{} would not work with the new timeouts: {why}", corosync::FILE), None),
+        match corosync::objection(&edited, deadline)? {
+            None => Ok(self),
+            Some(why) => refuse(format!("{} would not work with the new timeouts: {why}", corosync::FILE), None),
         }
     }
 
     fn totem(&self) -> Totem {
-        self.goal.as_ref().map_or(self.tuning.former_totem, |goal| goal.totem)
+        if self.goal.is_some() { self.tuning.totem() } else { self.tuning.former_totem }
     }
 
     fn edited_file(&self) -> Option<Vec<u8>> {
@@ -85,48 +117,65 @@ impl Change {
     }
 
     pub fn untimed(&self) -> Option<&str> {
-        self.goal.as_ref()?.untimed.as_deref()
+        self.goal.as_ref()?.allowance.untimed.as_deref()
     }
 
-    /// What is to be set now, and what once both nodes have run the command.
-    fn settings(&self, cib: &Cib) -> [Vec<Setting>; 2] {
+    pub fn awaits_peer(&self) -> bool {
+        self.tuning.unfinished.as_ref().is_some_and(|run| !run.nodes.is_empty())
+    }
+
+    /// What is to be put back, what is to be set, and what is to be set once both nodes have run the command.
+    fn settings(&self, cib: &Cib) -> [Vec<Setting>; 3] {
         let all = match &self.goal {
-            Some(goal) => [goal.settings.clone(), goal.split_reboots.clone()],
-            None => [self.tuning.former.iter().rev().cloned().collect(), Vec::new()],
+            Some(goal) => [goal.taken_back.clone(), goal.settings.clone(), goal.split_reboots.clone()],
+            None => [self.tuning.former.iter().rev().cloned().collect(), Vec::new(), Vec::new()],
         };
         all.map(|list| list.into_iter().filter(|(knob, value)| knob.exists(cib) && knob.value(cib) != *value).collect())
     }
 
-    pub fn plan(&self, site: &Site) -> Result<Plan, Error> {
-        let (cib, id) = (site.live_cib()?, &site.resource.id);
-        let sets =
-            |what: String, old: String, new: String| (old != new).then(|| ("Sets", format!("{what}: {old} -> {new}")));
-        let changes = self.settings(cib).concat().into_iter();
-        let mut plan: Plan =
-            changes.filter_map(|(knob, new)| sets(knob.to_string(), or_dash(knob.value(cib)), or_dash(new))).collect();
-        for ((_, name), old, new) in Totem::of(&self.file).differences(self.totem()) {
-            plan.extend(sets(format!("corosync's {name}"), or_dash(old), or_dash(new)));
-        }
-        let (marker, alert) = (tuning::marker(id), tuning::alert(id));
-        let Some(goal) = &self.goal else {
-            plan.push(("Removes", format!("the resource {marker} and the alert {alert}")));
-            return Ok(plan);
-        };
-        if !cib.has("primitive", &marker) {
-            plan.push(("Adds", format!("the resource {marker}, by which the only voter wins a fencing race")));
-        }
-        if !goal.split_reboots.is_empty() && !cib.has("alert", &alert) {
-            plan.push(("Adds", format!("the alert {alert}, which switches a fenced node on while its peer serves")));
-        }
-        plan.extend(goal.remarks.iter().cloned());
-        plan.extend(self.outages.iter().zip(&goal.outages).map(|(old, new)| ("Outage", old.against(new))));
-        Ok(plan)
+    fn needs_alert(&self) -> bool {
+        self.goal.as_ref().is_some_and(|goal| !goal.split_reboots.is_empty())
     }
 
-    /// Safe to repeat. Returns whether the peer has done its part too.
-    pub fn apply(mut self, site: &Site, deadline: Deadline) -> Result<bool, Error> {
+    fn changes(&self, cib: &Cib, id: &str) -> Plan {
+        let sets = |what: String, old: String, new: String| ("Sets", format!("{what}: {old} -> {new}"));
+        let changes = self.settings(cib).concat().into_iter();
+        let mut plan: Plan =
+            changes.map(|(knob, new)| sets(knob.to_string(), or_dash(knob.value(cib)), or_dash(new))).collect();
+        for ((_, name), old, new) in Totem::of(&self.file).differences(self.totem()) {
+            plan.push(sets(format!("corosync's {name}"), or_dash(old), or_dash(new)));
+        }
+        let (marker, alert) = (tuning::marker(id), tuning::alert(id));
+        match (self.goal.is_some(), cib.has("primitive", &marker)) {
+            (true, true) => {}
+            (true, false) => plan.push(("Adds", format!("the resource {marker}, by which the only voter wins a race"))),
+            (false, true) => plan.push(("Removes", format!("the resource {marker} and the record of tune"))),
+            (false, false) => plan.push(("Removes", "the record of tune".into())),
+        }
+        match (self.needs_alert(), cib.has("alert", &alert)) {
+            (true, false) => plan.push(("Adds", format!("the alert {alert}, which switches a fenced node on"))),
+            (false, true) => plan.push(("Removes", format!("the alert {alert}"))),
+            _ => {}
+        }
+        plan
+    }
+
+    pub fn plan(&self, site: &Site) -> Result<Plan, Error> {
+        let remarks = self.goal.iter().flat_map(|goal| goal.remarks.iter().cloned());
+        Ok(self.changes(site.live_cib()?, &site.resource.id).into_iter().chain(remarks).collect())
+    }
+
+    /// Safe to repeat. The record says that the run is unfinished from before its first change until after its last.
+    pub fn apply(
+        mut self,
+        site: &Site,
+        change_unit: impl FnOnce() -> Result<(), Error>,
+        deadline: Deadline,
+    ) -> Result<(), Error> {
         let (cib, id, totem) = (site.live_cib()?, &site.resource.id, self.totem());
-        let [now, last] = self.settings(cib);
+        let again = audit::tune_again(site, &self.tuning.arguments());
+        let set = |settings: &[Setting]| set(settings, &again, deadline);
+        let [back, now, last] = self.settings(cib);
         for (knob, _) in now.iter().chain(&last) {
             if self.tuning.former.iter().all(|(known, _)| known != knob) {
                 self.tuning.former.push((knob.clone(), knob.value(cib)));
@@ -137,48 +186,73 @@ impl Change {
             |node: &&str| self.tuning.written.get(*node).unwrap_or(&self.tuning.former_totem).timeouts().token;
         let longest = site.pair().iter().map(token_on).fold(Runtime::query(deadline)?.timeouts()?.token, u64::max);
         let shortens = self.goal.is_some() && longest > totem.timeouts().token;
-        let edited = self.edited_file();
-        self.tuning.writing = edited.is_some().then_some(totem);
-        self.tuning.written.insert(site.node.clone(), Totem::of(&self.file));
-        self.tuning.save(id, deadline)?;
+
+        if self.changes_unit || self.awaits_peer() || !self.changes(cib, id).is_empty() {
+            self.do_own_part(site, change_unit, deadline)?;
+        }
+        set(&back)?;
+        if !shortens {
+            set(&now)?;
+        }
+        if self.awaits_peer() {
+            return Ok(());
+        }
+        if cib.node_names().len() == 2 {
+            bring_into_force(totem, &again, deadline)?;
+        }
+        if shortens {
+            set(&now)?;
+        }
+        let Some(goal) = &self.goal else { return Ok(tuning::remove(id, deadline)?) };
+        match self.needs_alert() {
+            true => tuning::add_alert(id, &site.agent_path(), deadline)?,
+            false => tuning::remove_alert(id, deadline)?,
+        }
+        set(&last)?;
+        self.tuning.former.retain(|setting| goal.holds(setting));
+        self.tuning.written.insert(site.node.clone(), totem);
+        self.tuning.allowed_ms = Some(goal.allowance.time.as_millis() as u64);
+        Ok(Tuning { unfinished: None, writing: None, ..self.tuning }.save(id, deadline)?)
+    }
+
+    /// Changes this node's files, between two saves of the record.
+    fn do_own_part(
+        &mut self,
+        site: &Site,
+        change_unit: impl FnOnce() -> Result<(), Error>,
+        deadline: Deadline,
+    ) -> Result<(), Error> {
+        let (id, totem, edited) = (&site.resource.id, self.totem(), self.edited_file());
+        let mut begun = Tuning { writing: edited.is_some().then_some(totem), ..self.tuning.clone() };
+        begun.written.insert(site.node.clone(), Totem::of(&self.file));
+        begun.unfinished.iter_mut().for_each(|run| run.nodes.push(site.node.clone()));
+        begun.save(id, deadline)?;
+        change_unit()?;
         if let Some(edited) = edited {
             let path = Path::new(corosync::FILE).canonicalize().map_err(failed_to("find", corosync::FILE.as_ref()))?;
             let mode = path.metadata().map_err(failed_to("find", &path))?.permissions().mode();
             files::write_durably(&path, &edited, mode)?;
-            self.tuning.written.insert(site.node.clone(), totem);
-            self.tuning.writing = None;
-            self.tuning.save(id, deadline)?;
         }
-        let untouched = Some(&self.tuning.former_totem).filter(|_| self.goal.is_none());
-        let is_last = site.pair().iter().all(|node| self.tuning.written.get(*node).or(untouched) == Some(&totem));
-        let is_in_force =
-            || Runtime::query(deadline).and_then(|it| it.timeouts()).is_ok_and(|it| it == totem.timeouts());
-        if !shortens {
-            set(&now, deadline)?;
-        }
-        if !is_last {
-            return Ok(false);
-        }
-        if !is_in_force() && cib.node_names().len() == 2 {
-            corosync::reload(deadline)?;
-            if !deadline.within(PATIENCE).poll(millis(100), is_in_force) {
-                let why = "corosync has not taken the timeouts in its file".into();
-                return Err(Error::Unfinished(why, Some(Advice::run("journalctl -u corosync -n 20"))));
-            }
-        }
-        if shortens {
-            set(&now, deadline)?;
-        }
-        match &self.goal {
-            Some(goal) if !goal.split_reboots.is_empty() => tuning::add_alert(id, &site.agent_path(), deadline)?,
-            Some(_) => {}
-            None => tuning::remove(id, deadline)?,
-        }
-        set(&last, deadline).map(|()| true)
+        self.tuning.written.insert(site.node.clone(), totem);
+        self.tuning.writing = None;
+        Ok(self.tuning.save(id, deadline)?)
     }
 }
 
-fn set(settings: &[Setting], deadline: Deadline) -> Result<(), Error> {
+fn bring_into_force(totem: Totem, again: &Advice, deadline: Deadline) -> Result<(), Error> {
+    let is_in_force = || Runtime::query(deadline).and_then(|it| it.timeouts()).is_ok_and(|it| it == totem.timeouts());
+    if is_in_force() {
+        return Ok(());
+    }
+    corosync::reload(deadline)?;
+    if deadline.within(PATIENCE).poll(millis(100), is_in_force) {
+        return Ok(());
+    }
+    let hint = format!("Mend what corosync's log objects to in {}. Then:", corosync::FILE);
+    Err(Error::Unfinished("corosync has not taken the timeouts in its file".into(), Some(again.clone().after(hint))))
+}
+
+fn set(settings: &[Setting], again: &Advice, deadline: Deadline) -> Result<(), Error> {
     if settings.is_empty() {
         return Ok(());
     }
@@ -186,8 +260,8 @@ fn set(settings: &[Setting], deadline: Deadline) -> Result<(), Error> {
     let cib = Cib::query(deadline)?;
     match settings.iter().find(|(knob, value)| knob.value(&cib) != *value) {
         Some((knob, _)) => {
-            let why = format!("{knob} also comes from a template, the defaults or a second set; remove it there");
-            Err(Error::Unfinished(why, Some(Advice::run("pcs config"))))
+            let why = format!("{knob} also comes from a template, the defaults or a second set");
+            Err(Error::Unfinished(why, Some(again.clone().after("Remove it there. Then:"))))
         }
         None => Ok(()),
     }

@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 
 use super::ask;
+use super::cib::Cib;
 use super::xml::Element;
 use crate::deadline::{Deadline, secs};
 use crate::sys::host::program::{self, ProgramError};
@@ -13,13 +14,21 @@ fn switch(action: &str, node: &str, deadline: Deadline) -> Result<(), ProgramErr
     program::run(STONITH_ADMIN, [action, node, "--delay=-1", "--tag=podman-etcd"], deadline)?.checked().map(drop)
 }
 
-/// Without the device's delay.
+/// Without Pacemaker's delays. The fence agent's own `delay` stays.
 pub fn reboot(node: &str, deadline: Deadline) -> Result<(), ProgramError> {
     switch("--reboot", node, deadline)
 }
 
 pub fn switch_on(node: &str, deadline: Deadline) -> Result<(), ProgramError> {
     switch("--unfence", node, deadline)
+}
+
+impl Cib {
+    /// Whether corosync hears the node. A controller before 2.1.7 writes a boolean, and a later one a time or 0.
+    pub fn is_member(&self, node: &str) -> bool {
+        let state = self.0.at("status/node_state").into_iter().find(|state| state.has("uname", node));
+        state.and_then(|state| state.get("in_ccm")).is_some_and(|since| !matches!(since, "false" | "0"))
+    }
 }
 
 /// Whether this agent's reboot is an off and an on, which another node could as well ask for in turn. `method` is the device's.

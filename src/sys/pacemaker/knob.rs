@@ -26,6 +26,10 @@ impl Knob {
         Knob::Meta { of: of.into(), name: name.into() }
     }
 
+    pub fn property(name: &str) -> Knob {
+        Knob::Property { name: name.into() }
+    }
+
     pub fn value(&self, cib: &Cib) -> Option<String> {
         match self {
             Knob::Parameter { of, name } => cib.parameters(of, None).remove(name),

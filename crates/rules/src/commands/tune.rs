@@ -1,76 +1,112 @@
-//! When a pair may be tuned, and the fence delays with which a split has one winner.
-
-use std::time::Duration;
+//! When a pair may be tuned, which nodes have yet to do their part, and whether a tuned pair is still safe.
 
 use super::restart::must_be_idle;
 use super::{Refusal, needs_actions, refuse};
+use crate::fencing::delays::{Lead, Span};
 use crate::screen::Pair;
 use crate::state::advice::Advice;
 
-/// Taken for a device that no drill has timed. OpenShift allows its devices as much.
-pub const UNTIMED_DEVICE: Duration = Duration::from_secs(9);
-/// Pacemaker 3.0 ends a delay on a whole second of its clock, which can be this much early, or late.
-const TIMER_EARLY: Duration = Duration::from_millis(250);
-const TIMER_LATE: Duration = Duration::from_millis(750);
-/// A device is not always as quick as when it was timed.
-const LEEWAY: f32 = 1.2;
-/// The node that was not in charge first elects itself.
-const ELECTION: Duration = Duration::from_millis(300);
-/// Pacemaker waits this long if it plans while an update is pending. `transition-delay` makes that rare, not impossible.
-const REPLAN: Duration = Duration::from_secs(1);
-
-/// In seconds, as Pacemaker counts them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Delays {
-    /// Before the favoured node is fenced. The other has none.
-    pub favoured: u64,
-    /// Added for the only voter, whichever node that is.
-    pub only_voter: u64,
-}
-
-/// The winner's device must have switched the loser off before the loser's delay ends. `token` is corosync's.
-pub fn delays(off: Duration, token: Duration) -> Delays {
-    // An idle ring holds the token for a fifth of its timeout, and one node can miss it that much sooner.
-    let lead = off.mul_f32(LEEWAY) + token / 5 + ELECTION + REPLAN + TIMER_EARLY;
-    let seconds = |span: Duration| span.as_millis().div_ceil(1000) as u64;
-    Delays { favoured: seconds(lead), only_voter: seconds(lead) + seconds(lead + TIMER_LATE) }
-}
-
 /// Both nodes take part, and no race may be under way.
-pub fn check(pair: &Pair) -> Result<(), Refusal> {
+pub fn check(pair: &Pair, splits_reboot: bool) -> Result<(), Refusal> {
     let Some(peer) = &pair.peer else { return refuse("this is the only node", None) };
+    if splits_reboot && !pair.plain {
+        let why = "--split-reboot is not for OpenShift, which takes the switching on for another fencing of the node";
+        return refuse(why, None);
+    }
     if pair.facts.peer_is_shell() {
         return refuse(format!("{} runs the shell agent", peer.name), None);
     }
     if pair.facts.cluster.known().is_some_and(|cluster| !cluster.fencing) {
-        return refuse("fencing is off", Advice::run("podman-etcd doctor"));
+        let cure = pair.misconfigured.as_ref().map(|fault| fault.cure.clone());
+        return refuse("fencing is off", cure.unwrap_or_else(|| Advice::run("pcs property set stonith-enabled=true")));
     }
     must_be_idle(pair)?;
     pair.sides().try_for_each(needs_actions)
 }
 
+/// What one run knows of the other node's part.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct PeersPart {
+    /// A run that has not ended waits for the peer.
+    pub is_awaited: bool,
+    /// That run asked for the same as this one.
+    pub is_same_job: bool,
+    /// The record does not show the wanted timeouts in the peer's file.
+    pub lags: bool,
+    /// This node's own files have to change, so the peer's may have to, whatever the record says.
+    pub is_in_doubt: bool,
+}
+
+impl PeersPart {
+    pub fn is_due(self) -> bool {
+        self.is_awaited || self.lags || (self.is_in_doubt && !self.is_same_job)
+    }
+}
+
+/// The delays in force on a tuned pair.
+#[derive(Clone, Copy, Debug)]
+pub struct Race {
+    pub delays: [Span; 2],
+    /// `priority-fencing-delay`.
+    pub only_voter: u64,
+    /// The two delays are the operator's to set, so only `only_voter` is held to account.
+    pub is_openshift: bool,
+}
+
+impl Race {
+    /// Why a split could switch both nodes off, or the one that has the data.
+    pub fn flaw(self, lead: Lead) -> Option<String> {
+        let (gap, needed) = (self.delays[0].gap(self.delays[1]), lead.only_voter(self.delays));
+        if !self.is_openshift && gap < lead.seconds() {
+            return Some(format!("the two nodes' fence delays differ by {gap} s, and need {} s", lead.seconds()));
+        }
+        let beside = if self.is_openshift { " beside the operator's delays" } else { "" };
+        (self.only_voter < needed)
+            .then(|| format!("priority-fencing-delay is {} s, and needs {needed} s{beside}", self.only_voter))
+    }
+}
+
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use super::*;
     use crate::commands::refusal;
     use crate::screen::testing::*;
 
     #[test]
-    fn the_loser_is_off_before_its_delay_ends_however_the_timers_fall() {
-        for (off, token) in (0..20_000).step_by(70).flat_map(|off| [(off, 500), (off, 3000)]) {
-            let Delays { favoured, only_voter } = delays(Duration::from_millis(off), Duration::from_millis(token));
-            // Only the winner holds an election, and only the winner has to plan again.
-            let needed = off + token / 5 + 300 + 1000;
-            assert!(favoured * 1000 - 250 >= needed);
-            assert!(only_voter * 1000 - 250 >= favoured * 1000 + 750 + needed, "an only voter that is not favoured");
-        }
+    fn needs_both_nodes() {
+        let mut pair = healthy();
+        assert!(check(&pair, false).is_ok());
+        hinder(peer(&mut pair), "offline", "pcs cluster start");
+        assert!(refusal(check(&pair, false)).ends_with("-> pcs cluster start"));
     }
 
     #[test]
-    fn needs_both_nodes() {
-        let mut pair = healthy();
-        assert!(check(&pair).is_ok());
-        hinder(peer(&mut pair), "offline", "pcs cluster start");
-        assert!(refusal(check(&pair)).ends_with("-> pcs cluster start"));
+    fn the_reboot_is_never_split_on_openshift() {
+        assert!(check(&Pair { plain: true, ..healthy() }, true).is_ok());
+        assert!(refusal(check(&Pair { plain: false, ..healthy() }, true)).contains("not for OpenShift"));
+    }
+
+    #[test]
+    fn the_second_node_does_not_send_the_job_back_to_the_first() {
+        let first = PeersPart { is_in_doubt: true, ..PeersPart::default() };
+        let second = PeersPart { is_same_job: true, ..first };
+        let first_again = PeersPart { is_awaited: true, is_in_doubt: false, ..second };
+        assert_eq!(
+            [first, second, first_again, PeersPart::default()].map(PeersPart::is_due),
+            [true, false, true, false]
+        );
+    }
+
+    #[test]
+    fn a_race_is_flawed_once_a_delay_no_longer_gives_the_lead() {
+        let lead = Lead::of(Duration::from_secs(1), Duration::from_secs(3));
+        let is_flawed = |delays: [u64; 2], only_voter, is_openshift| {
+            let delays = delays.map(|seconds| Span { least: seconds, most: seconds });
+            Race { delays, only_voter, is_openshift }.flaw(lead).is_some()
+        };
+        assert!(!is_flawed([4, 0], 9, false) && is_flawed([4, 1], 9, false) && is_flawed([4, 0], 8, false));
+        assert!(is_flawed([10, 1], 9, true) && !is_flawed([10, 1], 14, true) && !is_flawed([1, 0], 14, true));
     }
 }

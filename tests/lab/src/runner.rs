@@ -2,7 +2,7 @@
 
 use crate::cluster::{A, Cluster, Settings};
 use crate::journal;
-use crate::scenarios::{Scenario, Skipped, Start, tuning};
+use crate::scenarios::{Scenario, Skipped, Start, setup, tuning};
 use crate::shell::{now, pause};
 use anyhow::Result;
 use etcd_client::DeleteOptions;
@@ -96,13 +96,14 @@ impl Runner {
         let cluster = self.cluster.insert(Cluster::new(&self.settings, start == Start::Ipv6)?);
         cluster.install_openshift()?;
         self.healed_at = 0.0;
-        if start != Start::StaticPods {
-            cluster.hand_over()?;
-            self.healed_at = now();
-        }
         if let Some(profile) = &self.profile {
+            // On OpenShift, a profile leaves the fence delays as they are.
+            setup::set_up(cluster)?;
             cluster.slow_devices(self.fence_seconds, 0.0);
-            tuning::drill_and_tune(cluster, profile)?;
+            tuning::drill_and_tune(cluster, &format!("--profile {profile}"))?;
+            self.healed_at = now();
+        } else if start != Start::StaticPods {
+            cluster.hand_over()?;
             self.healed_at = now();
         }
         if self.database_mib > 0 {

@@ -62,7 +62,7 @@ pub struct Plan {
     /// Fill the database with this many MiB first
     #[arg(long, default_value_t = 0)]
     database_mib: u32,
-    /// Tune the pair to this profile first, after a drill
+    /// Measure a pair that `setup` has made, tuned to this profile after a drill
     #[arg(long, value_parser = ["steady", "fast"])]
     profile: Option<String>,
     /// How long the fence devices take to switch off

@@ -1,6 +1,6 @@
 //! What `doctor` finds, and whether its fixes cure it.
 
-use super::commands::{link, succeeds};
+use super::commands::{expect, link, succeeds};
 use super::prelude::*;
 use crate::cluster::{BUNDLE, LEAVES};
 
@@ -8,6 +8,8 @@ pub fn scenarios() -> Vec<Scenario> {
     vec![
         scenario!(doctor_on_certificates, "A file that etcd cannot use is named, and the fix mends it"),
         scenario!(doctor_on_fencing, "Fencing that only looks sound is found, and each fix cures it").spoils_cluster(),
+        scenario!(fence_without_power, "Devices that cannot prove a node off are errors").spoils_cluster(),
+        scenario!(corosync_would_not_start, "A file that only the next boot would read is tried now").spoils_cluster(),
         scenario!(doctor_on_the_cluster, "Quorum, other nodes, rules and a missing user").spoils_cluster(),
     ]
 }
@@ -64,6 +66,50 @@ fn doctor_on_fencing(c: &Cluster) -> Result<()> {
     let screen = c.step(A, watchdog)?;
     ensure!(screen.contains("has only a watchdog"), "a watchdog alone was approved: {screen}");
     cures(c, "crm_resource --delete --resource fence-B --resource-type primitive", "has no fence device")
+}
+
+fn fence_without_power(c: &Cluster) -> Result<()> {
+    link(c, A)?;
+    // The lab has none of these agents, so they are named in a saved copy of the CIB.
+    for (agent, parameter, words) in [
+        ("fence_ipmilan", "cycle", "before the power is off"),
+        ("fence_kdump", "onoff", "cannot confirm"),
+        ("fence_scsi", "onoff", "leaves etcd running"),
+    ] {
+        let script = format!(
+            "cibadmin --query | sed s/fence_lab/{agent}/ >/root/cib.xml; export CIB_file=/root/cib.xml
+             crm_resource -r fence-B -p method -v {parameter}; podman-etcd doctor || true"
+        );
+        let screen = c.step(A, &script)?;
+        let is_found = screen.lines().any(|line| line.starts_with("error    fence-device") && line.contains(words));
+        ensure!(is_found, "{agent} was approved: {screen}");
+    }
+    cures(c, "crm_resource -r fence-B -p pcmk_reboot_action -v status", "without switching the node off")?;
+    let second = "pcs stonith create second fence_lab pcmk_host_list=$PEER pcmk_delay_base=1s
+                  pcs stonith level add 1 $PEER fence-B second";
+    cures(c, second, &format!("1 s for {}", c.name(B)))?;
+    cures(c, "pcs stonith disable second", "is disabled")?;
+    cures(c, "pcs stonith level add 2 $PEER second; crm_resource -r second -p network_fencing -v on", "leaves etcd")
+}
+
+fn corosync_would_not_start(c: &Cluster) -> Result<()> {
+    link(c, A)?;
+    super::setup::allow_ssh(c)?;
+    let since = now();
+    expect(c, A, "status", 0, "REDUNDANT")?;
+    let log = c.machine(A).journal(since, &["--identifier=corosync"])?;
+    ensure!(!log.contains("exiting"), "the trial has written into corosync's log: {log}");
+    for (edit, words) in [
+        ("$d", "closing brace"),
+        ("/^totem/a token: soon", "totem.token"),
+        ("/^totem/a crypto_cipher: aes256\\ncrypto_hash: sha256\\nkeyfile: /etc/corosync/lost", "/etc/corosync/lost"),
+        ("s/votequorum/votequorom/", "no quorum provider"),
+    ] {
+        c.step(A, &format!("sed -i '{edit}' /etc/corosync/corosync.conf"))?;
+        expect(c, A, "doctor", 2, words)?;
+        c.follow(A, &c.await_advice(A, "would not start again")?)?;
+    }
+    expect(c, A, "status", 0, "REDUNDANT").map(drop)
 }
 
 fn doctor_on_the_cluster(c: &Cluster) -> Result<()> {

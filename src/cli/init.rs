@@ -63,7 +63,7 @@ impl Init {
         let agent = site.agent(Deadline::after(PATIENCE));
         order::record(&agent, "init", "made a new, empty cluster".into(), began.elapsed(), &self.consent);
         say(format_args!("{} is now {data}.", site.node));
-        let started = || Advice::run("podman-etcd status --watch").after("Pacemaker starts it from here.");
+        let started = || Advice::see("podman-etcd status --watch").after("Pacemaker starts it from here.");
         say(next_line(&pair.here.place.hindrance.map_or_else(started, |hindrance| hindrance.cure)));
         Ok(0)
     }
@@ -74,7 +74,8 @@ pub fn make_cluster(site: &Site) -> Result<Data, Error> {
     if data.role() != Some(Role::Alone) {
         let words = container::last_words(&site.agent(Deadline::after(PATIENCE)));
         let why = format!("etcd did not come up{}", words.map(|it| format!(": {it}")).unwrap_or_default());
-        return order::unfinished(why, &format!("podman logs {}", site.params.name));
+        let hint = format!("Mend that; `podman logs {}` has more. Then:", site.params.name);
+        return Err(Error::Unfinished(why, Some(Advice::run("podman-etcd init").after(hint))));
     }
     Ok(data)
 }

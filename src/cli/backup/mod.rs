@@ -233,7 +233,7 @@ fn explained(agent: &Agent, settings: &Settings, failure: Failure) -> Error {
             let delete = Advice::run(format!("podman-etcd backup delete {}", word(oldest.path.display())));
             Error::Unfinished(
                 failure.to_string(),
-                Some(delete.after("Make room on that disk, or give the oldest kept backup up:")),
+                Some(delete.after("Make room on that disk. Or else, this deletes the oldest kept backup for good:")),
             )
         }
         None => cured(agent, failure),

@@ -55,7 +55,7 @@ pub fn await_voters(site: &Site, revision: u64, progress: &mut Progress) -> Resu
         progress.show(percent, &cause.as_ref().map_or(stage.into(), |it: &Concern| format!("{stage} ({})", it.why)));
         None
     });
-    let watch = || Advice::run("podman-etcd status --watch");
+    let watch = || Advice::see("podman-etcd status --watch");
     let Concern { why, cure } = match outcome {
         Ok(Ok(outcome)) => return Ok(outcome),
         Ok(Err(hindrance)) => hindrance,

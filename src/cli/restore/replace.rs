@@ -3,11 +3,12 @@
 use std::time::{Duration, Instant};
 
 use rules::commands::restore::{Next, next};
-use rules::state::attributes::{Attribute, Change};
+use rules::state::attributes::Attribute;
 use rules::state::facts::Occasion;
 
 use crate::cli::error::Error;
 use crate::cli::order;
+use crate::cli::pause::{active_nodes, disable, enable, is_disabled};
 use crate::cli::progress::Progress;
 use crate::cli::site::{PATIENCE, Site};
 use crate::deadline::{Deadline, secs};
@@ -15,10 +16,7 @@ use crate::engine::act::{self, crash::crash_point};
 use crate::engine::agent::Agent;
 use crate::engine::failure::Failure;
 use crate::engine::observe;
-use crate::sys::host::program::ProgramError;
-use crate::sys::pacemaker::cib::Cib;
-use crate::sys::pacemaker::status::Status;
-use crate::sys::pacemaker::{attributes, knob};
+use crate::sys::pacemaker::attributes;
 
 /// Longer than a fencing, or than Pacemaker takes to see what a stop has left.
 const IN_VAIN: Duration = secs(30);
@@ -51,7 +49,8 @@ fn attempt(site: &Site, revision: u64, recorded: &dyn Fn(&Agent)) -> Result<Opti
     match decide(&mut site.agent(Deadline::after(PATIENCE))) {
         Next::Wait(why) => Ok(Some(why)),
         Next::DropOrders(nodes) => {
-            nodes.iter().try_for_each(|node| set(site, node, (Attribute::ForceNewCluster, None)))?;
+            let (id, no_order) = (&site.resource.id, (Attribute::ForceNewCluster, None));
+            nodes.iter().try_for_each(|node| attributes::write(id, node, &no_order, Deadline::after(PATIENCE)))?;
             Ok(Some("taking back an order to go on alone".into()))
         }
         // Once more, now that no action can come between the look and the step.
@@ -74,33 +73,4 @@ fn check_hope(site: &Site, stopping: &mut Instant) -> Result<(), Error> {
     }
     let why = "Pacemaker has stopped both instances, and yet an etcd may run: see `podman-etcd status`";
     if stopping.elapsed() < IN_VAIN { Ok(()) } else { Err(Error::Unfinished(why.into(), None)) }
-}
-
-fn active_nodes(site: &Site) -> Result<Vec<&str>, ProgramError> {
-    let status = Status::query(Deadline::after(PATIENCE))?;
-    Ok(site.pair().into_iter().filter(|node| status.instance_on(&site.resource.id, node).is_some()).collect())
-}
-
-fn set(site: &Site, node: &str, change: Change) -> Result<(), ProgramError> {
-    attributes::write(&site.resource.id, node, &change, Deadline::after(PATIENCE))
-}
-
-fn is_disabled(id: &str) -> Result<bool, ProgramError> {
-    Ok(Cib::query(Deadline::after(PATIENCE))?.is_disabled(id))
-}
-
-fn disable(site: &Site) -> Result<(), Error> {
-    for node in active_nodes(site)? {
-        set(site, node, (Attribute::QuickStop, Some("true".into()))).unwrap_or_else(crate::log::warn);
-    }
-    Ok(knob::set_disabled(&site.resource.id, true, Deadline::after(PATIENCE))?)
-}
-
-fn enable(site: &Site) -> Result<(), Error> {
-    for id in [site.resource.outermost(), &site.resource.id] {
-        if is_disabled(id)? {
-            knob::set_disabled(id, false, Deadline::after(PATIENCE))?;
-        }
-    }
-    Ok(())
 }

@@ -19,7 +19,7 @@ pub enum Turn<'a> {
 }
 
 pub fn turn<'a>(node: &str, etcd: &'a Etcd) -> Result<Turn<'a>, Refusal> {
-    let (why, status) = (format!("etcd on {node} {etcd}"), Advice::run("podman-etcd status"));
+    let (why, status) = (format!("etcd on {node} {etcd}"), Advice::status());
     match etcd {
         // A copy of corrupt data would push a sound backup out.
         Etcd::Answers(it) if it.has_alarm(crate::state::alarm::Kind::Corrupt) => {

@@ -21,7 +21,7 @@ pub fn check(pair: &Pair, folder: &str, folder_is_missing: bool) -> Result<Plan,
 }
 
 fn must_be_new(pair: &Pair, folder_is_missing: bool, resource: &str) -> Result<(), Refusal> {
-    let status = || Advice::run("podman-etcd status");
+    let status = Advice::status;
     if let Some(side) = pair.sides().find(|side| side.etcd.status().is_some() || side.etcd == Etcd::Waiting) {
         return refuse(format!("etcd on {} {}", side.name(), side.etcd), status());
     }

@@ -7,7 +7,7 @@ use super::{Plan, Refusal, describe, keep_off, needs_actions, refuse};
 use crate::decide::{HIGHEST_CEILING, ORDER_BUMP, ceiling_above, highest_ceiling};
 use crate::effects::{self, Effect};
 use crate::screen::{Pair, Side};
-use crate::state::advice::Advice;
+use crate::state::advice::{Advice, word};
 use crate::state::alarm::Kind;
 use crate::state::attributes::Attribute;
 use crate::state::data::Data;
@@ -32,7 +32,7 @@ pub fn check(pair: &Pair, revision: u64, copies: usize) -> Result<Plan, Refusal>
         needs_actions(&pair.here)?;
     }
     if let Some(why) = f.unread() {
-        return refuse(format!("cannot ask Pacemaker: {why}"), Advice::run("pcs status"));
+        return refuse(format!("cannot ask Pacemaker: {why}"), Advice::restart_pacemaker());
     }
     if let Some(concern) = f.here.obstacle.as_ref().map(|obstacle| obstacle.concern()) {
         return refuse(&concern.why, concern.cure.clone());
@@ -103,7 +103,9 @@ fn can_be_stopped(pair: &Pair, peer: &Side) -> Result<(), Refusal> {
         }
         None | Some(Presence::Doubtful) => refuse(
             format!("{name} is unreachable, and not confirmed stopped or fenced"),
-            Advice::run("pcs stonith history"),
+            Advice::run(format!("pcs stonith confirm {}", word(name))).after(format!(
+                "Only once you have made sure that {name} has no power, as two clusters are the price of a mistake:"
+            )),
         ),
         Some(Presence::Offline) if peer.etcd.is_up() => {
             refuse(format!("etcd on {name} {}, where Pacemaker cannot stop it", peer.etcd), start())

@@ -52,7 +52,7 @@ fn on_disk(files: &[(TlsFiles, Purpose)]) -> Vec<Finding> {
         certs::check(&bundle, files)?;
         match bundle.admits(&Leaf::read(files)?.chain, *purpose, Timestamp::now()) {
             Ok(()) => expiry(files),
-            Err(unfit) => Ok(refused(files, &unfit)),
+            Err(unfit) => Ok(refused(files, unfit)),
         }
     };
     let mut findings: Vec<_> = files.iter().map(|files| examine(files).unwrap_or_else(|it| broken(&it))).collect();
@@ -72,15 +72,17 @@ fn expiry(files: &TlsFiles) -> Result<Finding, CertError> {
     ))
 }
 
-fn refused(files: &TlsFiles, unfit: &Unfit) -> Finding {
+fn refused(files: &TlsFiles, unfit: Unfit) -> Finding {
     // The etcd that runs now may be old enough to read it.
     let level = if unfit.flaw == Flaw::NegativeSerial { Level::Warning } else { Level::Error };
     let wanted = match unfit.flaw {
         Flaw::Address(_) => "this node's address as a subject alternative name",
         _ => "a certificate that etcd accepts",
     };
-    let fix = if unfit.is_in_bundle { certs::replace(&files.ca) } else { certs::renew(&files.cert, false) };
-    found(CHECK, format!("{} {unfit}", name_of(&files.cert))).but(level, wanted, fix)
+    if unfit.is_in_bundle {
+        return found(CHECK, unfit.in_files(files)).but(level, wanted, certs::replace(&files.ca));
+    }
+    found(CHECK, format!("{} {unfit}", name_of(&files.cert))).but(level, wanted, certs::renew(&files.cert, false))
 }
 
 fn broken(error: &CertError) -> Finding {

@@ -12,8 +12,8 @@ use openssl::nid::Nid;
 use openssl::pkey::Id;
 use openssl::x509::{X509, X509ExtendedKeyUsage as Usage, X509KeyUsage};
 
-use super::{Bundle, common_name, expiry, leaf};
-use crate::input::quote;
+use super::{Bundle, CertError, Problem, TlsFiles, common_name, expiry, leaf};
+use crate::input::{BadFile, quote};
 
 /// The agent's OpenSSL takes no shorter key, and Go no longer one.
 const RSA_BITS: std::ops::RangeInclusive<u32> = 2048..=8192;
@@ -81,6 +81,16 @@ pub enum Flaw {
     Name,
     #[error("has a negative serial number, which etcd cannot read if it was built with Go 1.23 or later")]
     NegativeSerial,
+}
+
+impl Unfit {
+    /// Names the file that holds the flawed certificate.
+    pub fn in_files(self, files: &TlsFiles) -> CertError {
+        match self {
+            Unfit { ca: Some(name), is_in_bundle: true, flaw } => BadFile::new(&files.ca, Problem::UnfitCa(name, flaw)),
+            unfit => BadFile::new(&files.cert, Problem::Unfit(unfit)),
+        }
+    }
 }
 
 impl Flaw {

@@ -21,6 +21,7 @@ pub use bundle::Bundle;
 pub use changed::changed_at;
 pub use cure::{cure, renew, replace};
 pub use expiry::{Expiry, end, expiry, start};
+use fitness::{Flaw, Unfit};
 pub use leaf::Leaf;
 use openssl::asn1::{Asn1Time, Asn1TimeRef};
 use openssl::error::ErrorStack;
@@ -29,7 +30,7 @@ use openssl::x509::X509;
 use pem::Block;
 
 pub use crate::config::params::TlsFiles;
-use crate::input::{BadFile, Unreadable};
+use crate::input::{BadFile, Unreadable, quote};
 
 pub type CertError = BadFile<Problem>;
 
@@ -70,6 +71,10 @@ pub enum Problem {
     NotYetValid(String),
     #[error("is not trusted by the CA bundle: {0}")]
     Untrusted(String),
+    #[error(transparent)]
+    Unfit(Unfit),
+    #[error("holds the CA {}, which {}", quote(.0), .1)]
+    UnfitCa(String, Flaw),
     #[error("OpenSSL failed: {0}")]
     OpenSsl(#[from] ErrorStack),
 }

@@ -15,7 +15,7 @@ pub fn scenarios() -> Vec<Scenario> {
         scenario!(ca_rotation, "A new CA on both nodes: each member restarts in place, in turn").core(),
         scenario!(ca_on_one_node_first, "A new CA reaches one node long before the other"),
         scenario!(same_certificates, "Rewritten files and new leaves restart nothing"),
-        scenario!(unfit_bundles, "An empty, torn or foreign bundle gets a warning and no restart"),
+        scenario!(unfit_bundles, "An empty, torn, foreign or unreadable bundle gets a warning and no restart"),
         scenario!(bundle_without_peer_ca, "A bundle that would not trust the peer gets a warning and no restart"),
         scenario!(ca_with_peer_off, "A fenced peer does not hold up a reload"),
         scenario!(ca_with_learner, "A learner does not hold up a reload"),
@@ -92,6 +92,12 @@ fn unfit_bundles(c: &Cluster) -> Result<()> {
     c.on_both(|node| is_refused(c, node, if node == A { &[] } else { &whole[..whole.len() - 500] }))?;
     c.deliver_certificates(B, FolderSwap)?;
     is_refused(c, A, &Pair::authority()?.certificate_pem()?)?;
+    // OpenSSL reads a CA on this curve, and etcd does not start with it.
+    let curve = "-newkey ec -pkeyopt ec_paramgen_curve:secp256k1";
+    let unreadable = c.run(A, &format!("openssl req -x509 -nodes {curve} -keyout /dev/null -subj /CN=odd"))?;
+    let since = now();
+    is_refused(c, A, &[&whole, unreadable.as_bytes(), b"\n"].concat())?;
+    c.await_warning(A, since, "has a key that etcd cannot use")?;
     reload(c, A, &client)?;
     moves::await_trust(c, B, &client)
 }

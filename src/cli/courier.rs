@@ -14,6 +14,7 @@ use super::site::PATIENCE;
 use crate::config::params::{CLIENT_PORT, Node, PEER_PORT};
 use crate::deadline::{Deadline, secs};
 use crate::engine::agent::{Agent, DEFAULT_RUN_ROOT};
+use crate::engine::cure;
 use crate::engine::failure::Failure;
 use crate::engine::parcel::{Outfit, Parcel};
 use crate::engine::verifiers::{Verifiers, read_clock};
@@ -60,7 +61,7 @@ impl Reach {
             false => ssh::knock(destination, Deadline::after(KNOCK)).map_err(|why| why.to_string()),
         };
         if let (Err(why), Some(_)) = (&version, &self.ssh) {
-            return refuse(why, Advice::run(format!("ssh {} true", word(destination))));
+            return refuse(why, Advice::see(format!("ssh {} true", word(destination))));
         }
         let is_outdated = version.as_ref().is_ok_and(|said| said.contains("podman-etcd 0.1."));
         Ok(Courier { node: node.into(), route: version.map(|_| destination.into()), is_outdated })
@@ -187,7 +188,7 @@ fn check_blank(agent: &Agent) -> Result<(), Error> {
     let (Node { name, ip }, folder) = (&agent.node, &agent.params.data_dir);
     let member = folder.join("member");
     if member.try_exists().map_err(failed_to("find", &member)).map_err(Failure::from)? {
-        let look = Advice::run(format!("podman-etcd inspect {}", word(folder.display())));
+        let look = Advice::see(format!("podman-etcd inspect {}", word(folder.display())));
         let hint = "If that data is of no more use, move it away yourself.";
         return refuse(format!("{name} has etcd data already, in {}", member.display()), look.after(hint));
     }
@@ -195,7 +196,7 @@ fn check_blank(agent: &Agent) -> Result<(), Error> {
         return refuse(format!("node_ip_map gives {name} the address {ip}, which it does not have"), None);
     }
     match host::listened_on(&[CLIENT_PORT, PEER_PORT, METRICS_PORT]) {
-        Some(port) => refuse(format!("another program on {name} listens on etcd's port {port}"), None),
+        Some(port) => refuse(format!("another program on {name} listens on etcd's port {port}"), cure::free_port(port)),
         None => Ok(()),
     }
 }

@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 use rules::commands::certs::clock::{Clock, TOLERANCE, set_clock};
+use rules::state::advice::Advice;
 
 use crate::cli::audit::{Finding, Level, found};
 use crate::config::params::Node;
@@ -34,15 +35,11 @@ pub fn audit(agent: &Agent) -> Vec<Finding> {
         // A certificate that is bad here too has its own finding, and says nothing of the peer's clock.
         (None, Some(alert)) if own_fault(Timestamp::now()).is_none() && !alert.contains("unknown ca") => {
             let why = format!("{} refuses this node's certificate, which is in date by this clock: {alert}", peer.name);
-            Some(found(CHECK, why).but(
-                Level::Error,
-                "the same time and the same CAs on both nodes",
-                set_clock().command,
-            ))
+            Some(found(CHECK, why).advise(Level::Error, "the same time and the same CAs on both nodes", set_clock()))
         }
         (None, None) if theirs.is_none() => {
             let why = format!("etcd on {} does not tell the time", peer.name);
-            Some(found(CHECK, why).but(Level::Unknown, wanted(), set_clock().command))
+            Some(found(CHECK, why).advise(Level::Unknown, wanted(), set_clock()))
         }
         (None, _) => None,
     };
@@ -52,9 +49,9 @@ pub fn audit(agent: &Agent) -> Vec<Finding> {
         flaw => !flaw.is_about_dates() || !clock.as_ref().is_some_and(Clock::disagrees),
     };
     let theirs = theirs.filter(|unfit| !unfit.is_in_bundle && is_news(&unfit.flaw)).map(|unfit| {
-        let fix = format!("{} # on {}", certs::renew(&files.cert, false), peer.name);
+        let fix = Advice::run(certs::renew(&files.cert, false)).on(&peer.name);
         let why = format!("the certificate of {} {unfit}", peer.name);
-        found("certificates", why).but(Level::Error, "a certificate that etcd accepts", fix)
+        found("certificates", why).advise(Level::Error, "a certificate that etcd accepts", fix)
     });
     theirs.into_iter().chain(compared).collect()
 }
@@ -65,7 +62,8 @@ fn wanted() -> String {
 
 fn compare(clock: &Clock, spoils_certificate: bool) -> Finding {
     let level = if spoils_certificate { Level::Error } else { Level::Warning };
-    found(CHECK, clock).unless(!clock.disagrees(), level, wanted(), set_clock().command)
+    let finding = found(CHECK, clock);
+    if clock.disagrees() { finding.advise(level, wanted(), set_clock()) } else { finding }
 }
 
 #[cfg(test)]

@@ -120,7 +120,7 @@ impl Setup {
         parcel.install(progress.deadline)?;
         if replaces {
             files::remove(file)?;
-            let next = Advice::run("podman-etcd status --watch").after("This node is prepared, and joins by itself.");
+            let next = Advice::see("podman-etcd status --watch").after("This node is prepared, and joins by itself.");
             return Ok(progress.finish(&next_line(&next)));
         }
         progress.release();

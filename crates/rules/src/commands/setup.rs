@@ -20,7 +20,7 @@ pub struct Ground {
 pub fn check(ground: &Ground) -> Result<(), Refusal> {
     must_be_plain(!ground.is_openshift, "the set-up")?;
     if let Some(id) = &ground.resource {
-        return refuse(format!("this pair is set up already, as the resource {id}"), Advice::run("podman-etcd status"));
+        return refuse(format!("this pair is set up already, as the resource {id}"), Advice::status());
     }
     if ground.nodes.len() != 2 {
         let why =

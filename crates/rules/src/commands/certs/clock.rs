@@ -40,7 +40,7 @@ impl fmt::Display for Clock {
 }
 
 pub fn set_clock() -> Advice {
-    Advice::run("timedatectl set-ntp true")
+    Advice::run("timedatectl set-ntp yes")
         .after("Have both nodes take the time from NTP, or set the wrong clock by hand.")
 }
 

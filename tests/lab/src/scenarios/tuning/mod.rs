@@ -163,7 +163,7 @@ fn left_alone_once_back(c: &Cluster) -> Result<()> {
         |since, action: &str| c.rack.timeline.since(since).iter().any(|(_, it)| it.contains(&format!("`{action}`")));
     c.slow_devices(3.0, 0.0);
     let since = now();
-    c.machine(B).unplug();
+    c.cut_power(&[B])?;
     c.until("the device to be asked", || Ok(asked(since, "off")))?;
     c.set_fence_device(B, FenceDevice::Fails);
     c.await_log(A, since, "cannot switch")?;

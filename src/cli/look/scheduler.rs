@@ -169,8 +169,10 @@ impl View<'_> {
         let peer = lost.get("name")?;
         let held_up = |why, cure| hindered(self.activity(), why, cure);
         if !has_quorum && self.status.option("no-quorum-policy") != Some("ignore") {
-            let hint =
-                format!("Bring {peer} back. If that is impossible, make sure that it is off, and only then go on.");
+            let hint = format!(
+                "Bring {peer} back. If that is impossible, make sure that it is off. Only then go on, which loses \
+                 any data that `seed` or `restore` chose on {peer} while this node was away:"
+            );
             let unblock = Advice::run("pcs quorum unblock").after(hint);
             return Some(held_up(format!("Pacemaker has no quorum without {peer}"), unblock));
         }

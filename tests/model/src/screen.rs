@@ -68,6 +68,11 @@ pub fn follow(world: &World, side: Side, setup: &Setup) -> Result<Option<World>,
         next[loser].standby = true;
         return Ok(Some(next));
     }
+    if let Some(ordered) = named(command.strip_prefix("crm_attribute --node ").and_then(|rest| rest.split(' ').next()))
+    {
+        next[ordered].attributes.force_new_cluster = false;
+        return Ok(Some(next));
+    }
     match command.as_str() {
         "pcs cluster start" => next.join(at),
         "pcs node unstandby" => next[at].standby = false,

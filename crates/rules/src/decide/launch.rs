@@ -117,13 +117,11 @@ fn orders(f: &Facts) -> Option<Decision> {
     if peer_ordered {
         let Some(offer) = f.peer_offer() else {
             let wait = Rule::PeerOrdered.wait(Until::Operator, format!("force_new_cluster is set on {peer} too"));
-            let withdraw =
-                format!("crm_attribute --node {} --lifetime reboot --name force_new_cluster --delete", word(peer));
             let hint = format!(
                 "Take one of the orders back. This one lets {} win, and loses what only {peer} has:",
                 f.here.name
             );
-            return Some(wait.advising(Advice::run(withdraw).after(hint)));
+            return Some(wait.advising(withdraw_order(peer).after(hint)));
         };
         let rank = |holding: &Holding| (holding.alone, holding.data.log().map(Log::position));
         if (rank(&offer.holding), !f.is_first()) > (rank(&f.here.holding()), f.is_first()) {
@@ -138,6 +136,10 @@ fn orders(f: &Facts) -> Option<Decision> {
         Some(Role::Learner | Role::Left) | None => Rule::Ordered
             .then(Step::Rebuild, format!("this node is {}: rebuilding from its database{loss}", f.here.data)),
     })
+}
+
+pub(super) fn withdraw_order(node: &str) -> Advice {
+    Advice::run(format!("crm_attribute --node {} --lifetime reboot --name force_new_cluster --delete", word(node)))
 }
 
 /// What an order is known to cost, for the log.

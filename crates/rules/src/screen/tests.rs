@@ -176,4 +176,5 @@ fn an_only_voter_that_cannot_run_is_led_to_the_best_other_copy() {
     assert_eq!(way(log(1, &[1]), Some(log(2, &[1, 2]))), "podman-etcd seed # on b");
     assert_eq!(way(log(1, &[1]), Some(Data::Empty)), "podman-etcd restore --latest");
     assert_eq!(way(log(1, &[1, 2]), Some(log(2, &[1, 2]))), "pcs resource cleanup");
+    assert_eq!(crate::decide::way_out(&alone_after_blackout().facts).line(), "pcs cluster start # on b");
 }

@@ -123,13 +123,21 @@ impl Backup {
         Candidate { cluster, revision: *revision, taken: taken.as_second(), proven, may_share_id }
     }
 
+    /// A backup that was killed before it had its name leaves such a description. One that was packed in place does not.
+    fn describes_nothing(&self) -> bool {
+        let is_absent = |ending| self.path.with_extension(ending).try_exists().is_ok_and(|exists| !exists);
+        self.found_bytes.is_none()
+            && self.about.off_site.is_empty()
+            && ["db", "db.gz", "db.zip"].into_iter().all(is_absent)
+    }
+
     pub fn kept(&self, ends_line: bool) -> Kept {
         let proven = self.is_proven() || (self.about.proven.is_some() && !self.about.off_site.is_empty());
         Kept {
             taken: self.about.taken.as_second(),
             proven,
             bytes: if self.is_here() { self.about.size_bytes } else { 0 },
-            term: self.about.label.term(),
+            term: if self.describes_nothing() { Term::Until(0) } else { self.about.label.term() },
             ends_line,
         }
     }
@@ -231,6 +239,18 @@ pub mod tests {
         assert_eq!(term(r#""scheduled":true,"ancestors":[]"#), Term::Rotating);
         assert_eq!(term(r#""scheduled":false,"reason":"a \"test\"","ancestors":["c0"]"#), Term::Forever);
         assert_eq!(term(r#""scheduled":true,"keep_until":"1970-01-01T00:01:00Z""#), Term::Until(60));
+    }
+
+    #[test]
+    fn a_description_of_nothing_is_not_kept() {
+        let folder = tempfile::tempdir().unwrap();
+        let term = || Shelf::read(folder.path(), Shelf::PATIENCE).unwrap().backups[0].kept(false).term;
+        let (snapshot, packed) = (folder.path().join(NAME), folder.path().join(format!("{NAME}.gz")));
+        shelve(folder.path(), NAME, &VERSION_1.replace(r#""s3:b/site""#, ""), "data");
+        fs::rename(snapshot, &packed).unwrap();
+        assert_eq!(term(), Term::Forever);
+        fs::remove_file(packed).unwrap();
+        assert_eq!(term(), Term::Until(0));
     }
 
     #[test]

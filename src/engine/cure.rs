@@ -9,6 +9,7 @@ use rules::state::advice::{Advice, Concern, word};
 use super::agent::Agent;
 use super::failure::Failure;
 use crate::sys::certs::{self, CertError, Leaf};
+use crate::sys::corosync;
 use crate::sys::etcd::config::ConfigError;
 
 pub fn of(agent: &Agent, failure: &Failure) -> Concern {
@@ -57,6 +58,12 @@ pub fn make_writable(folder: &Path) -> Advice {
 pub fn free_port(port: u16) -> Advice {
     Advice::run(format!("fuser --kill -TERM {port}/tcp"))
         .after(format!("This ends the program that `ss -ltnp 'sport = {port}'` shows."))
+}
+
+pub fn corosync_file(peer: &str, objection: &str) -> Advice {
+    let file = if objection.contains("authkey") { "/etc/corosync/authkey" } else { corosync::FILE };
+    Advice::run(format!("scp -p {}:{file} {file}", word(peer)))
+        .after(format!("Mend {file} by hand, or give it up for that of {peer}:"))
 }
 
 /// For a refused certificate, where each file on this node is sound in itself.

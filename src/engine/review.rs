@@ -16,6 +16,7 @@ use crate::config::params::is_image;
 use crate::deadline::secs;
 use crate::log;
 use crate::sys::certs::Bundle;
+use crate::sys::corosync;
 use crate::sys::etcd::settings::Settings;
 use crate::sys::etcd::snapshot;
 use crate::sys::host::{services, uptime};
@@ -206,7 +207,13 @@ pub fn weakness(agent: &mut Agent, depth: Depth) -> Option<Concern> {
         let hint = "Finish the node's replacement: once `oc get machines -A` no longer lists the old Machine, make the new one.";
         Advice::run(create).after(hint).cures("the peer's Machine is seen to be deleted")
     });
-    deleted.or_else(not_at_boot)
+    deleted.or_else(not_at_boot).or_else(|| corosync_would_not_start(agent))
+}
+
+fn corosync_would_not_start(agent: &Agent) -> Option<Concern> {
+    let (peer, file) = (agent.peer.as_ref()?, corosync::read_file().ok()??);
+    let why = corosync::objection(&file, agent.deadline.within(secs(1))).ok()??;
+    Some(cure::corosync_file(&peer.name, &why).cures(format!("corosync would not start again: {why}")))
 }
 
 /// Fencing reboots a node, and it must then rejoin by itself.

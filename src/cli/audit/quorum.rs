@@ -1,9 +1,8 @@
 //! Whether one node of the pair keeps quorum, and Pacemaker keeps trying to start etcd.
 
-use rules::state::advice::{Advice, word};
-
 use super::finding::{Finding, Level, found};
 use crate::deadline::Deadline;
+use crate::engine::cure;
 use crate::sys::corosync::{self, FILE as COROSYNC_CONF, Runtime};
 use crate::sys::pacemaker::cib::Cib;
 use crate::sys::pacemaker::is_true;
@@ -51,14 +50,8 @@ pub fn restart(peer: &str, deadline: Deadline) -> Option<Finding> {
         Ok(why) => (Level::Error, format!("would not start again on this node: {why}")),
         Err(error) => (Level::Unknown, format!("its file could not be tried: {error}")),
     };
-    let file = if text.contains("authkey") { "/etc/corosync/authkey" } else { COROSYNC_CONF };
-    let copy = Advice::run(format!("scp -p {}:{file} {file}", word(peer)));
-    let hint = format!("Mend {file} by hand, or give it up for that of {peer}:");
-    Some(found("corosync", text).advise(
-        level,
-        "a file that corosync starts with: mend it, or take the peer's",
-        copy.after(hint),
-    ))
+    let cure = cure::corosync_file(peer, &text);
+    Some(found("corosync", text).advise(level, "a file that corosync starts with: mend it, or take the peer's", cure))
 }
 
 pub fn retries(cib: &Cib) -> Finding {

@@ -109,7 +109,8 @@ fn corosync_would_not_start(c: &Cluster) -> Result<()> {
         expect(c, A, "doctor", 2, words)?;
         c.follow(A, &c.await_advice(A, "would not start again")?)?;
     }
-    expect(c, A, "status", 0, "REDUNDANT").map(drop)
+    c.step(A, "sed -i '$d' /etc/corosync/corosync.conf")?;
+    c.follow(B, &c.await_advice(B, "would not start again")?)
 }
 
 fn doctor_on_the_cluster(c: &Cluster) -> Result<()> {

@@ -269,7 +269,10 @@ fn setup_beside_release(c: &Cluster) -> Result<()> {
     allow_ssh(c)?;
     let released = std::fs::read(c.settings.released_agent.as_ref().context("no released agent")?)?;
     c.machine(B).write("/root/released", released, 0o755)?;
-    c.run(B, "mv /root/released $(readlink -f /usr/lib/ocf/resource.d/tnf/podman-etcd)")?;
+    let swap = "for name in $AGENT /usr/lib/ocf/resource.d/tnf/podman-etcd $(command -v podman-etcd); do
+                  install /root/released $(readlink -f $name)
+                done; podman-etcd --version | grep -F 0.1.0";
+    c.run(B, swap)?;
     let setup = |image: &str| format!("setup --image {image} {LAB_OPTIONS} --yes");
     lack_etcdutl(c, B, PARTIAL)?;
     refuses(c, A, &setup(PARTIAL), "etcdutl")?;

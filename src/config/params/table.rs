@@ -69,7 +69,7 @@ pub const PARAMETERS: &[Parameter] = &[
         "run_cmd",
         Kind::Words,
         "Command in the container",
-        "Words to put between the image and --config-file, such as the path of etcd in an image with no entrypoint.",
+        "Words to put between the image and --config-file. Needed only if etcd is not the image's entrypoint or command, nor in its PATH.",
     ),
     Parameter::new(
         "run_cmd_opts",

@@ -98,7 +98,7 @@ impl History {
         let destination = self.reach.find(&peer.name)?.route.or_else(|why| {
             let hint =
                 format!("Save the output of `podman-etcd history --format json` on {} to a file here.", peer.name);
-            refuse::<_, Error>(why, Advice::run("podman-etcd history --with FILE").after(hint))
+            refuse::<_, Error>(why, Advice::see("podman-etcd history --with FILE").after(hint))
         })?;
         let arguments = ["history", "--format=json", "--last", &self.last.to_string(), "--resource", &site.resource.id];
         let text = ssh::run(&destination, &arguments, &[], Deadline::after(4 * PATIENCE))?;

@@ -81,7 +81,7 @@ impl Site {
     /// For a command that changes things, which must not act on a guess.
     pub fn find_for_change(target: &Target) -> Result<Site, Error> {
         let site = Site::find(target, Deadline::after(PATIENCE))?;
-        let doctor = || Advice::run("podman-etcd doctor");
+        let doctor = || Advice::see("podman-etcd doctor");
         if site.source == Source::LocalFiles {
             return refuse("Pacemaker has no podman-etcd resource", doctor());
         }

@@ -1,23 +1,30 @@
 //! Has Pacemaker stop both instances for a moment, and start them again.
 
+use std::time::Duration;
+
 use rules::state::attributes::Attribute;
 
 use super::error::Error;
 use super::progress::Progress;
 use super::site::{PATIENCE, Site};
-use crate::deadline::Deadline;
-use crate::engine::failure::Failure;
+use crate::deadline::{Deadline, millis, secs};
 use crate::sys::host::program::ProgramError;
 use crate::sys::pacemaker::cib::Cib;
 use crate::sys::pacemaker::status::Status;
 use crate::sys::pacemaker::{attributes, knob};
 
-/// Runs `work` once both have stopped. The resource is enabled again however that ends.
+/// More than the advised timeouts of two stops.
+const STOPPING: Duration = secs(200);
+
+/// Runs `work` once both have stopped, and enables the resource again however that ends. Neither Ctrl-C nor the
+/// command's timeout skips `work`, as the two would then start by the ordinary rules, and the other's data could win.
 pub fn during(site: &Site, progress: &mut Progress, work: impl FnOnce() -> Result<(), Error>) -> Result<(), Error> {
     progress.show(2, "stopping etcd");
     let done = disable(site).and_then(|()| {
-        let have_stopped = |_: &mut Progress| active_nodes(site).is_ok_and(|nodes| nodes.is_empty()).then_some(());
-        progress.wait(have_stopped).map_err(Failure::CutShort)?;
+        let limit = Deadline::after(STOPPING);
+        while !limit.has_passed() && !active_nodes(site).is_ok_and(|nodes| nodes.is_empty()) {
+            limit.sleep(millis(300));
+        }
         work()
     });
     done.and(enable(site))

@@ -54,9 +54,10 @@ impl Rejoin {
             let change = (Attribute::ForceNewCluster, is_given.then(|| heir.to_owned()));
             attributes::write(&site.resource.id, heir, &change, Deadline::after(PATIENCE))
         };
+        // An order beside an etcd that serves would be dropped.
+        let pauses = heir.is_some() && pair.serving().is_some();
         match heir {
-            // An order beside an etcd that serves would be dropped.
-            Some(heir) if pair.serving().is_some() => {
+            Some(heir) if pauses => {
                 pause::during(&site, &mut progress, || Ok(order_heir(heir, true)?))?;
             }
             Some(heir) => order_heir(heir, true)?,
@@ -75,7 +76,8 @@ impl Rejoin {
         let Err(why) = outcome.flatten() else {
             return Ok(progress.finish(&format!("{} has rejoined: both members vote.", site.node)));
         };
-        heir.map(|heir| order_heir(heir, false)).transpose()?;
+        // A peer that was stopped for its order would lose to an earlier order here without it.
+        heir.filter(|_| !pauses).map(|heir| order_heir(heir, false)).transpose()?;
         let was_standing = order::in_turn(&site, |agent| {
             let was_standing = agent.memo.state.order.is_rejoin();
             agent.memo.note(Note::NotRenounced);

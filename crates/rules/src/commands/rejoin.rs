@@ -38,6 +38,10 @@ pub fn check(pair: &Pair) -> Result<Plan, Refusal> {
     if let Some(weakness) = here.notes.as_ref().and_then(|notes| notes.weakness.clone()) {
         return refuse(format!("this node could not rejoin: {}", weakness.why), weakness.cure);
     }
+    // The peer is stopped for its order, and must be able to start again.
+    if let Some(weakness) = pair.note(peer, |notes| &notes.weakness).filter(|_| is_disputed) {
+        return refuse(format!("the revision could not be raised: {}", weakness.why), weakness.cure);
+    }
     let is_own = is_disputed || pair.facts.here.role() == Some(Role::Alone);
     let loss =
         if is_own { "every write that only this node has" } else { "nothing, but there is one voter until it ends" };
@@ -61,6 +65,7 @@ mod tests {
     use crate::screen::testing::*;
     use crate::state::data::Data;
     use crate::state::etcd::Etcd;
+    use crate::state::notes::Notes;
 
     #[test]
     fn refuses_on_what_may_be_the_only_good_copy() {
@@ -78,6 +83,15 @@ mod tests {
     fn gives_up_a_voter_for_nothing_and_diverged_data_at_a_cost() {
         assert!(check(&healthy()).unwrap()[2].1.starts_with("nothing"));
         assert!(check(&diverged()).unwrap()[2].1.starts_with("every write"));
+    }
+
+    #[test]
+    fn stops_no_peer_that_could_not_start_again() {
+        let mut pair = diverged();
+        peer_serves(&mut pair, serving(2, &[2]));
+        let weakness = Some(Advice::run("mv FILES OTHER_DISK").cures("the disk is full"));
+        peer(&mut pair).notes = Some(Notes { weakness, ..Notes::default() });
+        assert!(refusal(check(&pair)).contains("on b, the disk is full"));
     }
 
     #[test]

@@ -42,7 +42,10 @@ pub fn stage(images: &Images, wanted: &str) -> Result<Stage, Refusal> {
         (Some((node, image)), false) if image == wanted => Stage::First(node.into()),
         (Some((node, given)), true) => Stage::Back { node: node.into(), given: given.into() },
         (Some((node, image)), false) => {
-            let back = format!("Finish it, or go back with `podman-etcd upgrade {}`.", word(images.common));
+            let back = match image == images.common {
+                true => "Both nodes have been given that image. Finish it first:".into(),
+                false => format!("Finish it, or go back with `podman-etcd upgrade {}`.", word(images.common)),
+            };
             let finish = Advice::run(format!("podman-etcd upgrade {}", word(image))).after(back);
             return refuse(format!("an upgrade to {image} has begun on {node}"), finish);
         }

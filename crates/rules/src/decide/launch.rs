@@ -72,7 +72,7 @@ pub(super) fn choose(f: &Facts) -> Decision {
     let mine = f.here.holding();
     let refusal = || conflict(f, &mine).or_else(|| dispute::outdated(f, &mine));
     let choice = orders(f).or_else(refusal).unwrap_or_else(|| on_own_data(f, &mine));
-    let seeds_unasked = choice.step == Step::RecordSeed(Ground::Agreed);
+    let seeds_unasked = choice.step == Step::RecordSeed(Ground::Agreed) || choice.rule == Rule::Shrunk;
     alarms::objection_to_seed(f).filter(|_| seeds_unasked).unwrap_or(choice)
 }
 

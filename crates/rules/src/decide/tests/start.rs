@@ -155,5 +155,6 @@ fn data_from_different_clusters_is_refused() {
 fn a_map_of_one_node_shrinks_the_cluster_unless_the_other_went_on_alone() {
     let single = start_complete().halted().with(|f| f.here.single = true);
     single.clone().leads_to(Rule::Shrunk, Step::RecordSeed(Ground::Ordered));
+    single.clone().recorded(Record { suspect: true, ..complete(A) }).waits(Rule::Corrupt, Until::Repair);
     single.set(Attribute::StandaloneNode, "b").waits(Rule::Unproven, Until::Operator);
 }

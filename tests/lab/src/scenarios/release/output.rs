@@ -14,6 +14,8 @@ const UNSTABLE: [&str; 3] = ["step", "before", "facts"];
 pub fn output_keeps_its_keys(c: &Cluster) -> Result<()> {
     BOTH.into_iter().try_for_each(|node| c.step(node, "$AGENT backup").map(drop))?;
     compare(c, A, "healthy")?;
+    // The release's node had rejoined too, and so had a copy set aside to list.
+    moves::standby(c, B)?;
     c.standby(B)?;
     c.await_idle()?;
     c.until("the peer to invite the node back", || Ok(c.listed(B)?.is_some_and(|member| member.is_learner())))?;

@@ -213,6 +213,11 @@ pub mod tests {
     pub const VERSION_1: &str = r#"{"version":1,"node":"a","resource":"etcd","taken":"2026-01-02T03:04:05Z","cluster":"c1","revision":7,"keys":3,"etcd_version":"3.5.16","size_bytes":4,"sha256":"ab","proven":"2026-01-02T03:04:06Z","off_site":["s3:b/site"]}"#;
     pub const NAME: &str = "backup-20260102T030405Z-a.db";
 
+    /// Proven, here and off-site.
+    pub fn described() -> Backup {
+        Backup { about: versioned::decode(VERSION_1.as_bytes()).unwrap(), path: NAME.into(), found_bytes: Some(4) }
+    }
+
     pub fn shelve(folder: &Path, name: &str, description: &str, snapshot: &str) {
         fs::write(folder.join(format!("{name}.json")), description).unwrap();
         fs::write(folder.join(name), snapshot).unwrap();

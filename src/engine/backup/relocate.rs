@@ -27,8 +27,10 @@ pub fn run(agent: &Agent, settings: &Settings, meter: &mut dyn Meter) -> Result<
         let Some(largest) = waiting.iter().map(|it| it.about.size_bytes).max() else { return Ok(()) };
         let workshop = Workshop::for_backup(agent, settings, meter)?;
         files::remove_tree(&former.join(workshop.folder.file_name().unwrap_or_default()))?;
-        // Nothing prunes these, so they must leave room for the next backup.
-        let spare = take::room(agent, settings, &settings.folder, largest).needed;
+        // Nothing prunes these, so they must leave room for the timer's backups.
+        let in_use = agent.params.data_dir.join("member/snap/db").metadata().map_or(0, |found| found.len());
+        let database = largest.max(in_use);
+        let spare = take::room(agent, settings, &settings.folder, database).for_timer(database);
         move_all(former, &settings.folder, &workshop.folder.join("moving.db"), spare, meter)
     };
     match attempt() {

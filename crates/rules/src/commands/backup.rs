@@ -11,6 +11,8 @@ use crate::state::etcd::{Etcd, Status};
 const DAY: i64 = 24 * 3600;
 /// etcd allocates two log segments of 64 MB ahead.
 pub const ROOM_FOR_LOG: u64 = 130_000_000;
+/// The last proven backup stays while the next is taken, and the database may grow.
+const ROOM_FOR_TURNS: u64 = 4;
 
 pub enum Turn<'a> {
     Take(&'a Status),
@@ -46,6 +48,11 @@ impl Room {
         let one_copy = database.saturating_add(ROOM_FOR_LOG);
         let reserve = if is_on_etcds_disk { one_copy.max(kept_free) } else { kept_free };
         Room { needed: reserve.saturating_add(database).saturating_add(one_copy), reserve }
+    }
+
+    /// What backups that stay for ever must leave free, so that the timer can go on taking and pruning its own.
+    pub fn for_timer(self, database: u64) -> u64 {
+        self.needed.saturating_add(database.saturating_mul(ROOM_FOR_TURNS))
     }
 }
 
@@ -207,5 +214,19 @@ mod tests {
         assert_eq!(Room::for_backup(5, false, 7), Room { needed: 17 + ROOM_FOR_LOG, reserve: 7 });
         assert_eq!(Room::for_backup(5, true, 0).reserve, 5 + ROOM_FOR_LOG);
         assert_eq!(Room::for_backup(5, true, 1 << 40).needed, (1 << 40) + 10 + ROOM_FOR_LOG);
+    }
+
+    #[test]
+    fn the_room_for_the_timer_lasts_beyond_its_first_turn() {
+        let room = Room::for_backup(10, false, 0);
+        let (mut free, mut shelf) = (room.for_timer(10), Vec::new());
+        for hour in 0..30 {
+            for at in sacrifices(&shelf, room.needed.saturating_sub(free), hour).unwrap() {
+                free += shelf.remove(at).bytes;
+            }
+            shelf.insert(0, proven(hour));
+            free -= 10;
+        }
+        assert_eq!(shelf.len(), 5);
     }
 }

@@ -81,7 +81,9 @@ impl Delete {
             let name = it.remote.as_ref().map_or(it.backup.about.file(), |remote| remote.join(&it.backup.about.file()));
             let again =
                 Advice::run(format!("podman-etcd backup delete {}", word(&name))).after("Once it may be deleted:");
-            outcome.map_err(|error| Error::Unfinished(format!("{name} is still there: {error}"), Some(again)))?;
+            let is_known = it.remote.as_ref().is_none_or(|remote| it.backup.about.off_site.contains(remote));
+            let state = if is_known { "is still there" } else { "may still be there" };
+            outcome.map_err(|error| Error::Unfinished(format!("{name} {state}: {error}"), Some(again)))?;
         }
         relocate::run(&agent, &settings, &mut progress)?;
         Ok(progress.finish(&format!("Deleted {}.", doomed.len())))
@@ -106,8 +108,8 @@ fn find(agent: &Agent, settings: &Settings, shelf: &[Backup], name: &Path) -> Re
             let is_bare = name.parent() == Some(Path::new(""));
             let is_named = |it: &&Backup| is_bare || files::folder_of(&it.path).canonicalize().ok() == folder;
             shelf.iter().filter(namesake).find(is_named).map(|backup| {
-                let remote = settings.to.iter().find(|to| backup.about.off_site.contains(to)).cloned();
-                Doomed { backup: backup.clone(), here: true, remote }
+                // A copy that failed its trial, or whose upload was never noted, is there without being described so.
+                Doomed { backup: backup.clone(), here: true, remote: settings.to.first().cloned() }
             })
         }
     };

@@ -30,7 +30,7 @@ pub enum Latest {
     One(usize),
     /// The newest of each line.
     Unrelated(Vec<usize>),
-    /// The one with the highest revision and a later one, which may be of two clusters with one ID.
+    /// One and a later one with a lower revision, which may be of two clusters with one ID.
     Contradictory([usize; 2]),
 }
 
@@ -86,22 +86,22 @@ impl Descent {
         let newest = self.newest_of_each_line(candidates);
         match newest[..] {
             _ if newest.iter().all(|at| !candidates[*at].proven) => Latest::NoneProven,
-            [at] => {
-                let best = candidates[at];
-                let is_later_but_lower = |it: &Candidate| {
-                    best.may_share_id
-                        && it.cluster == best.cluster
-                        && it.taken > best.taken
-                        && it.revision < best.revision
-                };
-                let later = candidates.iter().enumerate().filter(|(_, it)| is_later_but_lower(it));
-                later
-                    .max_by_key(|(_, it)| it.taken)
-                    .map_or(Latest::One(at), |(other, _)| Latest::Contradictory([at, other]))
-            }
+            [at] => contradiction(candidates).map_or(Latest::One(at), Latest::Contradictory),
             _ => Latest::Unrelated(newest),
         }
     }
+}
+
+/// Any pair counts, as a rebuilt cluster may since have overtaken the revision of the one whose ID it got.
+fn contradiction(candidates: &[Candidate]) -> Option<[usize; 2]> {
+    let pairs = candidates.iter().enumerate().filter(|(_, it)| it.may_share_id).filter_map(|(at, earlier)| {
+        let is_later_but_lower = |it: &Candidate| {
+            it.cluster == earlier.cluster && it.taken > earlier.taken && it.revision < earlier.revision
+        };
+        let later = candidates.iter().enumerate().filter(|(_, it)| is_later_but_lower(it));
+        later.max_by_key(|(_, it)| it.taken).map(|(other, _)| [at, other])
+    });
+    pairs.max_by_key(|[at, _]| (candidates[*at].proven, candidates[*at].revision))
 }
 
 #[cfg(test)]
@@ -161,6 +161,9 @@ mod tests {
         let old = Candidate { may_share_id: true, ..backup("a", 500, 5) };
         assert_eq!(descent(&[]).latest(&[old, backup("a", 400, 4)]), Latest::One(0));
         assert_eq!(descent(&[]).latest(&[old, backup("a", 2, 6)]), Latest::Contradictory([0, 1]));
+        let overtaken = [backup("a", 600, 7), backup("a", 2, 6), old];
+        assert_eq!(descent(&[]).latest(&overtaken), Latest::Contradictory([2, 1]));
+        assert_eq!(descent(&[]).latest(&[backup("a", 600, 7), old]), Latest::One(0));
     }
 
     #[test]

@@ -44,7 +44,12 @@ pub fn send(
     let due = Vec::from_iter(own.iter_mut().filter(|it| it.is_proven() && !it.about.off_site.contains(to)));
     let (count, total, mut done, mut sent) = (due.len(), due.iter().map(|it| it.about.size_bytes).sum(), 0, 0);
     for (at, backup) in due.into_iter().enumerate() {
-        if is_still_sound(backup, meter)? {
+        let is_described = listed.as_ref().is_ok_and(|(sizes, _)| is_described_at(to, sizes, backup, agent.deadline));
+        if is_described && is_sound_at(to, backup, workshop, agent.deadline, meter)? {
+            // A kill came before the upload was noted, and the remote may forbid a second one.
+            backup.about.off_site.push(to.clone());
+            backup.save()?;
+        } else if is_still_sound(backup, meter)? {
             let stage = format!("sending {} of {count} to {to}", at + 1);
             let replaces = listed.as_ref().is_ok_and(|(sizes, _)| sizes.contains_key(&backup.about.own_file()));
             backup.about.off_site.push(to.clone());
@@ -63,6 +68,38 @@ pub fn send(
     let pruned = listed.and_then(|(sizes, _)| prune(settings, &own, to, &sizes, agent.deadline));
     pruned.unwrap_or_else(|error| log::warn(format_args!("expired backups stay at {to}: {error}")));
     Ok(sent)
+}
+
+fn is_described_at(remote: &Remote, sizes: &Sizes, backup: &Backup, deadline: Deadline) -> bool {
+    let name = backup.about.own_file();
+    sizes.contains_key(&name)
+        && read(remote, sizes, [name].into_iter(), deadline).is_ok_and(|there| has_proven(&there.backups, backup))
+}
+
+fn has_proven(copies: &[Backup], backup: &Backup) -> bool {
+    copies.iter().any(|copy| copy.is_proven() && copy.about.is_of_same_snapshot(&backup.about))
+}
+
+/// This reads the copy back, as `verify` cannot mark a damaged one at a remote that forbids replacing.
+fn is_sound_at(
+    remote: &Remote,
+    backup: &Backup,
+    workshop: &Workshop,
+    deadline: Deadline,
+    meter: &mut dyn Meter,
+) -> Result<bool, Failure> {
+    let (file, folder) = (remote.join(&backup.about.file()), workshop.folder.join("read-back"));
+    let copy = Backup { path: folder.join(backup.about.file()), ..backup.clone() };
+    let growing = Growing { stage: &format!("fetching {file}"), folder: &folder, bytes: 0..backup.about.size_bytes };
+    let checked = workshop
+        .check_room(backup.about.size_bytes)
+        .and_then(|()| workshop.watch(growing, meter, |_| Ok(rclone::copy(&file, &copy.path, deadline)?)))
+        .and_then(|()| Source::of(&copy).check(meter));
+    files::remove_tree(&folder)?;
+    match checked {
+        Err(ended @ Failure::CutShort(_)) => Err(ended),
+        checked => Ok(checked.is_ok()),
+    }
 }
 
 /// One that was damaged while it waited would be called proven at the remote.
@@ -90,7 +127,7 @@ pub fn confirm(remote: &Remote, backups: &mut [Backup], deadline: Deadline) -> R
     let wanted = backups.iter().filter(|it| is_claimed(it) && it.is_proven()).map(|it| it.about.own_file());
     let there = read(remote, &sizes, wanted, deadline)?.backups;
     let is_there = |it: &Backup| match it.is_proven() {
-        true => there.iter().any(|copy| copy.is_proven() && copy.about.is_of_same_snapshot(&it.about)),
+        true => has_proven(&there, it),
         false => sizes.get(&it.about.file()) == Some(&it.about.size_bytes),
     };
     let lost = Vec::from_iter((0..backups.len()).filter(|at| is_claimed(&backups[*at]) && !is_there(&backups[*at])));
@@ -180,4 +217,23 @@ pub fn fetch(agent: &Agent, workshop: &Workshop, file: &Remote, meter: &mut dyn 
         Ok(names.try_for_each(|name| rclone::copy(&remote.join(&name), &folder.join(name), agent.deadline))?)
     })?;
     Ok(path)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sys::store::backups::tests::described;
+
+    #[test]
+    fn only_a_whole_and_proven_copy_of_the_same_snapshot_counts() {
+        let counts = |change: fn(&mut Backup)| {
+            let mut copy = described();
+            change(&mut copy);
+            has_proven(&[copy], &described())
+        };
+        assert!(counts(|_| {}));
+        assert!(!counts(|it| it.found_bytes = Some(3)));
+        assert!(!counts(|it| it.about.proven = None));
+        assert!(!counts(|it| it.about.sha256 = "cd".into()));
+    }
 }

@@ -110,7 +110,10 @@ impl Finding<'_> {
         if let Some(mut local) = shelf.into_iter().find(|it| it.about.is_of_same_snapshot(self.about)) {
             let is_this_copy =
                 local.path.canonicalize().is_ok_and(|it| self.path.canonicalize().is_ok_and(|own| own == it));
-            if is_this_copy || all_fail {
+            // With no file here, the description speaks for the copy off-site.
+            let speaks_for_it =
+                local.found_bytes.is_none() && at.as_ref().is_some_and(|it| local.about.off_site.contains(it));
+            if is_this_copy || all_fail || (speaks_for_it && self.is_sound) {
                 local.about.proven = proven;
             }
             if all_fail {

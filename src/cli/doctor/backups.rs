@@ -50,7 +50,7 @@ fn exposure(agent: &Agent) -> Option<Finding> {
     }
     // A remote that cannot be asked fails the timer's turn, which is reported.
     let to = settings.to.first()?;
-    let lost = off_site::confirm(to, &mut own, agent.deadline.within(secs(3))).ok()?.1.len();
+    let lost = off_site::confirm(to, &mut own, agent.deadline.within(secs(3))).ok()?.1.lost.len();
     let what = format!("{to} lacks a sound copy of {lost} of the backups that were sent there");
     (lost > 0).then(|| warning(what, "each of them off-site".into(), "podman-etcd backup --scheduled"))?
 }

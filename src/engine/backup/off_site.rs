@@ -37,7 +37,7 @@ pub fn send(
 ) -> Result<usize, Failure> {
     let mut own = super::own(agent, settings)?;
     let listed = confirm(to, &mut own, agent.deadline);
-    for &lost in listed.iter().flat_map(|(_, lost)| lost) {
+    for &lost in listed.iter().flat_map(|(_, it)| it.lost.iter().chain(&it.failed)) {
         log::warn(format_args!("{to} no longer has a sound copy of {}", own[lost].about.file()));
         tidy::save_or_forget(settings, &own[lost])?;
     }
@@ -120,19 +120,41 @@ pub fn describe(remote: &Remote, about: &Description, workshop: &Workshop, deadl
     Ok(rclone::overwrite(&workshop.folder.join(about.own_file()), &remote.join(&about.own_file()), deadline)?)
 }
 
-/// Takes `remote` off each description that is wrong about it, in memory only, and gives the places of those.
-pub fn confirm(remote: &Remote, backups: &mut [Backup], deadline: Deadline) -> Result<(Sizes, Vec<usize>), Failure> {
+/// The places of the descriptions that were wrong about a remote.
+#[derive(Debug, Default, PartialEq)]
+pub struct Corrected {
+    /// These no longer name the remote.
+    pub lost: Vec<usize>,
+    /// These have no file here, and their copy has failed a trial. They still name the remote, so that it is pruned.
+    failed: Vec<usize>,
+}
+
+/// Corrects each description that is wrong about `remote`, in memory only.
+pub fn confirm(remote: &Remote, backups: &mut [Backup], deadline: Deadline) -> Result<(Sizes, Corrected), Failure> {
     let sizes = rclone::list(remote, deadline)?;
-    let is_claimed = |it: &Backup| it.about.off_site.contains(remote);
-    let wanted = backups.iter().filter(|it| is_claimed(it) && it.is_proven()).map(|it| it.about.own_file());
-    let there = read(remote, &sizes, wanted, deadline)?.backups;
-    let is_there = |it: &Backup| match it.is_proven() {
-        true => has_proven(&there, it),
-        false => sizes.get(&it.about.file()) == Some(&it.about.size_bytes),
-    };
-    let lost = Vec::from_iter((0..backups.len()).filter(|at| is_claimed(&backups[*at]) && !is_there(&backups[*at])));
-    lost.iter().for_each(|at| backups[*at].about.off_site.retain(|it| it != remote));
-    Ok((sizes, lost))
+    let wanted = backups.iter().filter(|it| it.about.off_site.contains(remote) && it.about.proven.is_some());
+    let there = read(remote, &sizes, wanted.map(|it| it.about.own_file()), deadline)?.backups;
+    let corrected = correct(remote, backups, &sizes, &there);
+    Ok((sizes, corrected))
+}
+
+fn correct(remote: &Remote, backups: &mut [Backup], sizes: &Sizes, there: &[Backup]) -> Corrected {
+    let mut corrected = Corrected::default();
+    for (at, it) in backups.iter_mut().enumerate().filter(|(_, it)| it.about.off_site.contains(remote)) {
+        let is_there = match it.is_proven() {
+            true => has_proven(there, it),
+            false => sizes.get(&it.about.file()) == Some(&it.about.size_bytes),
+        };
+        let has_failed = |copy: &Backup| copy.about.proven.is_none() && copy.about.is_of_same_snapshot(&it.about);
+        if !is_there {
+            it.about.off_site.retain(|other| other != remote);
+            corrected.lost.push(at);
+        } else if it.about.proven.is_some() && there.iter().any(has_failed) {
+            it.about.proven = None;
+            corrected.failed.push(at);
+        }
+    }
+    corrected
 }
 
 fn prune(settings: &Settings, own: &[Backup], to: &Remote, sizes: &Sizes, deadline: Deadline) -> Result<(), Failure> {
@@ -235,5 +257,17 @@ mod tests {
         assert!(!counts(|it| it.found_bytes = Some(3)));
         assert!(!counts(|it| it.about.proven = None));
         assert!(!counts(|it| it.about.sha256 = "cd".into()));
+    }
+
+    #[test]
+    fn a_failed_copy_is_sent_again_or_else_is_no_longer_proven() {
+        let mut copy = described();
+        copy.about.proven = None;
+        let (remote, sizes) = (copy.about.off_site[0].clone(), Sizes::from([(copy.about.file(), 4)]));
+        let mut own = [described(), Backup { found_bytes: None, ..described() }];
+        assert_eq!(correct(&remote, &mut own, &sizes, &[described()]), Corrected::default());
+        assert_eq!(correct(&remote, &mut own, &sizes, &[copy]), Corrected { lost: vec![0], failed: vec![1] });
+        assert!(own[0].is_proven() && own[0].about.off_site.is_empty());
+        assert!(own[1].about.proven.is_none() && own[1].about.off_site == [remote]);
     }
 }

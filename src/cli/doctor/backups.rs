@@ -38,8 +38,10 @@ fn exposure(agent: &Agent) -> Option<Finding> {
     let warning = |what: String, wanted: String, fix: &str| Some(found(CHECK, what).but(Level::Warning, wanted, fix));
     let inside = |folder: &Path| format!("{} is in the data directory, and goes with that", folder.display());
     let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.into());
-    if let Some(former) =
-        settings.former.as_ref().filter(|it| own.iter().any(|old| old.is_here() && old.path.starts_with(it)))
+    if let Some(former) = settings
+        .former
+        .as_ref()
+        .filter(|it| own.iter().any(|old| old.path.starts_with(it) && (old.is_here() || !old.packed().is_empty())))
     {
         let wanted = format!("its backups in {DEFAULT_FOLDER}, where the next backup moves them if there is room");
         return warning(inside(former), wanted, "podman-etcd backup --scheduled");

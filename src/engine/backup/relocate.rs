@@ -46,7 +46,9 @@ fn move_all(from: &Path, to: &Path, draft: &Path, spare: u64, meter: &mut dyn Me
     let mut outcome = Ok(());
     for backup in Shelf::read(from, Shelf::PATIENCE)?.backups {
         // A file of another size is not the one that the agent wrote.
-        if backup.is_here() || backup.path.symlink_metadata().is_err() {
+        let is_intact = backup.is_here() || backup.path.symlink_metadata().is_err();
+        // A link might lead nowhere from the new folder.
+        if is_intact && !backup.packed().iter().any(|path| path.is_symlink()) {
             match move_one(&backup, to, draft, spare, meter) {
                 Err(ended @ Failure::CutShort(_)) => return Err(ended),
                 moved => outcome = outcome.and(moved),
@@ -60,6 +62,9 @@ fn move_all(from: &Path, to: &Path, draft: &Path, spare: u64, meter: &mut dyn Me
 
 fn move_one(backup: &Backup, to: &Path, draft: &Path, spare: u64, meter: &mut dyn Meter) -> Result<(), Failure> {
     let (about, target) = (&backup.about, to.join(backup.about.file()));
+    // These go first, as a description that arrived alone would be pruned.
+    let packed = backup.packed();
+    packed.iter().try_for_each(|path| bring_packed(path, to, draft, spare, meter))?;
     let described = Description::beside(&target)?;
     let found = files::unless_missing(target.symlink_metadata()).map_err(failed_to("find", &target))?;
     let is_same = described.as_ref().is_some_and(|it| it.sha256 == about.sha256);
@@ -69,7 +74,7 @@ fn move_one(backup: &Backup, to: &Path, draft: &Path, spare: u64, meter: &mut dy
         None if is_same || to.join(about.own_file()).symlink_metadata().is_err() => {
             files::remove(draft)?;
             if backup.is_here() && fs::hard_link(&backup.path, draft).is_err() {
-                copy(backup, draft, spare, meter)?;
+                copy(&backup.path, about.size_bytes, draft, spare, meter)?;
             }
             about.save_in(to)?;
             crash_point("move-described");
@@ -82,23 +87,55 @@ fn move_one(backup: &Backup, to: &Path, draft: &Path, spare: u64, meter: &mut dy
     // The new folder's own name must outlive a power cut too.
     to.ancestors().take(3).try_for_each(files::sync_folder)?;
     crash_point("move-named");
-    files::remove(&backup.path)?;
+    packed.iter().chain([&backup.path]).try_for_each(|path| files::remove(path).map(drop))?;
     files::remove(&backup.description_path())?;
     Ok(())
 }
 
-fn copy(backup: &Backup, draft: &Path, spare: u64, meter: &mut dyn Meter) -> Result<(), Failure> {
-    let (folder, size) = (files::folder_of(draft), backup.about.size_bytes);
+/// Gives `to` a file of the same name and content.
+fn bring_packed(path: &Path, to: &Path, draft: &Path, spare: u64, meter: &mut dyn Meter) -> Result<(), Failure> {
+    let target = to.join(path.file_name().unwrap_or_default());
+    if let Some(found) = files::unless_missing(target.symlink_metadata()).map_err(failed_to("find", &target))? {
+        // No description gives its checksum, so only the bytes show that an earlier move has put it there.
+        let is_same = found.is_file() && have_same_bytes(path, &target).map_err(failed_to("compare", &target))?;
+        let taken = || failed_to("move a backup to", &target)(io::ErrorKind::AlreadyExists.into()).into();
+        return if is_same { Ok(()) } else { Err(taken()) };
+    }
+    let size = path.metadata().map_err(failed_to("read", path))?.len();
+    files::remove(draft)?;
+    if fs::hard_link(path, draft).is_err() {
+        copy(path, size, draft, spare, meter)?;
+    }
+    Ok(fs::rename(draft, &target).map_err(failed_to("name", &target))?)
+}
+
+fn have_same_bytes(one: &Path, other: &Path) -> io::Result<bool> {
+    let (one, other) = (files::open_regular(one)?.0, files::open_regular(other)?.0);
+    let next = |file: &File| {
+        let mut piece = Vec::new();
+        file.take(PIECE).read_to_end(&mut piece).map(|_| piece)
+    };
+    loop {
+        match (next(&one)?, next(&other)?) {
+            (piece, its_twin) if piece != its_twin => return Ok(false),
+            (piece, _) if piece.is_empty() => return Ok(true),
+            _ => {}
+        }
+    }
+}
+
+fn copy(path: &Path, size: u64, draft: &Path, spare: u64, meter: &mut dyn Meter) -> Result<(), Failure> {
+    let folder = files::folder_of(draft);
     let needed = size.saturating_add(spare);
     if let Some(free) = host::free_bytes(folder).filter(|free| *free < needed) {
         return Err(Failure::DiskFull { folder: files::folder_of(folder).into(), free, needed });
     }
-    let (mut source, _) = files::open_regular(&backup.path).map_err(failed_to("read", &backup.path))?;
+    let (mut source, _) = files::open_regular(path).map_err(failed_to("read", path))?;
     let (mut file, mut done) = (File::create_new(draft).map_err(failed_to("create", draft))?, 0);
     while done < size {
         let copied =
             io::copy(&mut (&mut source).take(PIECE), &mut file).and_then(|bytes| file.sync_all().map(|()| bytes));
-        done += match copied.map_err(failed_to("copy", &backup.path))? {
+        done += match copied.map_err(failed_to("copy", path))? {
             0 => return Err(Failure::Changed("a backup")),
             bytes => bytes,
         };
@@ -178,5 +215,23 @@ mod tests {
         let content = |folder: &Path, name: &str| fs::read_to_string(folder.join(name)).unwrap();
         let all = [content(to, NAME), content(to, &later), content(from, &later), content(from, "backup-by-hand.db")];
         assert_eq!(all, ["data", "mine", "more", "copy"]);
+    }
+
+    #[test]
+    fn one_that_was_packed_in_place_moves_with_its_description_or_not_at_all() {
+        for (ending, there, moves) in [("gz", None, true), ("zip", Some("packed"), true), ("gz", Some("theirs"), false)]
+        {
+            for folders in layouts() {
+                let [from, to] = folders.each_ref().map(TempDir::path);
+                let (packed, json) = (format!("{NAME}.{ending}"), format!("{NAME}.json"));
+                fs::write(from.join(&json), VERSION_1).unwrap();
+                fs::write(from.join(&packed), "packed").unwrap();
+                there.into_iter().for_each(|content| fs::write(to.join(&packed), content).unwrap());
+                assert_eq!(moved(from, to, 0).is_ok(), moves);
+                let (home, other) = if moves { (to, from) } else { (from, to) };
+                assert_eq!(fs::read_to_string(home.join(&packed)).unwrap(), "packed");
+                assert!(home.join(&json).exists() && !other.join(&json).exists() && from.exists() != moves);
+            }
+        }
     }
 }

@@ -125,10 +125,16 @@ impl Backup {
 
     /// A backup that was killed before it had its name leaves such a description. One that was packed in place does not.
     fn describes_nothing(&self) -> bool {
-        let is_absent = |ending| self.path.with_extension(ending).try_exists().is_ok_and(|exists| !exists);
         self.found_bytes.is_none()
             && self.about.off_site.is_empty()
-            && ["db", "db.gz", "db.zip"].into_iter().all(is_absent)
+            && is_absent(&self.path)
+            && self.packed().is_empty()
+    }
+
+    /// The files into which somebody has packed it in place.
+    pub fn packed(&self) -> Vec<PathBuf> {
+        let paths = ["db.gz", "db.zip"].map(|ending| self.path.with_extension(ending));
+        paths.into_iter().filter(|path| !is_absent(path)).collect()
     }
 
     pub fn kept(&self, ends_line: bool) -> Kept {
@@ -141,6 +147,10 @@ impl Backup {
             ends_line,
         }
     }
+}
+
+fn is_absent(path: &Path) -> bool {
+    path.try_exists().is_ok_and(|exists| !exists)
 }
 
 #[derive(Default)]

@@ -34,7 +34,7 @@ impl LastBackup {
             taken: here.map(|it| it.about.taken),
             path: here.map(|it| it.path.display().to_string()),
             has_remote: !settings.to.is_empty(),
-            off_site: own.iter().find(|it| it.about.off_site.iter().any(counts)).map(|it| it.about.taken),
+            off_site: own.iter().find(|it| it.sound_at().iter().any(counts)).map(|it| it.about.taken),
         })
     }
 }

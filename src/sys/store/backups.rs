@@ -108,6 +108,11 @@ impl Backup {
         self.is_here() && self.about.proven.is_some()
     }
 
+    /// The remotes that hold a sound copy, as far as is known. With no file here, `proven` speaks for those copies.
+    pub fn sound_at(&self) -> &[Remote] {
+        if self.found_bytes.is_none() && self.about.proven.is_none() { &[] } else { &self.about.off_site }
+    }
+
     /// For one on this node, whose folder may be the former one.
     pub fn save(&self) -> Result<(), FileError> {
         self.about.save_in(files::folder_of(&self.path))
@@ -241,6 +246,16 @@ pub mod tests {
         assert!(backup.is_proven());
         assert_eq!(backup.kept(false).term, Term::Forever, "it does not say who took it");
         assert_eq!(versioned::encode(&backup.about), VERSION_1);
+    }
+
+    #[test]
+    fn an_only_copy_that_has_failed_is_sound_nowhere() {
+        let mut backup = Backup { found_bytes: None, ..described() };
+        assert_eq!(backup.sound_at(), backup.about.off_site);
+        backup.about.proven = None;
+        assert!(backup.sound_at().is_empty());
+        backup.found_bytes = Some(4);
+        assert_eq!(backup.sound_at(), backup.about.off_site, "it is the file here that has failed");
     }
 
     #[test]

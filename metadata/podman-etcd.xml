@@ -41,7 +41,7 @@
       <content type="string"/>
     </parameter>
     <parameter name="run_cmd" required="0">
-      <longdesc lang="en">Words to put between the image and --config-file. Needed only if etcd is not the image's entrypoint or command, nor in its PATH.</longdesc>
+      <longdesc lang="en">Words to put between the image and --config-file. Needed only if etcd is not the image&apos;s entrypoint or command, nor in its PATH.</longdesc>
       <shortdesc lang="en">Command in the container</shortdesc>
       <content type="string"/>
     </parameter>

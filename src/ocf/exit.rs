@@ -8,7 +8,8 @@ use crate::log;
 
 /// Pacemaker cuts a reason here, with no regard for UTF-8.
 const REASON_LIMIT: usize = 128;
-const ADVICE: &str = "; run: ";
+/// These lead a command that changes something, and one that only shows something.
+const ADVICE: [&str; 2] = ["; run: ", "; see: "];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Code {
@@ -73,7 +74,8 @@ fn shorten(reason: &str) -> String {
     if reason.len() <= REASON_LIMIT {
         return reason.into();
     }
-    let advice = reason.rfind(ADVICE).map(|at| &reason[at..]).filter(|advice| advice.len() < 64).unwrap_or_default();
+    let at = ADVICE.iter().filter_map(|lead| reason.rfind(lead)).max();
+    let advice = at.map(|at| &reason[at..]).filter(|advice| advice.len() < 64).unwrap_or_default();
     let room = REASON_LIMIT - advice.len() - "...".len();
     let end = (0..=room).rfind(|at| reason.is_char_boundary(*at)).unwrap_or_default();
     format!("{}...{advice}", &reason[..end])
@@ -104,8 +106,10 @@ mod tests {
 
     #[test]
     fn a_long_reason_keeps_its_start_and_its_command_and_whole_characters() {
-        let short = shorten(&format!("[rule] {}; run: podman-etcd seed", "é".repeat(200)));
-        assert!(short.starts_with("[rule] éé") && short.ends_with("é...; run: podman-etcd seed"), "{short}");
-        assert!((REASON_LIMIT - 1..=REASON_LIMIT).contains(&short.len()));
+        for advice in ["; run: podman-etcd seed", "; see: podman-etcd status"] {
+            let short = shorten(&format!("[rule] {}{advice}", "é".repeat(200)));
+            assert!(short.starts_with("[rule] éé") && short.ends_with(&format!("é...{advice}")), "{short}");
+            assert!((REASON_LIMIT - 1..=REASON_LIMIT).contains(&short.len()));
+        }
     }
 }

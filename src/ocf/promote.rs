@@ -22,7 +22,7 @@ pub fn promote(call: &Call) -> Exit {
 
 fn become_voter(agent: &mut Agent) -> Result<Exit, Failure> {
     if agent.exclusively(is_stopped)? {
-        return Ok(Code::Error.because("etcd is not started; run: podman-etcd status"));
+        return Ok(Code::Error.because("etcd is not started; see: podman-etcd status"));
     }
     let (mut promote, began) = (Promote::default(), Instant::now());
     loop {

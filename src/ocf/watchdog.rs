@@ -19,7 +19,7 @@ pub fn arm(action: &'static str, timeout: Duration) {
         if is_goal_reached() {
             process::exit(Code::Success as i32);
         }
-        let reason = format!("{action} is stuck, perhaps on a disk; run: podman-etcd doctor");
+        let reason = format!("{action} is stuck, perhaps on a disk; see: podman-etcd doctor");
         let reporter = thread::Builder::new().spawn(|| Code::Error.because(reason).report());
         Deadline::after(millis(200)).poll(millis(5), || reporter.as_ref().map_or(true, JoinHandle::is_finished));
         process::exit(Code::Error as i32);

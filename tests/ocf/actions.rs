@@ -184,7 +184,12 @@ fn slow_a_start_launches_nothing_on_data_that_may_be_stale_or_in_use_or_on_none(
             "no-data" => host.remove("data/member"),
             _ => {}
         }
-        host.run("start").refuses(ERROR, &format!("[{rule}]")).refuses(ERROR, "; run: ");
+        let advice = match rule {
+            "handover" => "; see: crictl ps",
+            "no-data" => "; see: podman-etcd status",
+            _ => "; run: ",
+        };
+        host.run("start").refuses(ERROR, &format!("[{rule}]")).refuses(ERROR, advice);
         assert!(host.calls("podman run") == 0 && !host.has_seeded());
     });
 }

@@ -67,7 +67,9 @@ fn slow_a_start_keeps_a_damaged_log_and_launches_nothing() {
         let mut host = Host::sole_voter().with_controller();
         host.damage(file::WAL, damage);
         let before = host.path(file::WAL).metadata().unwrap();
-        host.timeout(20).run("start").refuses(ERROR, "; run: ").logs(base_name(file::WAL));
+        let advice =
+            if matches!(damage, Damage::Fifo | Damage::Folder) { "; run: " } else { "; see: podman-etcd status" };
+        host.timeout(20).run("start").refuses(ERROR, advice).logs(base_name(file::WAL));
         let after = host.path(file::WAL).metadata().unwrap();
         assert_eq!((before.len(), before.modified().unwrap()), (after.len(), after.modified().unwrap()));
         assert_eq!(host.calls("podman run"), 0);

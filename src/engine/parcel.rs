@@ -183,9 +183,10 @@ impl Parcel {
             files::remove(Path::new(NEXT))?;
         }
         if self.outfit.is_some() {
-            program::run("systemctl", ["enable", "--now"].into_iter().chain(TIMERS), deadline)?.checked()?;
             // `pcs cluster setup` leaves these disabled, and then a node that is fenced never returns.
-            program::run("systemctl", ["enable"].into_iter().chain(services::CLUSTER), deadline)?.checked()?;
+            let enable = ["enable", "--no-reload"].into_iter().chain(services::CLUSTER);
+            program::run("systemctl", enable, deadline)?.checked()?;
+            program::run("systemctl", ["enable", "--now"].into_iter().chain(TIMERS), deadline)?.checked()?;
             // systemd does not sync its links, and the next boot may follow a fencing.
             let folders = Path::new(BOOT_LINKS).ancestors().take(2);
             folders.filter(|folder| folder.exists()).try_for_each(files::sync_folder)?;

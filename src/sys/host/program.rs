@@ -118,6 +118,8 @@ fn run_on<A: AsRef<OsStr>>(
     let mut command = Command::new(program);
     // podman would hand a service's notification socket to the container.
     command.args(arguments).env_remove("NOTIFY_SOCKET");
+    // Enabling a unit would spend half a second on the links of its SysV script, which systemd does not use.
+    command.env("SYSTEMCTL_SKIP_SYSV", "1");
     let spawned = command.stdin(input).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
     let mut child = spawned.map_err(|error| match error.kind() {
         io::ErrorKind::NotFound => failed(Problem::Missing),

@@ -8,7 +8,7 @@ use anyhow::Result;
 pub const CASE: &str = "setup_defrag_upgrade";
 
 pub fn setup_defrag_upgrade(c: &Cluster) -> Result<()> {
-    setup::set_up(c)?;
+    setup::set_up_any_release(c)?;
     c.be_patient(240.0);
     let image = upgrades::next_image(c)?;
     // Of these 1,000 keys 222 go, which leaves about 200 MiB in use and 50 free.

@@ -82,13 +82,29 @@ pub fn set_up(c: &Cluster) -> Result<()> {
 }
 
 pub fn set_up_with(c: &Cluster, image: &str, make_image: impl FnOnce() -> Result<()>) -> Result<()> {
+    run_setup(c, image, make_image)?;
+    c.on_both(|node| c.run(node, AT_BOOT).map(drop))?;
+    put_under_load(c)
+}
+
+/// The same for a benchmark, whose other agent may be a release that enables no service.
+pub fn set_up_any_release(c: &Cluster) -> Result<()> {
+    run_setup(c, IMAGE, || Ok(()))?;
+    c.on_both(|node| c.run(node, "systemctl enable corosync pacemaker").map(drop))?;
+    put_under_load(c)
+}
+
+fn run_setup(c: &Cluster, image: &str, make_image: impl FnOnce() -> Result<()>) -> Result<()> {
     bare(c)?;
     allow_ssh(c)?;
     make_image()?;
     let began = now();
     succeeds(c, A, &format!("setup --image {image} {LAB_OPTIONS} --yes"), "REDUNDANT")?;
     c.figure("setup_s", now() - began);
-    c.on_both(|node| c.run(node, AT_BOOT).map(drop))?;
+    Ok(())
+}
+
+fn put_under_load(c: &Cluster) -> Result<()> {
     issue_client(c)?;
     c.await_write(None, now())?;
     c.heal()

@@ -69,9 +69,9 @@ impl Workshop {
         let lock = lock(agent, meter)?;
         let tool = Helper::new(&agent.params.name, "backup");
         let workshop = Workshop { folder: folder.into(), tool, reserve: 0, _lock: lock };
-        // What a command that was killed has left.
-        workshop.end_tool();
-        for left in [folder, &agent.store.restoring()] {
+        // A command that was killed has left its folder, and perhaps a tool that still writes there.
+        for left in [folder, &agent.store.restoring()].into_iter().filter(|folder| folder.exists()) {
+            workshop.end_tool();
             files::remove_tree(left)?;
         }
         files::make_private_folder(folder)?;

@@ -95,6 +95,11 @@ pub fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     }
 }
 
+/// A path that cannot be looked up is unknown, and so not absent.
+pub fn is_absent(path: &Path) -> bool {
+    path.try_exists().is_ok_and(|exists| !exists)
+}
+
 pub fn name_of(path: &Path) -> impl Display {
     path.file_name().unwrap_or_default().display()
 }

@@ -50,7 +50,7 @@ impl Init {
         let site = Site::find_for_change(&self.target)?;
         let folder = &site.params.data_dir;
         let check = |pair: &Pair| {
-            let is_missing = folder.try_exists().is_ok_and(|exists| !exists);
+            let is_missing = files::is_absent(folder);
             let plan = init::check(pair, &folder.display().to_string(), is_missing)?;
             check_host(&site).map(|()| plan)
         };

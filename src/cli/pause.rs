@@ -21,10 +21,7 @@ const STOPPING: Duration = secs(200);
 pub fn during(site: &Site, progress: &mut Progress, work: impl FnOnce() -> Result<(), Error>) -> Result<(), Error> {
     progress.show(2, "stopping etcd");
     let done = disable(site).and_then(|()| {
-        let limit = Deadline::after(STOPPING);
-        while !limit.has_passed() && !active_nodes(site).is_ok_and(|nodes| nodes.is_empty()) {
-            limit.sleep(millis(300));
-        }
+        Deadline::after(STOPPING).poll(millis(300), || active_nodes(site).is_ok_and(|nodes| nodes.is_empty()));
         work()
     });
     done.and(enable(site))

@@ -10,6 +10,7 @@ use super::take;
 use super::workshop::{Meter, Workshop};
 use crate::config::backup::Settings;
 use crate::engine::act::crash::crash_point;
+use crate::engine::act::data::stored_bytes;
 use crate::engine::agent::Agent;
 use crate::engine::failure::Failure;
 use crate::files::{self, failed_to};
@@ -28,8 +29,7 @@ pub fn run(agent: &Agent, settings: &Settings, meter: &mut dyn Meter) -> Result<
         let workshop = Workshop::for_backup(agent, settings, meter)?;
         files::remove_tree(&former.join(workshop.folder.file_name().unwrap_or_default()))?;
         // Nothing prunes these, so they must leave room for the timer's backups.
-        let in_use = agent.params.data_dir.join("member/snap/db").metadata().map_or(0, |found| found.len());
-        let database = largest.max(in_use);
+        let database = largest.max(stored_bytes(agent));
         let spare = take::room(agent, settings, &settings.folder, database).for_timer(database);
         move_all(former, &settings.folder, &workshop.folder.join("moving.db"), spare, meter)
     };
@@ -73,8 +73,8 @@ fn move_one(backup: &Backup, to: &Path, draft: &Path, spare: u64, meter: &mut dy
         None if is_same && !backup.is_here() => {}
         None if is_same || to.join(about.own_file()).symlink_metadata().is_err() => {
             files::remove(draft)?;
-            if backup.is_here() && fs::hard_link(&backup.path, draft).is_err() {
-                copy(&backup.path, about.size_bytes, draft, spare, meter)?;
+            if backup.is_here() {
+                link_or_copy(&backup.path, about.size_bytes, draft, spare, meter)?;
             }
             about.save_in(to)?;
             crash_point("move-described");
@@ -82,7 +82,7 @@ fn move_one(backup: &Backup, to: &Path, draft: &Path, spare: u64, meter: &mut dy
                 fs::rename(draft, &target).map_err(failed_to("name", &target))?;
             }
         }
-        _ => return Err(failed_to("move a backup to", &target)(io::ErrorKind::AlreadyExists.into()).into()),
+        _ => return Err(name_taken(&target)),
     }
     // The new folder's own name must outlive a power cut too.
     to.ancestors().take(3).try_for_each(files::sync_folder)?;
@@ -98,15 +98,16 @@ fn bring_packed(path: &Path, to: &Path, draft: &Path, spare: u64, meter: &mut dy
     if let Some(found) = files::unless_missing(target.symlink_metadata()).map_err(failed_to("find", &target))? {
         // No description gives its checksum, so only the bytes show that an earlier move has put it there.
         let is_same = found.is_file() && have_same_bytes(path, &target).map_err(failed_to("compare", &target))?;
-        let taken = || failed_to("move a backup to", &target)(io::ErrorKind::AlreadyExists.into()).into();
-        return if is_same { Ok(()) } else { Err(taken()) };
+        return if is_same { Ok(()) } else { Err(name_taken(&target)) };
     }
     let size = path.metadata().map_err(failed_to("read", path))?.len();
     files::remove(draft)?;
-    if fs::hard_link(path, draft).is_err() {
-        copy(path, size, draft, spare, meter)?;
-    }
+    link_or_copy(path, size, draft, spare, meter)?;
     Ok(fs::rename(draft, &target).map_err(failed_to("name", &target))?)
+}
+
+fn name_taken(target: &Path) -> Failure {
+    failed_to("move a backup to", target)(io::ErrorKind::AlreadyExists.into()).into()
 }
 
 fn have_same_bytes(one: &Path, other: &Path) -> io::Result<bool> {
@@ -124,7 +125,10 @@ fn have_same_bytes(one: &Path, other: &Path) -> io::Result<bool> {
     }
 }
 
-fn copy(path: &Path, size: u64, draft: &Path, spare: u64, meter: &mut dyn Meter) -> Result<(), Failure> {
+fn link_or_copy(path: &Path, size: u64, draft: &Path, spare: u64, meter: &mut dyn Meter) -> Result<(), Failure> {
+    if fs::hard_link(path, draft).is_ok() {
+        return Ok(());
+    }
     let folder = files::folder_of(draft);
     let needed = size.saturating_add(spare);
     if let Some(free) = host::free_bytes(folder).filter(|free| *free < needed) {

@@ -59,7 +59,7 @@ pub fn delete(settings: &Settings, backup: &Backup) -> Result<(), FileError> {
 
 /// Stores a changed description, or removes it if nothing is left for it to describe.
 pub fn save_or_forget(settings: &Settings, backup: &Backup) -> Result<(), FileError> {
-    let is_gone = backup.path.try_exists().is_ok_and(|exists| !exists) && !is_off_site(settings, backup);
+    let is_gone = files::is_absent(&backup.path) && !is_off_site(settings, backup);
     if is_gone { files::remove(&backup.description_path()).map(drop) } else { backup.save() }
 }
 

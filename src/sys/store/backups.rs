@@ -132,14 +132,14 @@ impl Backup {
     fn describes_nothing(&self) -> bool {
         self.found_bytes.is_none()
             && self.about.off_site.is_empty()
-            && is_absent(&self.path)
+            && files::is_absent(&self.path)
             && self.packed().is_empty()
     }
 
     /// The files into which somebody has packed it in place.
     pub fn packed(&self) -> Vec<PathBuf> {
         let paths = ["db.gz", "db.zip"].map(|ending| self.path.with_extension(ending));
-        paths.into_iter().filter(|path| !is_absent(path)).collect()
+        paths.into_iter().filter(|path| !files::is_absent(path)).collect()
     }
 
     pub fn kept(&self, ends_line: bool) -> Kept {
@@ -152,10 +152,6 @@ impl Backup {
             ends_line,
         }
     }
-}
-
-fn is_absent(path: &Path) -> bool {
-    path.try_exists().is_ok_and(|exists| !exists)
 }
 
 #[derive(Default)]

@@ -7,21 +7,26 @@ mod config;
 pub mod config;
 mod deadline;
 mod engine;
+mod error;
 mod files;
+mod format;
 mod input;
 mod log;
 mod ocf;
+mod ops;
+mod pair;
 #[cfg(not(feature = "fuzzing"))]
 mod sys;
 #[cfg(feature = "fuzzing")]
 pub mod sys;
+mod units;
 
 use std::process::ExitCode;
 
 /// Runs the OCF action or the command that the process's arguments name, or the alert that Pacemaker calls with none.
 pub fn main() -> ExitCode {
-    if cli::switch_on::is_called() {
-        return cli::switch_on::run().into();
+    if units::switch_on::is_called() {
+        return units::switch_on::run().into();
     }
     let word = std::env::args_os().nth(1).unwrap_or_default();
     let word = word.to_string_lossy();

@@ -1,16 +1,16 @@
 //! `can-stop`: the question that a reboot manager asks.
 
-use rules::commands::can_stop::check;
+use rules::ops::can_stop::check;
 
-use super::error::{Error, Outcome};
 use super::options::Target;
 use super::order;
 use super::output::{next_line, say};
 use super::progress::{Patience, Progress};
-use super::site::{PATIENCE, Site};
 use crate::deadline::Deadline;
+use crate::error::{Error, Outcome};
 use crate::input::quote;
 use crate::log::one_line;
+use crate::pair::instance::{Instance, PATIENCE};
 
 const EXAMPLES: &str = "\
 Exits 0 only if etcd would go on serving with all its data, and otherwise 1. It reserves nothing, so ask for
@@ -37,13 +37,13 @@ pub struct CanStop {
 
 impl CanStop {
     pub fn run(self) -> Outcome {
-        let find = || Site::find(&self.target, Deadline::after(PATIENCE));
-        let site = find()?;
-        let asked = self.node.as_deref().unwrap_or(&site.node);
-        let Some(node) = site.pair().into_iter().find(|name| name.eq_ignore_ascii_case(asked)) else {
-            return Err(Error::Unknown(format!("{} is not among {}", quote(asked), site.pair().join(" and "))));
+        let find = || Instance::find(&self.target, Deadline::after(PATIENCE));
+        let instance = find()?;
+        let asked = self.node.as_deref().unwrap_or(&instance.node);
+        let Some(node) = instance.pair().into_iter().find(|name| name.eq_ignore_ascii_case(asked)) else {
+            return Err(Error::Unknown(format!("{} is not among {}", quote(asked), instance.pair().join(" and "))));
         };
-        let mut answer = check(&order::look(&site), node);
+        let mut answer = check(&order::look(&instance), node);
         if self.wait && answer.is_err() {
             // The answer so far stands if the wait ends. After a boot, the CIB is not there at first.
             let _ = Progress::begin(&self.patience)?.wait(|progress| {

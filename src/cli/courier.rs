@@ -3,24 +3,24 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use rules::commands::certs::clock::Clock;
-use rules::commands::{Plan, Refusal, refuse};
+use rules::ops::certs::clock::Clock;
+use rules::ops::{Plan, Refusal, refuse};
 use rules::state::advice::{Advice, word};
 
-use super::error::Error;
 use super::output::next_line;
 use super::progress::Progress;
-use super::site::PATIENCE;
 use crate::config::params::{CLIENT_PORT, Node, PEER_PORT};
 use crate::deadline::{Deadline, secs};
 use crate::engine::agent::{Agent, DEFAULT_RUN_ROOT};
 use crate::engine::cure;
 use crate::engine::failure::Failure;
-use crate::engine::parcel::{Outfit, Parcel};
+use crate::engine::payload::{Payload, Provisioning};
 use crate::engine::verifiers::{Verifiers, read_clock};
+use crate::error::Error;
 use crate::files::{self, failed_to};
 use crate::input::BadFile;
 use crate::input::document::MAX_BYTES;
+use crate::pair::instance::PATIENCE;
 use crate::sys::etcd::config::METRICS_PORT;
 use crate::sys::host::program::ProgramError;
 use crate::sys::{host, ssh};
@@ -84,20 +84,20 @@ impl Courier {
     }
 
     /// `None` if it has arrived. `command` is what takes the file in.
-    pub fn send(&self, parcel: &Parcel, command: &str, deadline: Deadline) -> Result<Option<Carried>, Error> {
+    pub fn send(&self, payload: &Payload, command: &str, deadline: Deadline) -> Result<Option<Carried>, Error> {
         let Ok(destination) = &self.route else {
             let name = format!("podman-etcd-{}.json", self.node);
             let path = std::path::absolute(&name).map_err(failed_to("find", name.as_ref()))?;
-            files::write_durably(&path, parcel.encode().as_bytes(), 0o600)?;
+            files::write_durably(&path, payload.encode().as_bytes(), 0o600)?;
             let hint = format!("Move {} to {}. It holds private keys.", path.display(), self.node);
             let advice = Advice::run(format!("podman-etcd {command} {name}")).on(&self.node).after(hint);
             return Ok(Some(Carried { path, advice }));
         };
-        let stands_in = self.is_outdated && parcel.outfit.is_some();
+        let stands_in = self.is_outdated && payload.provisioning.is_some();
         if stands_in {
-            self.try_etcdutl(destination, parcel, deadline)?;
+            self.try_etcdutl(destination, payload, deadline)?;
         }
-        ssh::run(destination, &["peer", "unpack"], parcel.encode().as_bytes(), deadline)
+        ssh::run(destination, &["peer", "unpack"], payload.encode().as_bytes(), deadline)
             .map_err(|it| self.blame(it))?;
         if stands_in {
             let arguments = [&["enable"][..], &host::services::CLUSTER].concat();
@@ -107,8 +107,8 @@ impl Courier {
     }
 
     /// podman pulls the image if it must. Before 3.5.10, etcdutl fails on the flag.
-    fn try_etcdutl(&self, destination: &str, parcel: &Parcel, deadline: Deadline) -> Result<(), Error> {
-        let params = parcel.params();
+    fn try_etcdutl(&self, destination: &str, payload: &Payload, deadline: Deadline) -> Result<(), Error> {
+        let params = payload.params();
         let login = params.authfile.exists().then(|| format!("--authfile={}", params.authfile.display()));
         let mut arguments = vec!["run", "--rm", "--network=none", "--entrypoint=etcdutl"];
         arguments.extend(login.as_deref().into_iter().chain(params.image.as_deref()));
@@ -128,12 +128,12 @@ impl Courier {
     /// Without ssh, says what to run there, and waits until `has_arrived`.
     pub fn deliver(
         &self,
-        parcel: &Parcel,
+        payload: &Payload,
         progress: &mut Progress,
         mut has_arrived: impl FnMut() -> bool,
     ) -> Result<(), Error> {
-        let command = if parcel.outfit.is_some() { "setup --join" } else { "certs install" };
-        let Some(carried) = self.send(parcel, command, progress.deadline)? else { return Ok(()) };
+        let command = if payload.provisioning.is_some() { "setup --join" } else { "certs install" };
+        let Some(carried) = self.send(payload, command, progress.deadline)? else { return Ok(()) };
         progress.interject(&next_line(&carried.advice));
         progress.show(0, &format!("waiting for that to be run on {}", self.node));
         let why = match progress.wait(|_| has_arrived().then_some(())) {
@@ -144,35 +144,35 @@ impl Courier {
     }
 }
 
-pub fn read(path: &Path) -> Result<Parcel, Error> {
+pub fn read(path: &Path) -> Result<Payload, Error> {
     let bytes =
         files::read(path, MAX_BYTES)?.ok_or_else(|| Error::Unknown(format!("{} does not exist", path.display())))?;
-    Parcel::decode(&bytes)
-        .or_else(|why| refuse(BadFile::<crate::engine::parcel::Problem>::new(path, why).to_string(), None))
+    Payload::decode(&bytes)
+        .or_else(|why| refuse(BadFile::<crate::engine::payload::Problem>::new(path, why).to_string(), None))
 }
 
 /// Refuses a parcel that is for another node, or that would not work on this one. It changes nothing.
-pub fn check(parcel: &Parcel) -> Result<Plan, Error> {
-    let agent = agent_for(parcel);
-    if agent.node.name != parcel.node {
-        return refuse(format!("these files are for {}, and this is {}", parcel.node, agent.node.name), None);
+pub fn check(payload: &Payload) -> Result<Plan, Error> {
+    let agent = agent_for(payload);
+    if agent.node.name != payload.node {
+        return refuse(format!("these files are for {}, and this is {}", payload.node, agent.node.name), None);
     }
-    let mut plan: Plan = parcel.files().iter().map(|(path, _)| ("Writes", path.display().to_string())).collect();
-    if parcel.outfit.is_some() {
+    let mut plan: Plan = payload.files().iter().map(|(path, _)| ("Writes", path.display().to_string())).collect();
+    if payload.provisioning.is_some() {
         check_blank(&agent)?;
         plan.push(("Enables", "corosync and Pacemaker at boot, and the timers".into()));
     }
-    if parcel.outfit.as_ref().is_some_and(Outfit::boots_alone) {
+    if payload.provisioning.as_ref().is_some_and(Provisioning::boots_alone) {
         plan.push(("Turns on", "booting alone, as `tune` did on the other node".into()));
     }
-    Verifiers::find(agent).check(parcel)?;
+    Verifiers::find(agent).check(payload)?;
     Ok(plan)
 }
 
 /// This node with the parcel's parameters, as there may be no resource yet.
-pub fn agent_for(parcel: &Parcel) -> Agent {
-    let (params, deadline) = (parcel.params(), Deadline::after(PATIENCE));
-    let mut agent = Agent::new(params, &parcel.resource, None, DEFAULT_RUN_ROOT.into(), deadline);
+pub fn agent_for(payload: &Payload) -> Agent {
+    let (params, deadline) = (payload.params(), Deadline::after(PATIENCE));
+    let mut agent = Agent::new(params, &payload.resource, None, DEFAULT_RUN_ROOT.into(), deadline);
     agent.memo = agent.store.memo();
     agent
 }

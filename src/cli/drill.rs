@@ -3,25 +3,25 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
-use rules::commands::drill::check;
+use rules::ops::drill::check;
 use rules::state::advice::Advice;
 use rules::state::log::Role;
 
-use super::audit::{self, MATCHINGS, Route, command};
-use super::error::{Error, Outcome};
 use super::job::Job;
-use super::look::joined;
 use super::options::{Consent, Target};
 use super::order;
-use super::output::table;
 use super::progress::{Patience, Progress};
-use super::site::{PATIENCE, Site};
 use crate::deadline::{Deadline, millis, secs};
 use crate::engine::agent::Agent;
 use crate::engine::observe;
+use crate::error::{Error, Outcome};
+use crate::format::table;
+use crate::pair::audit::{self, MATCHINGS, Route, command};
+use crate::pair::instance::{Instance, PATIENCE};
+use crate::pair::look::joined;
 use crate::sys::corosync::Totem;
 use crate::sys::pacemaker::fencing;
-use crate::sys::pacemaker::knob::Knob;
+use crate::sys::pacemaker::key::Key;
 use crate::sys::pacemaker::tuning::OFF_MS;
 
 const EXAMPLES: &str = "\
@@ -64,19 +64,22 @@ struct Takeover {
 
 impl Drill {
     pub fn run(self) -> Outcome {
-        let site = Site::find_for_change(&self.target)?;
+        let instance = Instance::find_for_change(&self.target)?;
         let question = format!("Cut the power of {}?", self.node);
-        let Some(_) = order::agree(&site, &self.consent, &question, |it| check(it, &self.node))? else { return Ok(0) };
-        let _job = Job::begin(&site, "drill")?;
+        let Some(_) = order::agree(&instance, &self.consent, &question, |it| check(it, &self.node))? else {
+            return Ok(0);
+        };
+        let _job = Job::begin(&instance, "drill")?;
         let mut progress = Progress::begin(&self.patience)?;
-        let agent = site.agent(progress.deadline);
+        let agent = instance.agent(progress.deadline);
         let was_prompt = (0..TRIAL_READS).all(|_| observe::etcd::ask(&agent, &agent.node, READ).serving().is_some());
         let began = Instant::now();
         let name = &agent.peer()?.name;
-        let route = Route::both(site.live_cib()?, &site.pair()).into_iter().flatten().find(|it| it.node == name);
+        let route =
+            Route::both(instance.live_cib()?, &instance.pair()).into_iter().flatten().find(|it| it.node == name);
         let route = route.ok_or_else(|| Error::Unknown(format!("{name} is not in node_ip_map")))?;
         let record = |event| {
-            order::record(&site.agent(Deadline::after(PATIENCE)), "drill", event, began.elapsed(), &self.consent)
+            order::record(&instance.agent(Deadline::after(PATIENCE)), "drill", event, began.elapsed(), &self.consent)
         };
 
         progress.show(5, &format!("fencing {name}"));
@@ -93,42 +96,42 @@ impl Drill {
             format!("fenced {name}: it was off after {device:.1} s{sleep}, and etcd was out for {outage:.1} s");
         record(summary.clone());
         match was_prompt && is_sharp {
-            true => keep_time(&site, &route, switched, &mut progress).unwrap_or_else(crate::log::warn),
+            true => keep_time(&instance, &route, switched, &mut progress).unwrap_or_else(crate::log::warn),
             false => progress.interject("etcd was too slow for the device to be timed. Give `tune` a --fence-time."),
         }
         let mut events = [
             (Duration::ZERO, "fencing is asked for".to_owned()),
             (last_served, "the last read that both members serve".into()),
             (confirmed, "Pacemaker confirms the fencing".into()),
-            (alone, format!("{} serves alone", site.node)),
+            (alone, format!("{} serves alone", instance.node)),
         ];
         events.sort();
         progress.interject(&table(events.map(|(at, what)| [format!("{:5.1} s", at.as_secs_f32()), what])));
 
         progress.show(40, &format!("waiting for {name} to boot"));
-        let is_back = |_: &mut Progress| order::look(&site).peer.filter(|peer| peer.place.is_present());
+        let is_back = |_: &mut Progress| order::look(&instance).peer.filter(|peer| peer.place.is_present());
         if let Err(why) = progress.wait(is_back) {
             let start = Advice::run("pcs cluster start").on(name).after(format!("Power {name} on, if it is off."));
             return Err(Error::Unfinished(format!("{why} before {name} was back in the cluster"), Some(start)));
         }
-        order::await_redundancy(&site, &mut progress)?;
+        order::await_redundancy(&instance, &mut progress)?;
         Ok(progress.finish(&format!("{:5.1} s  REDUNDANT again\nDone: {summary}.", began.elapsed().as_secs_f32())))
     }
 }
 
 /// For `tune` and `doctor`. A device's time varies, so the longest stands until the user says that it is past.
-fn keep_time(site: &Site, route: &Route, off: Duration, progress: &mut Progress) -> Result<(), Error> {
+fn keep_time(instance: &Instance, route: &Route, off: Duration, progress: &mut Progress) -> Result<(), Error> {
     let earlier = millis(route.timing().drilled_ms.unwrap_or(0));
     let longest = earlier.max(off).as_millis().to_string();
     for device in route.first_devices() {
-        Knob::meta(device.id, OFF_MS).set(Some(&longest), Deadline::after(PATIENCE))?;
+        Key::meta(device.id, OFF_MS).set(Some(&longest), Deadline::after(PATIENCE))?;
     }
     if earlier > off + secs(1) {
-        let tuning = audit::recorded(site, site.live_cib()?, Totem::here()).ok().flatten();
+        let tuning = audit::recorded(instance, instance.live_cib()?, Totem::here()).ok().flatten();
         progress.interject(&format!(
             "An earlier drill's {:.1} s stands. If the device is never that slow again: {} --fence-time SECONDS",
             earlier.as_secs_f32(),
-            audit::tune_again(site, &tuning.unwrap_or_default().arguments()).command
+            audit::tune_again(instance, &tuning.unwrap_or_default().arguments()).command
         ));
     }
     Ok(())

@@ -5,14 +5,15 @@ use std::fmt;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::error::Outcome;
-use super::look;
 use super::options::{Layout, Target};
-use super::output::{list, show, table};
-use super::site::{PATIENCE, Site};
+use super::output::show;
 use crate::deadline::Deadline;
+use crate::error::Outcome;
+use crate::format::{list, table};
+use crate::pair::instance::{Instance, PATIENCE};
+use crate::pair::look;
 use rules::decide::Decision;
-use rules::screen::Forecast;
+use rules::health::Forecast;
 use rules::state::advice::Advice;
 use rules::state::fact::Fact;
 use rules::state::facts::{Facts, Occasion};
@@ -46,7 +47,8 @@ pub struct Explanation {
     reason: String,
     next: Option<String>,
     /// The steps that fail, on either node.
-    setbacks: Vec<String>,
+    #[serde(rename = "setbacks")]
+    failed_steps: Vec<String>,
     step: Value,
     before: Vec<Decision>,
     facts: Facts,
@@ -57,8 +59,8 @@ pub struct Explanation {
 impl Explain {
     pub fn run(self) -> Outcome {
         let deadline = Deadline::after(PATIENCE);
-        let site = Site::find(&self.target, deadline)?;
-        let ((facts, peers), own) = (look::facts(&site, deadline), site.agent(deadline).memo.notes);
+        let instance = Instance::find(&self.target, deadline)?;
+        let ((facts, peers), own) = (look::facts(&instance, deadline), instance.agent(deadline).memo.notes);
         show(self.layout.format, &Explanation { all: self.all, ..Explanation::of(facts, [Some(own), peers]) });
         Ok(0)
     }
@@ -67,16 +69,16 @@ impl Explain {
 impl Explanation {
     /// The notes are this node's, and then the peer's.
     pub fn of(facts: Facts, notes: [Option<Notes>; 2]) -> Explanation {
-        let setbacks = [&facts.here.name, &facts.peer.name].into_iter().zip(notes);
-        let setbacks =
-            setbacks.filter_map(|(node, notes)| Some(format!("on {node}, {}", notes?.setback?.why))).collect();
+        let failed_steps = [&facts.here.name, &facts.peer.name].into_iter().zip(notes);
+        let failed_steps =
+            failed_steps.filter_map(|(node, notes)| Some(format!("on {node}, {}", notes?.failed_step?.why))).collect();
         let Forecast { preliminaries: before, decision } = Forecast::of(facts.clone());
         let (rule, next, step) = (
             decision.rule.name(),
             decision.advice().filter(|it| !it.only_shows).map(Advice::line),
             json!(decision.step),
         );
-        Explanation { version: 1, rule, reason: decision.reason, next, setbacks, step, before, facts, all: false }
+        Explanation { version: 1, rule, reason: decision.reason, next, failed_steps, step, before, facts, all: false }
     }
 
     fn main_facts(&self) -> String {
@@ -99,8 +101,8 @@ impl Explanation {
             ("etcd here", here.etcd.to_string()),
             ("data here", data),
             ("record", told(&here.record, |record| flat(&json!(record)))),
-            ("token", word(here.holds_token(), "held", "not held").into()),
-            ("obstacle", flat(&json!(here.obstacle))),
+            ("token", word(here.holds_permit(), "held", "not held").into()),
+            ("obstacle", flat(&json!(here.start_problem))),
             ("CA bundle", flat(&json!(here.bundle))),
             ("order", orders.iter().find(|(given, _)| *given).map_or("none", |(_, order)| order).into()),
             ("Pacemaker", pacemaker),
@@ -116,7 +118,7 @@ impl fmt::Display for Explanation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let action = if self.facts.occasion == Occasion::Start { "a start" } else { "a monitor" };
         let before = self.before.iter().map(|decision| ("Before", format!("[{}]", decision.rule)));
-        let failing = self.setbacks.iter().map(|setback| ("Fails", setback.clone()));
+        let failing = self.failed_steps.iter().map(|failed_step| ("Fails", failed_step.clone()));
         let next = self.next.clone().map(|next| ("Next", next));
         let head = [
             ("Action", format!("{action} on {}", self.facts.here.name)),
@@ -169,7 +171,7 @@ fn flat(value: &Value) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use rules::screen::testing::alone_after_blackout;
+    use rules::health::testing::alone_after_blackout;
 
     #[test]
     fn names_the_rule_and_keeps_unknown_apart_from_absent() {

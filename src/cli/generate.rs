@@ -8,8 +8,8 @@ use clap_complete::Shell;
 use clap_mangen::Man;
 use clap_mangen::roff::{Roff, bold, italic, roman};
 
-use super::error::Outcome;
 use crate::config::params::{PARAMETERS, Parameter};
+use crate::error::Outcome;
 use crate::files::{self, FileError, failed_to, folder_of};
 use crate::ocf::metadata::{ACTIONS, Action, DESCRIPTION, SUMMARY};
 

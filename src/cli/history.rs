@@ -4,18 +4,19 @@ use std::fmt;
 use std::path::PathBuf;
 
 use jiff::Timestamp;
-use rules::commands::refuse;
+use rules::ops::refuse;
 use rules::state::advice::Advice;
 use serde::{Deserialize, Serialize};
 
 use super::courier::Reach;
-use super::error::{Error, Outcome};
 use super::options::{Layout, Target};
-use super::output::{local_time, show, table};
-use super::site::{PATIENCE, Site};
+use super::output::show;
 use crate::deadline::Deadline;
+use crate::error::{Error, Outcome};
 use crate::files;
+use crate::format::{local_time, table};
 use crate::input::document::{self, MAX_BYTES};
+use crate::pair::instance::{Instance, PATIENCE};
 use crate::sys::ssh;
 use crate::sys::store::Store;
 use crate::sys::store::history::{self, Timeline};
@@ -72,9 +73,9 @@ struct Event {
 impl History {
     pub fn run(self) -> Outcome {
         let deadline = Deadline::after(PATIENCE);
-        let site = Site::find(&self.target, deadline)?;
-        let mut events = Events::read(&site.agent(deadline).store, self.last)?;
-        if let Some((source, text)) = self.other_history(&site)? {
+        let instance = Instance::find(&self.target, deadline)?;
+        let mut events = Events::read(&instance.agent(deadline).store, self.last)?;
+        if let Some((source, text)) = self.other_history(&instance)? {
             let read = document::json(&text).map_err(|why| why.to_string());
             let others = read.and_then(|json| serde_json::from_value(json).map_err(|why| why.to_string()));
             events.merge(
@@ -87,20 +88,23 @@ impl History {
     }
 
     /// Where it is from, and its text.
-    fn other_history(&self, site: &Site) -> Result<Option<(String, Vec<u8>)>, Error> {
+    fn other_history(&self, instance: &Instance) -> Result<Option<(String, Vec<u8>)>, Error> {
         if let Some(path) = &self.with {
             let Some(text) = files::read(path, MAX_BYTES)? else {
                 return refuse(format!("{} does not exist", path.display()), None);
             };
             return Ok(Some((path.display().to_string(), text)));
         }
-        let Some(peer) = site.params.node_ip_map.peer_of(&site.node).filter(|_| self.both) else { return Ok(None) };
+        let Some(peer) = instance.params.node_ip_map.peer_of(&instance.node).filter(|_| self.both) else {
+            return Ok(None);
+        };
         let destination = self.reach.find(&peer.name)?.route.or_else(|why| {
             let hint =
                 format!("Save the output of `podman-etcd history --format json` on {} to a file here.", peer.name);
             refuse::<_, Error>(why, Advice::see("podman-etcd history --with FILE").after(hint))
         })?;
-        let arguments = ["history", "--format=json", "--last", &self.last.to_string(), "--resource", &site.resource.id];
+        let arguments =
+            ["history", "--format=json", "--last", &self.last.to_string(), "--resource", &instance.resource.id];
         let text = ssh::run(&destination, &arguments, &[], Deadline::after(4 * PATIENCE))?;
         Ok(Some((format!("the answer of {}", peer.name), text.into())))
     }

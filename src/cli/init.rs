@@ -2,27 +2,27 @@
 
 use std::time::Instant;
 
-use super::error::{Error, Outcome};
 use super::options::{Consent, Target};
 use super::order;
 use super::output::{next_line, say};
-use super::site::{PATIENCE, Site};
 use crate::deadline::{Deadline, millis, secs};
 use crate::engine::act::{self, container, launch, signals};
 use crate::engine::agent::Agent;
 use crate::engine::cure;
 use crate::engine::failure::Failure;
 use crate::engine::observe;
+use crate::error::{Error, Outcome};
 use crate::files;
 use crate::log;
+use crate::pair::instance::{Instance, PATIENCE};
 use crate::sys::host::uptime;
 use crate::sys::pacemaker::report::Reports;
 use crate::sys::podman;
-use rules::commands::{init, refuse};
 use rules::effects::Note;
 use rules::effects::{Effect, Launch, Mode};
+use rules::health::Pair;
 use rules::memory::Stage;
-use rules::screen::Pair;
+use rules::ops::{init, refuse};
 use rules::state::advice::Advice;
 use rules::state::data::Data;
 use rules::state::log::Role;
@@ -47,34 +47,36 @@ pub struct Init {
 
 impl Init {
     pub fn run(self) -> Outcome {
-        let site = Site::find_for_change(&self.target)?;
-        let folder = &site.params.data_dir;
+        let instance = Instance::find_for_change(&self.target)?;
+        let folder = &instance.params.data_dir;
         let check = |pair: &Pair| {
             let is_missing = files::is_absent(folder);
             let plan = init::check(pair, &folder.display().to_string(), is_missing)?;
-            check_host(&site).map(|()| plan)
+            check_host(&instance).map(|()| plan)
         };
-        let Some(pair) = order::agree(&site, &self.consent, "Make a new, empty cluster?", check)? else { return Ok(0) };
+        let Some(pair) = order::agree(&instance, &self.consent, "Make a new, empty cluster?", check)? else {
+            return Ok(0);
+        };
         files::make_private_folder(folder)?;
         files::sync_folder(files::folder_of(folder))?;
 
         let began = Instant::now();
-        let data = make_cluster(&site)?;
-        let agent = site.agent(Deadline::after(PATIENCE));
+        let data = make_cluster(&instance)?;
+        let agent = instance.agent(Deadline::after(PATIENCE));
         order::record(&agent, "init", "made a new, empty cluster".into(), began.elapsed(), &self.consent);
-        say(format_args!("{} is now {data}.", site.node));
+        say(format_args!("{} is now {data}.", instance.node));
         let started = || Advice::see("podman-etcd status --watch").after("Pacemaker starts it from here.");
-        say(next_line(&pair.here.place.hindrance.map_or_else(started, |hindrance| hindrance.cure)));
+        say(next_line(&pair.here.place.problem.map_or_else(started, |problem| problem.cure)));
         Ok(0)
     }
 }
 
-pub fn make_cluster(site: &Site) -> Result<Data, Error> {
-    let data = order::in_turn(site, bootstrap)?;
+pub fn make_cluster(instance: &Instance) -> Result<Data, Error> {
+    let data = order::in_turn(instance, bootstrap)?;
     if data.role() != Some(Role::Alone) {
-        let words = container::last_words(&site.agent(Deadline::after(PATIENCE)));
+        let words = container::last_words(&instance.agent(Deadline::after(PATIENCE)));
         let why = format!("etcd did not come up{}", words.map(|it| format!(": {it}")).unwrap_or_default());
-        let hint = format!("Mend that; `podman logs {}` has more. Then:", site.params.name);
+        let hint = format!("Mend that; `podman logs {}` has more. Then:", instance.params.name);
         return Err(Error::Unfinished(why, Some(Advice::run("podman-etcd init").after(hint))));
     }
     Ok(data)
@@ -123,8 +125,8 @@ fn claim_and_launch(agent: &mut Agent) -> Result<(), Failure> {
 }
 
 /// What would fail the launch, or keep every action waiting behind a download.
-fn check_host(site: &Site) -> Result<(), Error> {
-    let agent = site.agent(Deadline::after(PATIENCE));
+fn check_host(instance: &Instance) -> Result<(), Error> {
+    let agent = instance.agent(Deadline::after(PATIENCE));
     let (setup, _) = agent.current_setup()?;
     let checked =
         crate::sys::certs::Bundle::read(&setup.client.ca).and_then(|bundle| observe::check_leaves(&bundle, &setup));

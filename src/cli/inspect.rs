@@ -7,10 +7,11 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::error::{Error, Outcome};
 use super::options::Layout;
-use super::output::{list, local_time, or_dash, show, size, table};
+use super::output::show;
+use crate::error::{Error, Outcome};
 use crate::files::failed_to;
+use crate::format::{list, local_time, or_dash, size, table};
 use crate::sys::etcd::data_dir::{Contents, contents};
 use crate::sys::etcd::snapshot;
 use crate::sys::etcd::wal::{self, Examined};

@@ -7,11 +7,11 @@ use std::io::{self, Write};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
-use super::error::Outcome;
-use super::site::{PATIENCE, Resource};
 use crate::deadline::Deadline;
+use crate::error::Outcome;
 use crate::files::{self, FileError, failed_to, folder_of, unless_missing};
 use crate::log;
+use crate::pair::instance::{PATIENCE, Resource};
 use crate::sys::boot_unit;
 use crate::sys::host::process::Process;
 use crate::sys::pacemaker::cib::Cib;

@@ -1,27 +1,27 @@
 //! Keeps apart the commands that take a member out, on both nodes.
 
-use rules::commands::restart::busy_with;
+use rules::ops::restart::busy_with;
 
-use super::error::Error;
 use super::order;
-use super::site::Site;
 use crate::engine::act::signals;
 use crate::engine::agent::Agent;
 use crate::engine::failure::Failure;
+use crate::error::Error;
+use crate::pair::instance::Instance;
 use crate::sys::host::process::Process;
 use crate::sys::pacemaker::report::Reports;
 
 /// A note in this node's report, which lapses with this process.
-pub struct Job<'a>(&'a Site);
+pub struct Job<'a>(&'a Instance);
 
 impl Job<'_> {
     /// Reports reach both nodes in one order. So of two that begin at once, at least one sees the other.
-    pub fn begin<'a>(site: &'a Site, name: &str) -> Result<Job<'a>, Error> {
-        if let Some(running) = order::in_turn(site, |agent| Ok(claim(agent, name)))? {
-            return Ok(busy_with(&running, &site.node)?);
+    pub fn begin<'a>(instance: &'a Instance, name: &str) -> Result<Job<'a>, Error> {
+        if let Some(running) = order::in_turn(instance, |agent| Ok(claim(agent, name)))? {
+            return Ok(busy_with(&running, &instance.node)?);
         }
-        let job = Job(site);
-        match order::in_turn(site, announce)? {
+        let job = Job(instance);
+        match order::in_turn(instance, announce)? {
             Some((rival, node)) => Ok(busy_with(&rival, &node)?),
             None => Ok(job),
         }

@@ -4,17 +4,17 @@ use rules::effects::CLIENTS_RETRY;
 use rules::state::etcd::Who;
 
 use super::backup::cured;
-use super::error::Error;
 use super::progress::Progress;
-use super::site::Site;
 use crate::deadline::{Deadline, secs};
 use crate::engine::failure::Failure;
 use crate::engine::observe;
+use crate::error::Error;
+use crate::pair::instance::Instance;
 
 /// Returns once the member follows, or is the only voter.
-pub fn take_from(site: &Site, name: &str, progress: &mut Progress) -> Result<(), Error> {
-    let agent = site.agent(progress.deadline);
-    let node = site.params.node_ip_map.get(name).ok_or(Failure::NoPeer)?;
+pub fn take_from(instance: &Instance, name: &str, progress: &mut Progress) -> Result<(), Error> {
+    let agent = instance.agent(progress.deadline);
+    let node = instance.params.node_ip_map.get(name).ok_or(Failure::NoPeer)?;
     let other = if *node == agent.node { Who::Peer } else { Who::Me };
     let follows = progress.wait(|progress| {
         let etcd = observe::etcd::ask(&agent, node, secs(2));

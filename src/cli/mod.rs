@@ -1,15 +1,12 @@
 //! The operator's commands: a file for each, and what they share.
 
-mod audit;
 mod backup;
-mod boot_alone;
 mod can_stop;
 mod certs;
 mod courier;
 mod defrag;
 mod doctor;
 mod drill;
-mod error;
 mod explain;
 mod generate;
 mod history;
@@ -18,7 +15,6 @@ mod inspect;
 mod install;
 mod job;
 mod leadership;
-mod look;
 mod options;
 mod order;
 mod output;
@@ -32,18 +28,15 @@ mod restart;
 mod restore;
 mod seed;
 mod setup;
-mod site;
 mod status;
-pub mod switch_on;
 mod tune;
 mod upgrade;
-mod warnings;
 
 use std::io::Write;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use error::{Outcome, UNKNOWN};
+use crate::error::{Outcome, UNKNOWN};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -88,7 +81,7 @@ enum Command {
     #[command(hide = true)]
     Generate(generate::Generate),
     #[command(hide = true)]
-    BootAlone(boot_alone::BootAlone),
+    BootAlone(options::Target),
     #[command(hide = true, subcommand)]
     Peer(peer::Peer),
 }
@@ -110,7 +103,7 @@ impl Command {
             Command::Peer(peer) => peer.run(),
             Command::Drill(drill) => drill.run(),
             Command::Tune(tune) => tune.run(),
-            Command::BootAlone(unit) => unit.run(),
+            Command::BootAlone(target) => crate::units::boot_alone::run(&target),
             Command::Seed(seed) => seed.run(),
             Command::Rejoin(rejoin) => rejoin.run(),
             Command::Restart(restart) => restart.run(),

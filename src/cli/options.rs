@@ -5,18 +5,12 @@ use std::io::{IsTerminal, Write};
 
 use clap::builder::TypedValueParser;
 
-use super::error::Error;
 use super::output::{Format, say};
 use crate::config::backup::Remote;
+use crate::error::Error;
+pub use crate::pair::instance::Target;
 use crate::sys::certs::authority::LEAF_DAYS;
-use rules::commands::refuse;
-
-#[derive(clap::Args)]
-pub struct Target {
-    /// The Pacemaker resource, if the cluster has several of this agent
-    #[arg(long, value_name = "ID")]
-    pub resource: Option<String>,
-}
+use rules::ops::refuse;
 
 #[derive(clap::Args)]
 pub struct Layout {

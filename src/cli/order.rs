@@ -2,18 +2,19 @@
 
 use std::time::{Duration, Instant};
 
-use super::error::Error;
-use super::look::Look;
 use super::options::Consent;
-use super::output::{list, say};
+use super::output::say;
 use super::progress::Progress;
-use super::site::{PATIENCE, Site};
 use crate::deadline::{Deadline, secs};
 use crate::engine::agent::Agent;
 use crate::engine::failure::Failure;
+use crate::error::Error;
+use crate::format::list;
+use crate::pair::instance::{Instance, PATIENCE};
+use crate::pair::look::Look;
 use crate::sys::store::history::{self, Event};
-use rules::commands::Plan;
-use rules::screen::{Health, Pair, Verdict};
+use rules::health::{Health, Pair, Verdict};
+use rules::ops::Plan;
 use rules::state::advice::Advice;
 
 /// Longer than any one step of a running action.
@@ -21,13 +22,13 @@ const TURN: Duration = secs(90);
 /// Longer than a sweep takes to bring the peer's notes up to date.
 const ADVICE_STANDS: Duration = secs(45);
 
-pub fn look(site: &Site) -> Pair {
-    Look::at(site, Deadline::after(PATIENCE)).pair
+pub fn look(instance: &Instance) -> Pair {
+    Look::at(instance, Deadline::after(PATIENCE)).pair
 }
 
 /// Checks, shows the plan and asks. `None` for a dry run.
 pub fn agree<E>(
-    site: &Site,
+    instance: &Instance,
     consent: &Consent,
     question: &str,
     check: impl Fn(&Pair) -> Result<Plan, E>,
@@ -35,22 +36,22 @@ pub fn agree<E>(
 where
     Error: From<E>,
 {
-    let mut pair = look(site);
+    let mut pair = look(instance);
     say(list(check(&pair)?));
     if !consent.is_given(question)? {
         return Ok(None);
     }
     // The answer may have taken minutes.
     if !consent.yes {
-        pair = look(site);
+        pair = look(instance);
         check(&pair)?;
     }
     Ok(Some(pair))
 }
 
 /// Runs `work` between two steps of whatever action is running.
-pub fn in_turn<T>(site: &Site, work: impl FnOnce(&mut Agent) -> Result<T, Failure>) -> Result<T, Error> {
-    Ok(site.agent(Deadline::after(TURN)).exclusively(|agent| {
+pub fn in_turn<T>(instance: &Instance, work: impl FnOnce(&mut Agent) -> Result<T, Failure>) -> Result<T, Error> {
+    Ok(instance.agent(Deadline::after(TURN)).exclusively(|agent| {
         agent.deadline = Deadline::after(TURN);
         work(agent)
     })??)
@@ -63,10 +64,10 @@ pub fn record(agent: &Agent, rule: &str, reason: String, took: Duration, consent
 }
 
 /// Waits for `REDUNDANT`. A `Next` line that stands ends the wait.
-pub fn await_redundancy(site: &Site, progress: &mut Progress) -> Result<(), Error> {
+pub fn await_redundancy(instance: &Instance, progress: &mut Progress) -> Result<(), Error> {
     let mut advised = (None, Instant::now());
     let outcome = progress.wait(|progress| {
-        let pair = look(&site.afresh().ok()?);
+        let pair = look(&instance.afresh().ok()?);
         let Verdict { health, summary, next } = Verdict::of(&pair);
         progress.show(if pair.has_two_voters() { 95 } else { 0 }, &summary);
         if next != advised.0 {

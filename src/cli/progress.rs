@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 
-use super::error::Error;
 use super::output::say;
 use crate::deadline::{Deadline, millis, secs};
 use crate::engine::backup::Meter;
+use crate::error::Error;
 use crate::log::one_line;
 
 const LOOK_EVERY: Duration = millis(300);
@@ -89,7 +89,7 @@ impl Progress {
                 self.show(self.percent, &self.stage.clone());
                 std::thread::sleep(LOOK_EVERY / 6);
             }
-            super::look::joined(worker)
+            crate::pair::look::joined(worker)
         })
     }
 

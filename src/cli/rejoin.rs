@@ -2,20 +2,20 @@
 
 use std::time::{Duration, Instant};
 
-use super::error::{Error, Outcome};
-use super::look;
 use super::options::{Consent, Target};
 use super::progress::{Patience, Progress};
-use super::site::{PATIENCE, Site};
 use super::{order, pause};
 use crate::deadline::{Deadline, secs};
 use crate::engine::agent::Agent;
+use crate::error::{Error, Outcome};
+use crate::pair::instance::{Instance, PATIENCE};
+use crate::pair::look;
 use crate::sys::pacemaker::attributes;
-use rules::commands::rejoin::{check, orders_peer};
 use rules::decide::Rule;
 use rules::effects::Note;
+use rules::health::Side;
 use rules::memory::Order;
-use rules::screen::Side;
+use rules::ops::rejoin::{check, orders_peer};
 use rules::state::advice::Advice;
 use rules::state::attributes::Attribute;
 use rules::state::etcd::{Etcd, Who};
@@ -45,25 +45,25 @@ pub struct Rejoin {
 
 impl Rejoin {
     pub fn run(self) -> Outcome {
-        let site = Site::find_for_change(&self.target)?;
-        let question = format!("Give up the data on {}?", site.node);
-        let Some(pair) = order::agree(&site, &self.consent, &question, check)? else { return Ok(0) };
+        let instance = Instance::find_for_change(&self.target)?;
+        let question = format!("Give up the data on {}?", instance.node);
+        let Some(pair) = order::agree(&instance, &self.consent, &question, check)? else { return Ok(0) };
         let mut progress = Progress::begin(&self.patience)?;
         let heir = pair.peer.as_ref().filter(|_| orders_peer(&pair)).map(Side::name);
         let order_heir = |heir: &str, is_given: bool| {
             let change = (Attribute::ForceNewCluster, is_given.then(|| heir.to_owned()));
-            attributes::write(&site.resource.id, heir, &change, Deadline::after(PATIENCE))
+            attributes::write(&instance.resource.id, heir, &change, Deadline::after(PATIENCE))
         };
         // An order beside an etcd that serves would be dropped.
         let pauses = heir.is_some() && pair.serving().is_some();
         match heir {
             Some(heir) if pauses => {
-                pause::during(&site, &mut progress, || Ok(order_heir(heir, true)?))?;
+                pause::during(&instance, &mut progress, || Ok(order_heir(heir, true)?))?;
             }
             Some(heir) => order_heir(heir, true)?,
             None => {}
         }
-        order::in_turn(&site, |agent| {
+        order::in_turn(&instance, |agent| {
             if heir.is_none() {
                 agent.memo.order(Order::Rejoin);
             }
@@ -72,13 +72,13 @@ impl Rejoin {
             Ok(())
         })?;
         let mut watch = Watch { former: pair.facts.here.identity(), peer_served: None };
-        let outcome = progress.wait(|progress| watch.look(&site.agent(Deadline::after(PATIENCE)), progress));
+        let outcome = progress.wait(|progress| watch.look(&instance.agent(Deadline::after(PATIENCE)), progress));
         let Err(why) = outcome.flatten() else {
-            return Ok(progress.finish(&format!("{} has rejoined: both members vote.", site.node)));
+            return Ok(progress.finish(&format!("{} has rejoined: both members vote.", instance.node)));
         };
         // A peer that was stopped for its order would lose to an earlier order here without it.
         heir.filter(|_| !pauses).map(|heir| order_heir(heir, false)).transpose()?;
-        let was_standing = order::in_turn(&site, |agent| {
+        let was_standing = order::in_turn(&instance, |agent| {
             let was_standing = agent.memo.state.order.is_rejoin();
             agent.memo.note(Note::NotRenounced);
             Ok(was_standing)
@@ -109,7 +109,7 @@ impl Watch {
         }
         let (percent, stage) = stage(&here, &peer, copied(agent));
         progress.show(percent, stage);
-        rules::screen::are_two_voters(&here, &peer).then_some(Ok(()))
+        rules::health::are_two_voters(&here, &peer).then_some(Ok(()))
     }
 }
 
@@ -132,7 +132,7 @@ fn copied(agent: &Agent) -> u64 {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use rules::screen::testing::*;
+    use rules::health::testing::*;
 
     #[test]
     fn progress_follows_the_bytes_copied() {

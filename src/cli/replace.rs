@@ -4,26 +4,26 @@ use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use rules::commands::replace::{Stage, check};
-use rules::commands::{Plan, must_be_plain, refuse};
-use rules::screen::Pair;
+use rules::health::Pair;
+use rules::ops::replace::{Stage, check};
+use rules::ops::{Plan, must_be_plain, refuse};
 use rules::state::advice::{Advice, word};
 use rules::state::attributes::Attribute;
 
 use super::certs::keyring::{Keyring, from_folder};
 use super::courier::{self, Courier, Reach};
-use super::error::{Error, Outcome};
 use super::options::{Consent, Target};
 use super::order;
-use super::output::list;
 use super::progress::{Patience, Progress};
-use super::site::{PATIENCE, Site};
 use crate::config::params::{Node, NodeMap};
 use crate::deadline::{Deadline, secs};
 use crate::engine::failure::Failure;
-use crate::engine::parcel::{Outfit, Parcel};
+use crate::engine::payload::{Payload, Provisioning};
 use crate::engine::verifiers::Verifiers;
+use crate::error::{Error, Outcome};
+use crate::format::list;
 use crate::input::quote;
+use crate::pair::instance::{Instance, PATIENCE};
 use crate::sys::boot_unit;
 use crate::sys::certs::Bundle;
 use crate::sys::certs::authority::{LEAF_DAYS, Validity};
@@ -66,22 +66,24 @@ pub struct Replace {
 
 impl Replace {
     pub fn run(self) -> Outcome {
-        let mut site = Site::find_for_change(&self.target)?;
-        must_be_plain(site.params.plain.is_some(), "a node's replacement")?;
-        let (new, map) = self.newcomer(&site)?;
-        Deadline::after(ADMISSION).poll(secs(1), || order::look(&site).peer.is_none_or(|peer| !peer.place.joining));
-        let renames = site.params.node_ip_map.peer_of(&site.node) != Some(&new);
+        let mut instance = Instance::find_for_change(&self.target)?;
+        must_be_plain(instance.params.plain.is_some(), "a node's replacement")?;
+        let (new, map) = self.newcomer(&instance)?;
+        Deadline::after(ADMISSION).poll(secs(1), || {
+            order::look(&instance).peer.is_none_or(|peer| peer.place.state != rules::health::NodeState::Joining)
+        });
+        let renames = instance.params.node_ip_map.peer_of(&instance.node) != Some(&new);
         let plan = |pair: &Pair| Ok::<_, Error>(self.plan(&check(pair, renames)?, &new, renames));
         // Whatever would stop the new node's files from being made must show before anything changes.
-        self.parcel(&site, &new, &map, None)?;
-        let Some(mut pair) = order::agree(&site, &self.consent, "Replace the node?", plan)? else { return Ok(0) };
+        self.payload(&instance, &new, &map, None)?;
+        let Some(mut pair) = order::agree(&instance, &self.consent, "Replace the node?", plan)? else { return Ok(0) };
         let (mut progress, began) = (Progress::begin(&self.patience)?, Instant::now());
-        let record = |site: &Site, event| {
-            order::record(&site.agent(Deadline::after(PATIENCE)), "replace", event, began.elapsed(), &self.consent)
+        let record = |instance: &Instance, event| {
+            order::record(&instance.agent(Deadline::after(PATIENCE)), "replace", event, began.elapsed(), &self.consent)
         };
         if renames {
-            (site, pair) = rename(&site, &map, &mut progress)?;
-            record(&site, format!("put {} at {} in the place of {}", new.name, new.ip, self.node));
+            (instance, pair) = rename(&instance, &map, &mut progress)?;
+            record(&instance, format!("put {} at {} in the place of {}", new.name, new.ip, self.node));
         }
         match check(&pair, false) {
             Ok(Stage::Absent) => {
@@ -92,22 +94,22 @@ impl Replace {
                 let courier = self.reach.find(&new.name)?;
                 progress.interject(&list(courier.plan()));
                 progress.show(30, &format!("preparing {}", new.name));
-                let has_arrived = || order::look(&site).peer.is_some_and(|peer| peer.etcd.is_up());
-                courier.deliver(&self.parcel(&site, &new, &map, Some(&courier))?, &mut progress, has_arrived)?;
+                let has_arrived = || order::look(&instance).peer.is_some_and(|peer| peer.etcd.is_up());
+                courier.deliver(&self.payload(&instance, &new, &map, Some(&courier))?, &mut progress, has_arrived)?;
             }
             Ok(Stage::Joining) | Err(_) => {}
         }
         progress.show(60, &format!("waiting for {} to join", new.name));
-        order::await_redundancy(&site, &mut progress)?;
-        record(&site, format!("{} votes in the place of {}", new.name, self.node));
+        order::await_redundancy(&instance, &mut progress)?;
+        record(&instance, format!("{} votes in the place of {}", new.name, self.node));
         Ok(progress.finish(&format!("REDUNDANT: {} has taken its place.", new.name)))
     }
 
     /// The new node, and the map that names it. The map may do so already.
-    fn newcomer(&self, site: &Site) -> Result<(Node, String), Error> {
-        let (map, name) = (&site.params.node_ip_map, self.name.as_ref().unwrap_or(&self.node));
+    fn newcomer(&self, instance: &Instance) -> Result<(Node, String), Error> {
+        let (map, name) = (&instance.params.node_ip_map, self.name.as_ref().unwrap_or(&self.node));
         let is_meant = |peer: &&Node| peer.name == self.node || peer.name == *name;
-        let Some(peer) = map.peer_of(&site.node).filter(is_meant) else {
+        let Some(peer) = map.peer_of(&instance.node).filter(is_meant) else {
             return refuse(
                 format!("{} is not this node's peer; run this on the node that is left", quote(&self.node)),
                 None,
@@ -157,46 +159,46 @@ impl Replace {
     }
 
     /// Checked against this node's etcd, and against each clock that can be read. `map` names the new node.
-    fn parcel(&self, site: &Site, new: &Node, map: &str, courier: Option<&Courier>) -> Result<Parcel, Error> {
-        let mut parcel = site.parcel_for(&new.name);
-        parcel.parameters.insert("node_ip_map".into(), map.into());
-        parcel.outfit = Some(Outfit::of_this_node(&site.params)?.with_boot_alone(boot_unit::is_on()));
-        let mut agent = site.agent(Deadline::after(PATIENCE));
-        (agent.params.node_ip_map, agent.peer) = (parcel.params().node_ip_map, Some(new.clone()));
+    fn payload(&self, instance: &Instance, new: &Node, map: &str, courier: Option<&Courier>) -> Result<Payload, Error> {
+        let mut payload = instance.payload_for(&new.name);
+        payload.parameters.insert("node_ip_map".into(), map.into());
+        payload.provisioning = Some(Provisioning::of_this_node(&instance.params)?.with_boot_alone(boot_unit::is_on()));
+        let mut agent = instance.agent(Deadline::after(PATIENCE));
+        (agent.params.node_ip_map, agent.peer) = (payload.params().node_ip_map, Some(new.clone()));
         let verifiers = courier::verifiers(agent, courier);
-        let parcel = match &self.certificates {
-            Some(folder) => from_folder(parcel, folder, new)?,
-            None => from_own_ca(parcel, site, new, &verifiers)?,
+        let payload = match &self.certificates {
+            Some(folder) => from_folder(payload, folder, new)?,
+            None => from_own_ca(payload, instance, new, &verifiers)?,
         };
-        verifiers.check(&parcel)?;
-        Ok(parcel)
+        verifiers.check(&payload)?;
+        Ok(payload)
     }
 }
 
-fn from_own_ca(parcel: Parcel, site: &Site, new: &Node, verifiers: &Verifiers) -> Result<Parcel, Error> {
-    let keyring = Keyring::open(site).map_err(|error| match error {
+fn from_own_ca(payload: Payload, instance: &Instance, new: &Node, verifiers: &Verifiers) -> Result<Payload, Error> {
+    let keyring = Keyring::open(instance).map_err(|error| match error {
         Error::Refused(it) => Error::Unfinished(format!("{}; give --certificates", it.why), it.next),
         other => other,
     })?;
-    let parcel = parcel.with_bundle(&Bundle::read(&keyring.files.ca).map_err(Failure::from)?);
+    let payload = payload.with_bundle(&Bundle::read(&keyring.files.ca).map_err(Failure::from)?);
     let issuer = keyring.issuer();
     let validity = Validity { since: verifiers.safe_start(issuer.certificate()), days: LEAF_DAYS };
     let leaf = issuer.for_node(&new.name, new.ip, validity)?;
-    Ok(parcel.with_leaf(&leaf)?.with_authorities(&keyring.current, keyring.next.as_ref())?)
+    Ok(payload.with_leaf(&leaf)?.with_authorities(&keyring.current, keyring.next.as_ref())?)
 }
 
 /// Pacemaker restarts the instance for it. Returns once that serves again.
-fn rename(site: &Site, map: &str, progress: &mut Progress) -> Result<(Site, Pair), Error> {
-    let (id, (setting, _)) = (&site.resource.id, site.plain_parameter("node_ip_map")?);
-    let etcd = || site.agent(Deadline::after(PATIENCE)).memo.etcd();
+fn rename(instance: &Instance, map: &str, progress: &mut Progress) -> Result<(Instance, Pair), Error> {
+    let (id, (setting, _)) = (&instance.resource.id, instance.plain_parameter("node_ip_map")?);
+    let etcd = || instance.agent(Deadline::after(PATIENCE)).memo.etcd();
     let before = etcd();
     progress.show(5, "restarting with the new map");
-    attributes::write(id, &site.node, &(Attribute::QuickStop, Some("true".into())), Deadline::after(PATIENCE))?;
+    attributes::write(id, &instance.node, &(Attribute::QuickStop, Some("true".into())), Deadline::after(PATIENCE))?;
     edit::set_value(setting, map, Deadline::after(PATIENCE))?;
     let restarted = progress.wait(|_| {
-        let site = site.afresh().ok().filter(|_| etcd() != before)?;
-        let pair = order::look(&site);
-        (pair.here.place.is_started() && pair.here.etcd.serving().is_some()).then_some((site, pair))
+        let instance = instance.afresh().ok().filter(|_| etcd() != before)?;
+        let pair = order::look(&instance);
+        (pair.here.place.is_started() && pair.here.etcd.serving().is_some()).then_some((instance, pair))
     });
     restarted.or_else(|why| order::unfinished(format!("{why} before etcd served again"), "podman-etcd status"))
 }

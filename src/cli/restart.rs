@@ -3,20 +3,20 @@
 use std::time::Instant;
 
 use super::courier::Reach;
-use super::error::{Error, Outcome};
 use super::job::Job;
 use super::options::{Consent, Target};
 use super::peer::{Trials, ends_before};
 use super::progress::{Patience, Progress};
-use super::site::{PATIENCE, Site};
 use super::{defrag, order};
 use crate::deadline::{Deadline, secs};
+use crate::error::{Error, Outcome};
+use crate::pair::instance::{Instance, PATIENCE};
 use crate::sys::host::program;
 use crate::sys::pacemaker::{self, attributes};
-use rules::commands::Refusal;
-use rules::commands::restart::{check, check_next, must_be_calm, turns};
 use rules::decide::Rule;
-use rules::screen::Pair;
+use rules::health::Pair;
+use rules::ops::Refusal;
+use rules::ops::restart::{check, check_next, must_be_calm, turns};
 use rules::state::attributes::Attribute;
 use rules::state::notes::Trial;
 
@@ -44,11 +44,11 @@ pub struct Restart {
 
 impl Restart {
     pub fn run(self) -> Outcome {
-        let site = Site::find_for_change(&self.target)?;
-        let Some(before) = order::agree(&site, &self.consent, "Restart etcd?", check)? else { return Ok(0) };
-        let _job = Job::begin(&site, "restart")?;
+        let instance = Instance::find_for_change(&self.target)?;
+        let Some(before) = order::agree(&instance, &self.consent, "Restart etcd?", check)? else { return Ok(0) };
+        let _job = Job::begin(&instance, "restart")?;
         let mut progress = Progress::begin(&self.patience)?;
-        let mut trials = Trials::new(&site, &self.reach);
+        let mut trials = Trials::new(&instance, &self.reach);
         try_launches(&mut trials, &before, &mut progress)?;
         for (turn, side) in turns(&before).into_iter().enumerate() {
             let (node, percent) = (side.name(), 5 + 45 * turn as u64);
@@ -59,12 +59,12 @@ impl Restart {
             }
             let began = Instant::now();
             progress.show(percent, &format!("restarting {node}"));
-            let restarted = restart(&site, node, &mut progress);
-            let cleared = set_flag(&site, node, None);
+            let restarted = restart(&instance, node, &mut progress);
+            let cleared = set_flag(&instance, node, None);
             restarted.and(cleared)?;
             progress.show(percent + 35, &format!("checking the pair after {node}"));
-            let after = await_health(&site, &mut progress, None)?;
-            let agent = site.agent(Deadline::after(PATIENCE));
+            let after = await_health(&instance, &mut progress, None)?;
+            let agent = instance.agent(Deadline::after(PATIENCE));
             order::record(&agent, Rule::Restart.name(), format!("restarted {node}"), began.elapsed(), &self.consent);
             if !identities(&after).eq(identities(&before)) {
                 return order::unfinished(
@@ -74,7 +74,7 @@ impl Restart {
             }
         }
         progress.finish("Restarted, with the same members.");
-        defrag::clear_no_space(&site, &order::look(&site), false).map(|()| 0)
+        defrag::clear_no_space(&instance, &order::look(&instance), false).map(|()| 0)
     }
 }
 
@@ -88,14 +88,14 @@ fn try_launches(trials: &mut Trials, pair: &Pair, progress: &mut Progress) -> Re
     Ok(check_next(pair, &members)?)
 }
 
-fn restart(site: &Site, node: &str, progress: &mut Progress) -> Result<(), Error> {
-    set_flag(site, node, Some("true"))?;
+fn restart(instance: &Instance, node: &str, progress: &mut Progress) -> Result<(), Error> {
+    set_flag(instance, node, Some("true"))?;
     // After the flag is set, so that of two restarts at once at least one sees the other.
-    await_health(site, progress, Some(node))?;
+    await_health(instance, progress, Some(node))?;
     if let Some(why) = progress.ended() {
         return order::unfinished(format!("{why} before {node} was restarted"), "podman-etcd status");
     }
-    let (resource, on_node) = (format!("--resource={}", site.resource.outermost()), format!("--node={node}"));
+    let (resource, on_node) = (format!("--resource={}", instance.resource.outermost()), format!("--node={node}"));
     let limit = progress.deadline.left().as_secs().max(1);
     let arguments = ["--restart", &resource, &on_node, &format!("--timeout={limit}s")];
     let outcome =
@@ -106,17 +106,17 @@ fn restart(site: &Site, node: &str, progress: &mut Progress) -> Result<(), Error
     order::unfinished(format!("cannot restart {node}: {error}"), "podman-etcd status")
 }
 
-fn set_flag(site: &Site, node: &str, value: Option<&str>) -> Result<(), Error> {
+fn set_flag(instance: &Instance, node: &str, value: Option<&str>) -> Result<(), Error> {
     let change = (Attribute::RestartNoLeave, value.map(str::to_owned));
-    Ok(attributes::write(&site.resource.id, node, &change, Deadline::after(secs(5)))?)
+    Ok(attributes::write(&instance.resource.id, node, &change, Deadline::after(secs(5)))?)
 }
 
 /// Waits for a healthy pair, whose CIB shows the flag on `flagged` and on no other node.
-fn await_health(site: &Site, progress: &mut Progress, flagged: Option<&str>) -> Result<Pair, Error> {
+fn await_health(instance: &Instance, progress: &mut Progress, flagged: Option<&str>) -> Result<Pair, Error> {
     // Before a restart, only the flag's way into the CIB is worth a wait.
     let limit = if flagged.is_some() { Deadline::after(secs(5)) } else { progress.deadline };
     let outcome = progress.wait(|_| {
-        let pair = order::look(site);
+        let pair = order::look(instance);
         let checked = must_be_calm(&pair, flagged).map(|()| pair);
         (checked.is_ok() || limit.has_passed()).then_some(checked)
     });

@@ -1,19 +1,19 @@
 //! `seed`: orders this node to go on alone.
 
-use super::error::Outcome;
 use super::inspect;
 use super::options::{Consent, Target};
 use super::order;
-use super::output::local_time;
 use super::progress::{Patience, Progress};
-use super::site::{PATIENCE, Site};
 use crate::deadline::{Deadline, secs};
 use crate::engine::act::{self, signals};
 use crate::engine::agent::Agent;
 use crate::engine::observe;
-use rules::commands::seed::check;
+use crate::error::Outcome;
+use crate::format::local_time;
+use crate::pair::instance::{Instance, PATIENCE};
 use rules::effects;
 use rules::memory::Order;
+use rules::ops::seed::check;
 use rules::state::attributes::Attribute;
 
 const EXAMPLES: &str = "\
@@ -37,18 +37,18 @@ pub struct Seed {
 
 impl Seed {
     pub fn run(self) -> Outcome {
-        let site = Site::find_for_change(&self.target)?;
-        let written = inspect::last_written(&site.params.data_dir).map(local_time);
-        let question = format!("Go on from {} alone?", site.node);
-        if order::agree(&site, &self.consent, &question, |pair| check(pair, written.as_deref()))?.is_none() {
+        let instance = Instance::find_for_change(&self.target)?;
+        let written = inspect::last_written(&instance.params.data_dir).map(local_time);
+        let question = format!("Go on from {} alone?", instance.node);
+        if order::agree(&instance, &self.consent, &question, |pair| check(pair, written.as_deref()))?.is_none() {
             return Ok(0);
         }
         let mut progress = Progress::begin(&self.patience)?;
-        order::in_turn(&site, |agent| {
+        order::in_turn(&instance, |agent| {
             // In one turn, or the agent could use the order up before the peer's copy of it is set.
             let shown = signals::set_attributes(
                 agent,
-                &[(Attribute::OwnClaim, None), (Attribute::ForceNewCluster, Some(site.node.clone()))],
+                &[(Attribute::OwnClaim, None), (Attribute::ForceNewCluster, Some(instance.node.clone()))],
             );
             shown.inspect_err(|_| {
                 act::carry_out(agent, &effects::dropping_order(false)).unwrap_or_else(crate::log::warn)
@@ -58,12 +58,12 @@ impl Seed {
             Ok(())
         })?;
         let mut has_begun = false;
-        match progress.wait(|progress| follow(&site.agent(Deadline::after(PATIENCE)), &mut has_begun, progress)) {
+        match progress.wait(|progress| follow(&instance.agent(Deadline::after(PATIENCE)), &mut has_begun, progress)) {
             Ok(true) => {
-                Ok(progress.finish(&format!("{} serves. Its peer rejoins by itself when it starts.", site.node)))
+                Ok(progress.finish(&format!("{} serves. Its peer rejoins by itself when it starts.", instance.node)))
             }
             Ok(false) => order::unfinished("the agent dropped the order".into(), "podman-etcd history"),
-            Err(why) => match order::in_turn(&site, take_back)? {
+            Err(why) => match order::in_turn(&instance, take_back)? {
                 true => order::unfinished(
                     format!("{why}: the order was not used, and is taken back"),
                     "podman-etcd explain",

@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use rules::commands::backup::Retention;
+use rules::ops::backup::Retention;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 

@@ -4,7 +4,7 @@ use std::error::Error;
 use std::io::{self, ErrorKind};
 use std::path::Path;
 
-use rules::state::advice::{Advice, Concern, word};
+use rules::state::advice::{Advice, Problem, word};
 
 use super::agent::Agent;
 use super::failure::Failure;
@@ -12,7 +12,7 @@ use crate::sys::certs::{self, CertError, Leaf};
 use crate::sys::corosync;
 use crate::sys::etcd::config::ConfigError;
 
-pub fn of(agent: &Agent, failure: &Failure) -> Concern {
+pub fn of(agent: &Agent, failure: &Failure) -> Problem {
     let cure = match failure {
         Failure::NoImage(image, _) => pull(agent, image),
         Failure::BadImage(..) | Failure::NoService(..) | Failure::NoEtcdutl(_) => other_image(agent),
@@ -60,8 +60,8 @@ pub fn free_port(port: u16) -> Advice {
         .after(format!("This ends the program that `ss -ltnp 'sport = {port}'` shows."))
 }
 
-pub fn corosync_file(peer: &str, objection: &str) -> Advice {
-    let file = if objection.contains("authkey") { "/etc/corosync/authkey" } else { corosync::FILE };
+pub fn corosync_file(peer: &str, problem: &str) -> Advice {
+    let file = if problem.contains("authkey") { "/etc/corosync/authkey" } else { corosync::FILE };
     Advice::run(format!("scp -p {}:{file} {file}", word(peer)))
         .after(format!("Mend {file} by hand, or give it up for that of {peer}:"))
 }
@@ -72,18 +72,18 @@ pub fn distrust(agent: &Agent) -> Advice {
         .after("Set both clocks right. If they are, give both nodes one CA bundle, which holds the CA of each:")
 }
 
-pub fn certificate(error: &CertError) -> Concern {
+pub fn certificate(error: &CertError) -> Problem {
     Advice::run(certs::cure(error)).cures(error)
 }
 
-pub fn missing(path: &Path) -> Concern {
+pub fn missing(path: &Path) -> Problem {
     let (name, whole) = (crate::files::name_of(path), path.display());
     Advice::run(certs::replace(path)).cures(format!("waiting for {name}, which does not exist ({whole})"))
 }
 
-pub fn missing_data_dir(path: &Path) -> Concern {
+pub fn missing_data_dir(path: &Path) -> Problem {
     let make = Advice::run(format!("mkdir -m 700 {}", word(path.display())));
-    Concern { cure: make.after("If it has a disk of its own, mount that. Otherwise:"), ..missing(path) }
+    Problem { cure: make.after("If it has a disk of its own, mount that. Otherwise:"), ..missing(path) }
 }
 
 pub fn pull(agent: &Agent, image: &str) -> Advice {

@@ -18,7 +18,7 @@ use rules::actions::Turn;
 use rules::decide::{Decision, Rule, Step, Until, all_is_well, decide, way_out};
 use rules::effects;
 use rules::memory::Since;
-use rules::state::advice::Concern;
+use rules::state::advice::Problem;
 use rules::state::alarm::Kind;
 use rules::state::data::Ground;
 use rules::state::etcd::{Etcd, NO_ROLE};
@@ -27,12 +27,12 @@ use rules::state::facts::{Bundle, Facts, Here, Occasion};
 const REPEAT_WAIT: Duration = secs(30);
 const REPEAT_WARNING: Duration = secs(300);
 /// A step that has not failed again by then is no longer tried. The longest pause between two tries is 40 s.
-const SETBACK_LASTS: Duration = secs(60);
+const FAILED_STEP_LASTS: Duration = secs(60);
 
 pub struct Round {
     pub facts: Facts,
     pub decision: Decision,
-    pub result: Result<(), Concern>,
+    pub result: Result<(), Problem>,
 }
 
 impl Round {
@@ -43,9 +43,9 @@ impl Round {
     }
 
     /// What went wrong or is awaited, and the command to run next.
-    pub fn trouble(&self) -> String {
+    pub fn problem(&self) -> String {
         match &self.result {
-            Err(Concern { why, cure }) => format!("[{}] {why}; run: {}", self.decision.rule, cure.line()),
+            Err(Problem { why, cure }) => format!("[{}] {why}; run: {}", self.decision.rule, cure.line()),
             Ok(()) => self.decision.to_string(),
         }
     }
@@ -89,7 +89,7 @@ fn take_step(agent: &mut Agent, facts: Facts) -> Round {
     match &round.result {
         Ok(()) if is_retry => announce(agent, &round.decision),
         Ok(()) => {}
-        Err(setback) => note_setback(agent, &round, setback),
+        Err(failed_step) => note_failed_step(agent, &round, failed_step),
     }
     if round.result.is_ok() {
         conclude(agent, &round.decision, began.elapsed());
@@ -103,13 +103,13 @@ fn take_step(agent: &mut Agent, facts: Facts) -> Round {
 
 /// The rules know only that a handshake with this node's etcd fails. The file to blame has a cure of its own.
 fn with_own_cure(agent: &Agent, facts: &Facts, decision: Decision) -> Decision {
-    let is_own_trouble = decision.rule == Rule::Certificates && matches!(facts.here.etcd, Etcd::Untrusted(_));
-    match is_own_trouble.then(|| observe::culprit(agent)).flatten() {
+    let is_own_problem = decision.rule == Rule::Certificates && matches!(facts.here.etcd, Etcd::Untrusted(_));
+    match is_own_problem.then(|| observe::culprit(agent)).flatten() {
         Some(error) => decision.advising(cure::certificate(&error).cure),
         None if decision.rule == Rule::Certificates && decision.reason.contains(NO_ROLE) => {
             decision.advising(cure::grant_root(agent))
         }
-        None if decision.rule == Rule::Certificates && facts.here.obstacle.is_none() => {
+        None if decision.rule == Rule::Certificates && facts.here.start_problem.is_none() => {
             decision.advising(cure::distrust(agent))
         }
         None => decision,
@@ -121,21 +121,21 @@ fn key(decision: &Decision) -> String {
     format!("{} {:?}", decision.rule, std::mem::discriminant(&decision.step))
 }
 
-fn note_setback(agent: &mut Agent, round: &Round, setback: &Concern) {
+fn note_failed_step(agent: &mut Agent, round: &Round, failed_step: &Problem) {
     let (memo, key, now) = (&mut agent.memo, key(&round.decision), uptime());
-    let is_news = memo.notes.setback.as_ref().is_none_or(|known| known.cure != setback.cure);
+    let is_news = memo.notes.failed_step.as_ref().is_none_or(|known| known.cure != failed_step.cure);
     let logged = memo.failing.take().filter(|(last, at, _)| *last == key && now - *at < REPEAT_WAIT && !is_news);
     if logged.is_none() {
-        log::warn(round.trouble());
+        log::warn(round.problem());
     }
     memo.failing = Some((key, logged.map_or(now, |(_, at, _)| at), now));
-    memo.notes.setback = Some(setback.clone());
+    memo.notes.failed_step = Some(failed_step.clone());
 }
 
 fn note_progress(agent: &mut Agent, Round { facts, decision, .. }: &Round, was_retry: bool) {
-    let is_over = agent.memo.failing.as_ref().is_some_and(|(.., at)| uptime() - *at >= SETBACK_LASTS);
+    let is_over = agent.memo.failing.as_ref().is_some_and(|(.., at)| uptime() - *at >= FAILED_STEP_LASTS);
     if was_retry || is_over || decision.step == Step::Rest {
-        (agent.memo.failing, agent.memo.notes.setback) = (None, None);
+        (agent.memo.failing, agent.memo.notes.failed_step) = (None, None);
     }
     if decision.rule == Rule::Unfit && decision.step == Step::Yield {
         let words = act::container::last_words(agent);
@@ -143,12 +143,12 @@ fn note_progress(agent: &mut Agent, Round { facts, decision, .. }: &Round, was_r
         // No data is given up for a fault of the host that is plain to see.
         let cure = host_fault(agent).map_or_else(|| way_out(facts), |fault| cure::of(agent, &fault).cure);
         let why = format!("etcd keeps ending: {}", words.as_ref().unwrap_or(&decision.reason));
-        agent.memo.notes.setback = Some(cure.cures(why));
+        agent.memo.notes.failed_step = Some(cure.cures(why));
         agent.memo.failing = Some((String::new(), uptime(), uptime()));
     }
     // A report and the attributes come before a wait, and do not end it.
     if !matches!(decision.step, Step::Publish(_) | Step::SetAttributes(_)) {
-        agent.memo.notes.waiting = decision.concern();
+        agent.memo.notes.waiting = decision.problem();
     }
 }
 

@@ -7,6 +7,6 @@ pub mod cure;
 pub mod drive;
 pub mod failure;
 pub mod observe;
-pub mod parcel;
+pub mod payload;
 pub mod review;
 pub mod verifiers;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use rules::state::advice::{Advice, Concern, word};
+use rules::state::advice::{Advice, Problem, word};
 use rules::state::attributes::Attribute;
 use rules::state::etcd::NO_ROLE;
 use rules::state::facts::Facts;
@@ -47,7 +47,7 @@ pub fn is_due(agent: &Agent) -> bool {
     let memo = &agent.memo;
     let has_new_bundle =
         agent.memo.state.changed_bundle.as_ref().is_some_and(|new| memo.notes.bundle.as_ref() != Some(new));
-    let is_weak = memo.notes.weakness.is_some() || has_new_bundle;
+    let is_weak = memo.notes.rejoin_problem.is_some() || has_new_bundle;
     // A command that has asked once will ask again, and need not wait for a sweep each time.
     memo.notes.tried.is_some() || (is_weak && memo.reviewed_at.is_none_or(|then| uptime() - then >= WHILE_WEAK))
 }
@@ -69,7 +69,7 @@ pub fn run(agent: &mut Agent, request: Option<String>) {
     agent.deadline = whole.keeping(secs(3)).within(LONGEST);
     let memo = &mut agent.memo;
     let is_image_due = memo.image_seen_at.is_none_or(|then| uptime() - then >= IMAGE_EVERY);
-    let depth = if is_image_due || memo.notes.weakness.is_some() { Depth::Image } else { Depth::Name };
+    let depth = if is_image_due || memo.notes.rejoin_problem.is_some() { Depth::Image } else { Depth::Name };
     if depth == Depth::Image {
         memo.image_seen_at = Some(uptime());
     }
@@ -78,9 +78,10 @@ pub fn run(agent: &mut Agent, request: Option<String>) {
     if let (Some(Trial::Launch), Some(Answer::Failed { why, cure: Some(cure), .. })) =
         (request.as_deref().map(Trial::requested_by), &notes.answer)
     {
-        notes.weakness = Some(cure.clone().cures(why));
+        notes.rejoin_problem = Some(cure.clone().cures(why));
     }
-    if let Some(Concern { why, cure }) = notes.weakness.as_ref().filter(|_| notes.weakness != agent.memo.notes.weakness)
+    if let Some(Problem { why, cure }) =
+        notes.rejoin_problem.as_ref().filter(|_| notes.rejoin_problem != agent.memo.notes.rejoin_problem)
     {
         log::warn(format_args!("this node could not be brought back: {why}; run: {}", cure.line()));
     }
@@ -114,10 +115,10 @@ fn further_request(agent: &mut Agent) -> Option<String> {
 
 /// The last notes, with all that can be looked at as it is now.
 pub fn notes(agent: &mut Agent, depth: Depth) -> Notes {
-    let weakness = agent.is_in_map().then(|| weakness(agent, depth)).flatten();
+    let rejoin_problem = agent.is_in_map().then(|| rejoin_problem(agent, depth)).flatten();
     let last = &agent.memo.notes;
     Notes {
-        weakness,
+        rejoin_problem,
         shortage: room(agent).err().map(|failure| cure::of(agent, &failure)),
         next_version: agent.memo.tried.as_ref().map(|(_, version)| *version),
         tls: agent.container_setup().ok().as_ref().and_then(trial::tls),
@@ -132,14 +133,16 @@ pub fn notes(agent: &mut Agent, depth: Depth) -> Notes {
 pub fn answer(agent: &mut Agent, wanted: &Trial) -> Answer {
     let outcome = match wanted {
         Trial::Room => room(agent).map_err(|failure| cure::of(agent, &failure).into()).map(|()| Next::default()),
-        Trial::Launch => weakness(agent, Depth::Proof).map_or_else(|| Ok(next(agent)), |concern| Err(concern.into())),
-        Trial::Image(image) if !is_image(image) => Err(Objection("that is not an image's name".into(), None)),
+        Trial::Launch => {
+            rejoin_problem(agent, Depth::Proof).map_or_else(|| Ok(next(agent)), |problem| Err(problem.into()))
+        }
+        Trial::Image(image) if !is_image(image) => Err(TrialProblem("that is not an image's name".into(), None)),
         Trial::Image(image) => {
             let own = (agent.params.image.replace(image.clone()), agent.memo.tried.clone());
             let outcome = with_image(agent, image).map(|()| next(agent)).map_err(|failure| match failure {
                 // The cure for these would be to set the parameter, which stops both members.
                 Failure::BadImage(..) | Failure::NoService(..) | Failure::OldImage { .. } | Failure::NoEtcdutl(_) => {
-                    Objection(failure.to_string(), None)
+                    TrialProblem(failure.to_string(), None)
                 }
                 _ => cure::of(agent, &failure).into(),
             });
@@ -148,19 +151,19 @@ pub fn answer(agent: &mut Agent, wanted: &Trial) -> Answer {
         }
     };
     let timed_out = agent.deadline.left() < secs(2);
-    outcome.map_or_else(|Objection(why, cure)| Answer::Failed { why, cure, timed_out }, Answer::Passed)
+    outcome.map_or_else(|TrialProblem(why, cure)| Answer::Failed { why, cure, timed_out }, Answer::Passed)
 }
 
-struct Objection(String, Option<Advice>);
+struct TrialProblem(String, Option<Advice>);
 
-impl From<Concern> for Objection {
-    fn from(Concern { why, cure }: Concern) -> Objection {
-        Objection(why, Some(cure))
+impl From<Problem> for TrialProblem {
+    fn from(Problem { why, cure }: Problem) -> TrialProblem {
+        TrialProblem(why, Some(cure))
     }
 }
 
 fn with_image(agent: &mut Agent, image: &str) -> Result<(), Failure> {
-    super::parcel::fetch(image, &agent.params, agent.deadline)?;
+    super::payload::fetch(image, &agent.params, agent.deadline)?;
     let setup = agent.current_setup()?.0;
     trial::of_image(agent, &setup, false)?;
     trial::beside_peer(agent, &setup)?;
@@ -180,10 +183,10 @@ fn room(agent: &Agent) -> Result<(), Failure> {
     data::check_room(agent, data::stored_bytes(agent))
 }
 
-pub fn weakness(agent: &mut Agent, depth: Depth) -> Option<Concern> {
+pub fn rejoin_problem(agent: &mut Agent, depth: Depth) -> Option<Problem> {
     let setup = match observe::setup(agent) {
         Ok(setup) => setup,
-        Err(obstacle) => return Some(obstacle.concern().clone()),
+        Err(start_problem) => return Some(start_problem.problem().clone()),
     };
     let mut try_launch = || {
         if depth == Depth::Name && agent.container_setup().is_ok_and(|running| running == setup) {
@@ -210,14 +213,14 @@ pub fn weakness(agent: &mut Agent, depth: Depth) -> Option<Concern> {
     deleted.or_else(not_at_boot).or_else(|| corosync_would_not_start(agent))
 }
 
-fn corosync_would_not_start(agent: &Agent) -> Option<Concern> {
+fn corosync_would_not_start(agent: &Agent) -> Option<Problem> {
     let (peer, file) = (agent.peer.as_ref()?, corosync::read_file().ok()??);
-    let why = corosync::objection(&file, agent.deadline.within(secs(1))).ok()??;
+    let why = corosync::problem_with(&file, agent.deadline.within(secs(1))).ok()??;
     Some(cure::corosync_file(&peer.name, &why).cures(format!("corosync would not start again: {why}")))
 }
 
 /// Fencing reboots a node, and it must then rejoin by itself.
-pub fn not_at_boot() -> Option<Concern> {
+pub fn not_at_boot() -> Option<Problem> {
     let disabled = services::not_at_boot();
     let names = Vec::from_iter(disabled.iter().map(|service| service.name));
     let both = services::CLUSTER.join(" ");

@@ -2,12 +2,12 @@
 
 use jiff::{SignedDuration, Timestamp};
 use openssl::x509::X509;
-use rules::commands::certs::clock::{Clock, set_clock};
-use rules::commands::{Refusal, refuse};
+use rules::ops::certs::clock::{Clock, set_clock};
+use rules::ops::{Refusal, refuse};
 
 use super::agent::Agent;
 use super::cure;
-use super::parcel::{Contents, Parcel};
+use super::payload::{Contents, Payload};
 use crate::config::params::Node;
 use crate::deadline::{Deadline, secs};
 use crate::sys::certs::authority::{Authority, CURRENT};
@@ -44,8 +44,8 @@ pub fn time_on(clock: &Clock) -> Timestamp {
 }
 
 /// Once the CA has expired there is no trust to keep, and no member takes the new certificates until it restarts.
-fn is_rescue(parcel: &Parcel, contents: &Contents) -> bool {
-    let replaces_all = parcel.outfit.is_none() && contents.bundle.is_some() && contents.leaf.is_some();
+fn is_rescue(payload: &Payload, contents: &Contents) -> bool {
+    let replaces_all = payload.provisioning.is_none() && contents.bundle.is_some() && contents.leaf.is_some();
     let is_spent = |ca: Authority| ca.has_expired() || Some(ca.certificate()) == contents.newest_ca.as_ref();
     replaces_all && Authority::read(CURRENT).ok().flatten().is_none_or(is_spent)
 }
@@ -70,13 +70,13 @@ impl Verifiers {
     }
 
     /// Refuses a parcel, for either node, that a member would not work with.
-    pub fn check(&self, parcel: &Parcel) -> Result<(), Refusal> {
-        let contents = parcel.contents().or_else(|why| refuse::<_, Refusal>(format!("the file sent {why}"), None))?;
-        let (agent, name) = (&self.agent, &parcel.node);
+    pub fn check(&self, payload: &Payload) -> Result<(), Refusal> {
+        let contents = payload.contents().or_else(|why| refuse::<_, Refusal>(format!("the file sent {why}"), None))?;
+        let (agent, name) = (&self.agent, &payload.node);
         let Some(node) = agent.params.node_ip_map.get(name) else {
             return refuse(format!("node_ip_map has no entry for {name}"), None);
         };
-        let (purpose, is_rescue) = (Purpose::Peer(node.ip), is_rescue(parcel, &contents));
+        let (purpose, is_rescue) = (Purpose::Peer(node.ip), is_rescue(payload, &contents));
         contents.newest_ca.iter().try_for_each(|ca| self.check_ca(ca))?;
         if let Some(leaf) = &contents.leaf {
             let what = format!("the new certificate of {name}");

@@ -41,8 +41,8 @@ pub fn monitor(call: &Call) -> Exit {
         Ok(None) => supervise_and_review(&mut agent).map_err(|error| error.to_string()),
         Err(error) => Err(error.to_string()),
     };
-    let trouble = match supervised {
-        Ok(trouble) => trouble,
+    let problem = match supervised {
+        Ok(problem) => problem,
         // The agent's own trouble is no failure of etcd.
         Err(own) if is_alive(&mut agent) => {
             log::warn(own);
@@ -50,7 +50,7 @@ pub fn monitor(call: &Call) -> Exit {
         }
         Err(own) => Some(own),
     };
-    match trouble.or_else(|| check_command(&agent)) {
+    match problem.or_else(|| check_command(&agent)) {
         Some(reason) => failed(&agent).because(reason),
         None => {
             let now = format!("{}\n", jiff::Timestamp::now().as_second());
@@ -78,7 +78,7 @@ fn triage(agent: &mut Agent) -> Option<Exit> {
         return Some(failed(agent).because(reason));
     }
     let process = (agent.memo.state.stage == Stage::Stopped).then(|| observe::process(agent))?;
-    match found(&process, agent.store.last_running.exists() || agent.store.has_token_file()) {
+    match found(&process, agent.store.last_running.exists() || agent.store.has_permit_file()) {
         Found::Running => None,
         found => Some(exit_for(agent, found)),
     }
@@ -114,11 +114,11 @@ fn remove_unasked_boot_unit(agent: &Agent) -> Result<(), Failure> {
 
 fn supervise_and_review(agent: &mut Agent) -> Result<Option<String>, Failure> {
     let (sweeps, mut request) = (agent.revision_is_due, None);
-    let trouble = supervise(agent, &mut request)?;
-    if trouble.is_none() && agent.memo.state.works() && (sweeps || request.is_some() || review::is_due(agent)) {
+    let problem = supervise(agent, &mut request)?;
+    if problem.is_none() && agent.memo.state.works() && (sweeps || request.is_some() || review::is_due(agent)) {
         agent.exclusively(|agent| review::run(agent, request))?;
     }
-    Ok(trouble)
+    Ok(problem)
 }
 
 /// Returns the reason to fail with, if there is one.
@@ -133,11 +133,11 @@ fn supervise(agent: &mut Agent, request: &mut Option<String>) -> Result<Option<S
         match monitor.after(turn, pending_for) {
             Next::Again(pause) => agent.deadline.sleep(pause),
             Next::Succeed | Next::MakeWay => break,
-            Next::Fail => return Ok(Some(round.trouble())),
+            Next::Fail => return Ok(Some(round.problem())),
             Next::FailLate => {
                 // It must not end in a ban any more than a start that failed in time.
                 agent.exclusively(|agent| agent.memo.mark(Since::StartFailed)).unwrap_or_else(log::warn);
-                return Ok(Some(round.trouble()));
+                return Ok(Some(round.problem()));
             }
         }
     }
@@ -171,7 +171,7 @@ fn check_command(agent: &Agent) -> Option<String> {
 fn probe(agent: &mut Agent) -> Exit {
     let look = |agent: &mut Agent| {
         let process = observe::process(agent);
-        match found(&process, agent.store.token(agent.memo.controller.filter(|it| it.is_alive())).is_some()) {
+        match found(&process, agent.store.permit(agent.memo.controller.filter(|it| it.is_alive())).is_some()) {
             Found::Unknown(_) if !is_installed("podman") => Code::NotRunning.into(),
             Found::Stopped => {
                 stop::offer(agent);

@@ -33,7 +33,7 @@ fn become_voter(agent: &mut Agent) -> Result<Exit, Failure> {
                 agent.exclusively(|agent| agent.memo.state.promoted = true)?;
                 return Ok(Code::Success.into());
             }
-            Next::MakeWay | Next::Fail | Next::FailLate => return Ok(Code::Error.because(round.trouble())),
+            Next::MakeWay | Next::Fail | Next::FailLate => return Ok(Code::Error.because(round.problem())),
         }
     }
 }

@@ -101,7 +101,7 @@ fn follow_rules(agent: &mut Agent) -> Result<Result<(), String>, Failure> {
                 log::info("returning early, so as not to hold Pacemaker up; monitors carry this start on");
                 return Ok(Ok(()));
             }
-            Next::Fail | Next::FailLate => return Ok(Err(round.trouble())),
+            Next::Fail | Next::FailLate => return Ok(Err(round.problem())),
         }
     }
 }

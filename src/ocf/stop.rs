@@ -45,7 +45,7 @@ fn go_through_phases(agent: &mut Agent, call: &Call) -> Result<Code, Failure> {
     for phase in PHASES {
         agent.deadline = whole;
         match phase {
-            Phase::DropToken => agent.store.drop_token()?,
+            Phase::DropPermit => agent.store.drop_permit()?,
             Phase::TakeLeave => {
                 agent.deadline = share(8);
                 let runs = observe::process(agent).known().is_some();
@@ -110,7 +110,7 @@ pub fn offer(agent: &mut Agent) {
     }
     files::remove(&agent.store.last_running).map(drop).unwrap_or_else(log::warn);
     let memo = &mut agent.memo;
-    (memo.failure, memo.notes.weakness, memo.controller) = (None, None, Process::controller());
+    (memo.failure, memo.notes.rejoin_problem, memo.controller) = (None, None, Process::controller());
     if memo.controller.is_some() && agent.is_in_map() {
         let offer = observe::stopped(agent).offer(false);
         // Without it, a peer that misses the notification cannot go on.

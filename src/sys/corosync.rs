@@ -90,13 +90,13 @@ pub fn reload(deadline: Deadline) -> Result<(), ProgramError> {
 }
 
 /// Why corosync would not start with this file, if it would not.
-pub fn objection(file: &[u8], deadline: Deadline) -> Result<Option<String>, ProgramError> {
+pub fn problem_with(file: &[u8], deadline: Deadline) -> Result<Option<String>, ProgramError> {
     // The trial would otherwise write into corosync's own log that corosync has exited.
     let quiet = b"\nlogging {\nto_syslog: no\nto_logfile: no\nto_stderr: yes\ntimestamp: off\n}\n";
     let arguments = ["-t", "-f", "-c", "/dev/stdin"];
     let trial = program::run_fed("corosync", arguments, &[file, quiet].concat(), deadline.within(2 * PATIENCE))?;
     match trial.status.code() {
-        Some(0) => Ok(later_objection(file)),
+        Some(0) => Ok(later_problem(file)),
         Some(_) => Ok(Some(complaint(&trial.stderr).replace("/dev/stdin", FILE))),
         None => Err(trial.failure()),
     }
@@ -110,7 +110,7 @@ fn complaint(stderr: &str) -> String {
 }
 
 /// What a real start meets, and the trial does not.
-fn later_objection(file: &[u8]) -> Option<String> {
+fn later_problem(file: &[u8]) -> Option<String> {
     let last = |section, key| values(file, (section, key)).pop();
     if let Some(provider) = last("quorum", "provider").filter(|name| name != "corosync_votequorum") {
         return Some(format!("there is no quorum provider {provider}"));
@@ -299,7 +299,7 @@ mod tests {
 
     #[test]
     fn a_file_can_pass_the_trial_and_still_fail_a_start() {
-        let objects = |text: &str| later_objection(text.as_bytes()).is_some();
+        let objects = |text: &str| later_problem(text.as_bytes()).is_some();
         assert!(!objects("quorum {\nprovider: corosync_votequorum\ntwo_node: 1\n}"));
         assert!(objects("quorum {\nprovider: corosync_votequorom\n}"));
         assert!(objects("quorum {\ntwo_node: 1\ndevice {\nmodel: net\n}\n}"));

@@ -16,7 +16,7 @@ const OTHERS: [&str; 13] = [
     file::HISTORY,
     file::LAST_RUNNING,
     file::MEMO,
-    file::TOKEN,
+    file::PERMIT,
     file::LOCK,
     file::LOADED_BUNDLE,
 ];

@@ -102,14 +102,14 @@ fn slow_a_stop_stops() {
     let host = || {
         let mut host = stopped().running();
         host.param("CRM_meta_notify_active_uname", "master-0 master-1").param("CRM_meta_notify_stop_uname", "master-0");
-        host.write(file::TOKEN, "");
+        host.write(file::PERMIT, "");
         host
     };
     let programs = ["podman", "cibadmin", "crm_attribute", "attrd_updater", "crm_node"];
     assert_calls_only(&programs, host(), "stop");
     under_each_fault(&programs, host, |host, _, _| {
         host.run("stop").exits(SUCCESS);
-        assert!(!host.etcd_runs() && !host.has(file::TOKEN));
+        assert!(!host.etcd_runs() && !host.has(file::PERMIT));
         host.assert_data_untouched();
     });
 }

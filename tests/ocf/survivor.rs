@@ -8,12 +8,12 @@ fn survivor() -> Host {
     let mut host = Host::paired().with_controller().running();
     let started = host.inside(&["cut", "-d ", "-f22", "/proc/1/stat"]);
     let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap();
-    let token = format!(
+    let permit = format!(
         r#"{{"version":1, "identity":{{"cluster":{CLUSTER_ID}, "member":{MEMBER_ID}}},
             "controller":{{"pid":1, "started":{started}}}, "boot":"{}"}}"#,
         boot.trim()
     );
-    host.write(file::TOKEN, token);
+    host.write(file::PERMIT, permit);
     host.write(file::CONFIG, "force-new-cluster: false\n");
     host.timeout(12);
     host
@@ -51,10 +51,10 @@ fn slow_a_query_without_an_answer_is_no_proof_of_fencing() {
 
 #[test]
 #[ignore = "slow: make check runs it"]
-fn slow_a_damaged_token_is_no_token() {
+fn slow_a_damaged_permit_is_no_permit() {
     each([Damage::Fifo, Damage::Huge, Damage::Folder, Damage::Garbage], |damage| {
         let host = survivor();
-        host.damage(file::TOKEN, damage);
+        host.damage(file::PERMIT, damage);
         host.run("monitor").exits(SUCCESS).logs("[peer-unheard]");
         host.assert_data_untouched();
     });

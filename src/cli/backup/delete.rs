@@ -4,23 +4,24 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use jiff::Timestamp;
-use rules::commands::{Plan, refuse};
+use rules::ops::{Plan, refuse};
 use rules::state::advice::{Advice, word};
 
 use super::contents;
-use crate::cli::error::{Error, Outcome};
 use crate::cli::options::{Consent, Target};
 use crate::cli::order;
-use crate::cli::output::{list, say};
+use crate::cli::output::say;
 use crate::cli::progress::{Patience, Progress};
-use crate::cli::site::{PATIENCE, Site};
 use crate::config::backup::{Remote, Settings};
 use crate::deadline::Deadline;
 use crate::engine::agent::Agent;
 use crate::engine::backup::{self, off_site, relocate, source, tidy};
 use crate::engine::failure::Failure;
+use crate::error::{Error, Outcome};
 use crate::files::{self, name_of};
-use crate::sys::store::backups::{Backup, Shelf};
+use crate::format::list;
+use crate::pair::instance::{Instance, PATIENCE};
+use crate::sys::store::backups::{Backup, Catalog};
 
 const EXAMPLES: &str = "\
 A backup goes from this node and from the remote of backup.yaml. A copy at any other remote goes only if you name it.
@@ -54,15 +55,15 @@ struct Doomed {
 
 impl Delete {
     pub fn run(self) -> Outcome {
-        let site = Site::find_for_change(&self.target)?;
+        let instance = Instance::find_for_change(&self.target)?;
         let mut progress = Progress::begin(&self.patience)?;
-        let mut agent = site.agent(progress.deadline);
+        let mut agent = instance.agent(progress.deadline);
         let settings = backup::settings(&agent)?;
-        let shelf = backup::shelf(&settings, Shelf::PATIENCE)?.backups;
-        let doomed = self.files.iter().map(|name| find(&agent, &settings, &shelf, name));
+        let catalog = backup::catalog(&settings, Catalog::PATIENCE)?.backups;
+        let doomed = self.files.iter().map(|name| find(&agent, &settings, &catalog, name));
         let doomed = doomed.collect::<Result<Vec<_>, _>>()?;
         progress.release();
-        say(list(plan(&doomed, &shelf)));
+        say(list(plan(&doomed, &catalog)));
         if !self.consent.is_given("Delete for good?")? {
             return Ok(0);
         }
@@ -75,7 +76,7 @@ impl Delete {
         drop(lock);
         for (it, _) in outcomes.iter().filter(|(_, outcome)| outcome.is_ok()) {
             let event = format!("deleted {}", it.backup.about.file());
-            order::record(&site.agent(Deadline::after(PATIENCE)), "backup", event, began.elapsed(), &self.consent);
+            order::record(&instance.agent(Deadline::after(PATIENCE)), "backup", event, began.elapsed(), &self.consent);
         }
         for (it, outcome) in outcomes {
             let name = it.remote.as_ref().map_or(it.backup.about.file(), |remote| remote.join(&it.backup.about.file()));
@@ -91,14 +92,14 @@ impl Delete {
 }
 
 /// Only what has a description is the agent's to delete.
-fn find(agent: &Agent, settings: &Settings, shelf: &[Backup], name: &Path) -> Result<Doomed, Error> {
+fn find(agent: &Agent, settings: &Settings, catalog: &[Backup], name: &Path) -> Result<Doomed, Error> {
     let namesake = |it: &&Backup| name_of(&it.path).to_string() == name_of(name).to_string();
     let doomed = match source::remote_in(name) {
         Some(file) => off_site::find(&file, agent.deadline)?.map(|backup| {
             let remote = file.split().0;
             // A copy that stayed here would be sent again.
             Doomed {
-                here: settings.to.contains(&remote) && same_in(shelf, &backup).is_some(),
+                here: settings.to.contains(&remote) && same_in(catalog, &backup).is_some(),
                 remote: Some(remote),
                 backup,
             }
@@ -107,7 +108,7 @@ fn find(agent: &Agent, settings: &Settings, shelf: &[Backup], name: &Path) -> Re
             let folder = files::folder_of(&backup::locate(settings, name)).canonicalize().ok();
             let is_bare = name.parent() == Some(Path::new(""));
             let is_named = |it: &&Backup| is_bare || files::folder_of(&it.path).canonicalize().ok() == folder;
-            shelf.iter().filter(namesake).find(is_named).map(|backup| {
+            catalog.iter().filter(namesake).find(is_named).map(|backup| {
                 // A copy that failed its trial, or whose upload was never noted, is there without being described so.
                 Doomed { backup: backup.clone(), here: true, remote: settings.to.first().cloned() }
             })
@@ -116,14 +117,14 @@ fn find(agent: &Agent, settings: &Settings, shelf: &[Backup], name: &Path) -> Re
     doomed.map_or_else(|| refuse(format!("{} is no backup that `backup list` shows", name.display()), None), Ok)
 }
 
-fn same_in<'a>(shelf: &'a [Backup], backup: &Backup) -> Option<&'a Backup> {
-    shelf.iter().find(|it| it.about.is_of_same_snapshot(&backup.about))
+fn same_in<'a>(catalog: &'a [Backup], backup: &Backup) -> Option<&'a Backup> {
+    catalog.iter().find(|it| it.about.is_of_same_snapshot(&backup.about))
 }
 
-fn plan(doomed: &[Doomed], shelf: &[Backup]) -> Plan {
+fn plan(doomed: &[Doomed], catalog: &[Backup]) -> Plan {
     let mut plan = Plan::new();
     for Doomed { backup, here, remote } in doomed {
-        let (about, local) = (&backup.about, same_in(shelf, backup).filter(|_| *here));
+        let (about, local) = (&backup.about, same_in(catalog, backup).filter(|_| *here));
         let path = local.filter(|it| it.found_bytes.is_some()).map(|it| it.path.display().to_string());
         let reason = about.label.reason.as_ref().map(|reason| format!(", {reason}")).unwrap_or_default();
         let places = path.into_iter().chain(remote.as_ref().map(|remote| remote.join(&about.file())));
@@ -135,7 +136,7 @@ fn plan(doomed: &[Doomed], shelf: &[Backup]) -> Plan {
     }
     let goes =
         |it: &Backup| doomed.iter().any(|doomed| doomed.here && doomed.backup.about.is_of_same_snapshot(&it.about));
-    let mut proven = shelf.iter().filter(|it| it.is_proven()).peekable();
+    let mut proven = catalog.iter().filter(|it| it.is_proven()).peekable();
     if proven.peek().is_some() && proven.all(goes) {
         plan.push(("Warning", "no proven backup is left on this node".into()));
     }
@@ -147,7 +148,7 @@ fn delete(agent: &Agent, settings: &Settings, Doomed { backup, here, remote }: &
     let mut local = Vec::new();
     // A move may have come in between, or have been cut short with a copy in each folder.
     for folder in [&settings.folder].into_iter().chain(&settings.former) {
-        local.extend(same_in(&Shelf::read(folder, Shelf::PATIENCE)?.backups, backup).cloned());
+        local.extend(same_in(&Catalog::read(folder, Catalog::PATIENCE)?.backups, backup).cloned());
     }
     local.iter().filter(|_| *here).try_for_each(|it| files::remove(&it.path).map(drop))?;
     let outcome = remote.as_ref().map_or(Ok(()), |remote| off_site::delete(remote, &[backup], agent.deadline).1);

@@ -8,17 +8,18 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::term;
-use crate::cli::error::Outcome;
 use crate::cli::options::{Layout, RemoteArgument, Target};
-use crate::cli::output::{age, local_time, or_dash, show, size, table};
-use crate::cli::site::{PATIENCE, Site};
+use crate::cli::output::show;
 use crate::config::backup::Remote;
 use crate::deadline::{Deadline, secs};
 use crate::engine::backup::{self, off_site};
+use crate::error::Outcome;
+use crate::format::{age, local_time, or_dash, size, table};
 use crate::log::one_line;
+use crate::pair::instance::{Instance, PATIENCE};
 use crate::sys::etcd::database::Database;
 use crate::sys::store::aside;
-use crate::sys::store::backups::{Backup, Label, Shelf};
+use crate::sys::store::backups::{Backup, Catalog, Label};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -77,16 +78,16 @@ impl List {
     pub fn run(self) -> Outcome {
         let listing = match &self.from {
             Some(remote) => {
-                let mut shelf = off_site::shelf(remote, Deadline::after(secs(120)))?;
-                shelf.backups.retain(|backup| backup.found_bytes.is_some());
-                Listing::of(shelf, Vec::new())
+                let mut catalog = off_site::catalog(remote, Deadline::after(secs(120)))?;
+                catalog.backups.retain(|backup| backup.found_bytes.is_some());
+                Listing::of(catalog, Vec::new())
             }
             None => {
                 let deadline = Deadline::after(PATIENCE);
-                let agent = Site::find(&self.target, deadline)?.agent(deadline);
-                let mut shelf = backup::shelf(&backup::settings(&agent)?, Shelf::PATIENCE)?;
-                let doubts = confirm(&mut shelf.backups);
-                let mut listing = Listing::of(shelf, aside::databases(&agent.params));
+                let agent = Instance::find(&self.target, deadline)?.agent(deadline);
+                let mut catalog = backup::catalog(&backup::settings(&agent)?, Catalog::PATIENCE)?;
+                let doubts = confirm(&mut catalog.backups);
+                let mut listing = Listing::of(catalog, aside::databases(&agent.params));
                 listing.warnings.extend(doubts);
                 listing
             }
@@ -113,12 +114,12 @@ fn confirm(backups: &mut [Backup]) -> Vec<String> {
 }
 
 impl Listing {
-    fn of(shelf: Shelf, set_aside: Vec<(SystemTime, PathBuf)>) -> Listing {
+    fn of(catalog: Catalog, set_aside: Vec<(SystemTime, PathBuf)>) -> Listing {
         Listing {
             version: 1,
-            backups: shelf.backups.into_iter().filter_map(Entry::of_backup).collect(),
+            backups: catalog.backups.into_iter().filter_map(Entry::of_backup).collect(),
             set_aside: set_aside.iter().map(|(made, path)| Entry::of_copy(*made, path)).collect(),
-            warnings: shelf.unread.iter().map(ToString::to_string).collect(),
+            warnings: catalog.unread.iter().map(ToString::to_string).collect(),
         }
     }
 }

@@ -8,25 +8,26 @@ use std::time::Instant;
 
 use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp};
-use rules::commands::backup::{Term, Turn, turn};
-use rules::commands::{Plan, refuse};
+use rules::ops::backup::{Term, Turn, turn};
+use rules::ops::{Plan, refuse};
 use rules::state::advice::{Advice, word};
 use rules::state::etcd::Status;
 
-use super::error::{Error, Outcome};
 use super::options::{Consent, RemoteArgument, Target};
 use super::order;
-use super::output::{self, local_time, say, size};
+use super::output::say;
 use super::progress::{Patience, Progress};
-use super::site::{PATIENCE, Site};
 use crate::config::backup::{Remote, Settings};
 use crate::deadline::{Deadline, secs};
 use crate::engine::agent::Agent;
-use crate::engine::backup::{self, Workshop, off_site, relocate, take, tidy};
+use crate::engine::backup::{self, WorkDir, off_site, relocate, take, tidy};
 use crate::engine::failure::Failure;
 use crate::engine::{cure, observe};
+use crate::error::{Error, Outcome};
 use crate::files::name_of;
+use crate::format::{local_time, size};
 use crate::log;
+use crate::pair::instance::{Instance, PATIENCE};
 use crate::sys::store::backups::Label;
 
 const EXAMPLES: &str = "\
@@ -91,8 +92,8 @@ impl Backup {
             Some(Command::Delete(delete)) => return delete.run(),
             None => {}
         }
-        let site = Site::find_for_change(&self.target)?;
-        let (mut agent, began) = (site.agent(Deadline::after(secs(10))), Instant::now());
+        let instance = Instance::find_for_change(&self.target)?;
+        let (mut agent, began) = (instance.agent(Deadline::after(secs(10))), Instant::now());
         let outcome = self.attempt(&mut agent);
         let event = match &outcome {
             Ok(taken) => taken.clone().filter(|_| !self.scheduled),
@@ -100,7 +101,7 @@ impl Backup {
             Err(error) => Some(format!("failed: {error}")),
         };
         if let Some(event) = event.filter(|_| !self.consent.dry_run) {
-            order::record(&site.agent(Deadline::after(PATIENCE)), "backup", event, began.elapsed(), &self.consent);
+            order::record(&instance.agent(Deadline::after(PATIENCE)), "backup", event, began.elapsed(), &self.consent);
         }
         outcome.map(|_| 0)
     }
@@ -128,12 +129,12 @@ impl Backup {
             Turn::Skip(refusal) => return Err(refusal.into()),
         };
         if self.consent.dry_run {
-            say(output::list(plan(agent, &settings, status, &label)?));
+            say(crate::format::list(plan(agent, &settings, status, &label)?));
             return self.consent.is_given("").map(|_| None);
         }
-        let (workshop, taken) = take_and_prune(agent, &settings, status, label, &mut progress)
+        let (work_dir, taken) = take_and_prune(agent, &settings, status, label, &mut progress)
             .map_err(|it| explained(agent, &settings, it))?;
-        let send = |to| (to, off_site::send(agent, &settings, &workshop, to, &mut progress));
+        let send = |to| (to, off_site::send(agent, &settings, &work_dir, to, &mut progress));
         let sent: Vec<_> = settings.to.iter().map(send).collect();
         drop(progress);
         say(format_args!("Took and proved {taken}."));
@@ -150,8 +151,8 @@ impl Backup {
 }
 
 /// The way back from an upgrade, which stays until somebody deletes it. Returns what was taken, in words.
-pub fn take_one(site: &Site, progress: &mut Progress) -> Result<String, Error> {
-    let agent = site.agent(progress.deadline);
+pub fn take_one(instance: &Instance, progress: &mut Progress) -> Result<String, Error> {
+    let agent = instance.agent(progress.deadline);
     let (settings, etcd) = (backup::settings(&agent)?, observe::etcd::ask(&agent, &agent.node, secs(3)));
     match turn(&agent.node.name, &etcd)? {
         Turn::Take(status) => {
@@ -196,21 +197,21 @@ fn take_and_prune(
     status: &Status,
     label: Label,
     progress: &mut Progress,
-) -> Result<(Workshop, String), Failure> {
-    let mut workshop = Workshop::for_backup(agent, settings, progress)?;
+) -> Result<(WorkDir, String), Failure> {
+    let mut work_dir = WorkDir::for_backup(agent, settings, progress)?;
     let room = take::room(agent, settings, &settings.folder, status.size);
     for early in tidy::in_the_way(&backup::own(agent, settings)?, &settings.folder, room)? {
         log::warn(format_args!("deleting {} before its time, for room", early.path.display()));
         tidy::delete(settings, early)?;
     }
-    workshop.reserve = room.reserve;
-    let taken = take::take(agent, settings, &workshop, (status, label), progress)?;
-    workshop.reserve = 0;
+    work_dir.reserve = room.reserve;
+    let taken = take::take(agent, settings, &work_dir, (status, label), progress)?;
+    work_dir.reserve = 0;
     for old in tidy::expired(settings, &backup::own(agent, settings)?) {
         tidy::delete(settings, old).unwrap_or_else(log::warn);
     }
     let (about, path) = (&taken.about, taken.path.display());
-    Ok((workshop, format!("{path}: {}, {}", contents(about.revision, about.keys), size(about.size_bytes))))
+    Ok((work_dir, format!("{path}: {}, {}", contents(about.revision, about.keys), size(about.size_bytes))))
 }
 
 /// How long a backup stays, in words.

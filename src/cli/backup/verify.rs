@@ -3,22 +3,22 @@
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
-use rules::commands::refuse;
+use rules::ops::refuse;
 use rules::state::advice::Advice;
 
 use super::contents;
-use crate::cli::error::{Error, Outcome};
 use crate::cli::options::Target;
 use crate::cli::progress::{Patience, Progress};
-use crate::cli::site::{PATIENCE, Site};
 use crate::config::backup::{Remote, Settings};
 use crate::deadline::Deadline;
 use crate::engine::agent::Agent;
 use crate::engine::backup::source::{self, Source};
-use crate::engine::backup::{self, Workshop, is_damage, off_site, relocate, take, tidy};
+use crate::engine::backup::{self, WorkDir, is_damage, off_site, relocate, take, tidy};
 use crate::engine::failure::Failure;
+use crate::error::{Error, Outcome};
 use crate::log;
-use crate::sys::store::backups::{Description, Shelf};
+use crate::pair::instance::{Instance, PATIENCE};
+use crate::sys::store::backups::{Catalog, Description};
 
 const EXAMPLES: &str = "\
 Exits 0 if it is sound, 1 if it is damaged, and 3 if that could not be found out.
@@ -41,14 +41,14 @@ pub struct Verify {
 
 impl Verify {
     pub fn run(self) -> Outcome {
-        let site = Site::find(&self.target, Deadline::after(PATIENCE))?;
+        let instance = Instance::find(&self.target, Deadline::after(PATIENCE))?;
         let mut progress = Progress::begin(&self.patience)?;
-        let agent = &site.agent(progress.deadline);
+        let agent = &instance.agent(progress.deadline);
         let unknown = |failure: Failure| Error::Unknown(format!("cannot verify: {failure}"));
         let settings = backup::settings(agent).map_err(unknown)?;
         relocate::run(agent, &settings, &mut progress).map_err(unknown)?;
         let newest = || {
-            let mut all = backup::shelf(&settings, Shelf::PATIENCE).ok()?.backups;
+            let mut all = backup::catalog(&settings, Catalog::PATIENCE).ok()?.backups;
             all.retain(|it| it.found_bytes.is_some());
             // The folder may be shared with the peer, or with another resource.
             all.into_iter().min_by_key(|it| (it.about.resource != agent.resource, it.about.node != agent.node.name))
@@ -66,18 +66,18 @@ impl Verify {
 }
 
 fn verify(agent: &Agent, settings: &Settings, name: &Path, progress: &mut Progress) -> Result<String, Failure> {
-    let mut workshop = Workshop::for_backup(agent, settings, progress)?;
-    workshop.reserve = take::room(agent, settings, &settings.folder, 0).reserve;
-    let source = Source::find(agent, &workshop, name, progress)?;
+    let mut work_dir = WorkDir::for_backup(agent, settings, progress)?;
+    work_dir.reserve = take::room(agent, settings, &settings.folder, 0).reserve;
+    let source = Source::find(agent, &work_dir, name, progress)?;
     let checked = source.check(progress);
     let is_intact = checked.is_ok();
     let proven =
-        checked.and_then(|database| backup::prove(agent, &workshop, &source.path, progress).map(|()| database));
+        checked.and_then(|database| backup::prove(agent, &work_dir, &source.path, progress).map(|()| database));
     let is_conclusive = proven.as_ref().err().is_none_or(is_damage);
     if let Some(about) = source.about.as_ref().filter(|_| is_conclusive && source.path == source.found) {
         let finding = Finding { about, path: &source.path, is_sound: proven.is_ok(), is_intact };
         let remote = source::remote_in(name).map(|file| file.split().0);
-        let recorded = finding.record(agent, settings, &workshop, remote);
+        let recorded = finding.record(agent, settings, &work_dir, remote);
         // The damage is the news, whatever else has failed.
         if proven.is_ok() { recorded? } else { recorded.unwrap_or_else(log::warn) }
     }
@@ -101,13 +101,13 @@ impl Finding<'_> {
         &self,
         agent: &Agent,
         settings: &Settings,
-        workshop: &Workshop,
+        work_dir: &WorkDir,
         at: Option<Remote>,
     ) -> Result<(), Failure> {
         let (proven, all_fail) = (self.is_sound.then(Timestamp::now), self.is_intact && !self.is_sound);
         let mut remotes = Vec::from_iter(at.clone().filter(|_| self.about.proven.is_some() != self.is_sound));
-        let shelf = backup::shelf(settings, Shelf::PATIENCE)?.backups;
-        if let Some(mut local) = shelf.into_iter().find(|it| it.about.is_of_same_snapshot(self.about)) {
+        let catalog = backup::catalog(settings, Catalog::PATIENCE)?.backups;
+        if let Some(mut local) = catalog.into_iter().find(|it| it.about.is_of_same_snapshot(self.about)) {
             let is_this_copy =
                 local.path.canonicalize().is_ok_and(|it| self.path.canonicalize().is_ok_and(|own| own == it));
             // With no file here, the description speaks for the copy off-site.
@@ -125,7 +125,7 @@ impl Finding<'_> {
         }
         for remote in remotes {
             let about = Description { proven, ..self.about.clone() };
-            off_site::describe(&remote, &about, workshop, agent.deadline).unwrap_or_else(|error| {
+            off_site::describe(&remote, &about, work_dir, agent.deadline).unwrap_or_else(|error| {
                 log::warn(format_args!("the description at {remote} does not say so, as it cannot be changed: {error}"))
             });
         }

@@ -3,21 +3,22 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use rules::commands::refuse;
+use rules::ops::refuse;
 use rules::state::advice::{Advice, word};
 
 use super::keyring::Keyring;
-use crate::cli::error::Outcome;
 use crate::cli::options::{Consent, Lifetime, Target};
 use crate::cli::order;
-use crate::cli::output::{list, say};
-use crate::cli::site::{PATIENCE, Site};
+use crate::cli::output::say;
 use crate::config::params::{Node, is_name};
 use crate::deadline::Deadline;
 use crate::engine::failure::Failure;
 use crate::engine::verifiers::Verifiers;
+use crate::error::Outcome;
 use crate::files;
+use crate::format::list;
 use crate::input::quote;
+use crate::pair::instance::{Instance, PATIENCE};
 use crate::sys::certs::Bundle;
 use crate::sys::certs::authority::Validity;
 
@@ -41,8 +42,8 @@ pub struct Client {
 
 impl Client {
     pub fn run(self) -> Outcome {
-        let (site, name, days) = (Site::find_for_change(&self.target)?, &self.name, self.lifetime.days);
-        let keyring = Keyring::open(&site)?;
+        let (instance, name, days) = (Instance::find_for_change(&self.target)?, &self.name, self.lifetime.days);
+        let keyring = Keyring::open(&instance)?;
         if !is_name(name) || name.len() > LONGEST_NAME {
             return refuse(
                 format!("{} is not up to 64 letters, digits, dots, dashes and underscores", quote(name)),
@@ -55,7 +56,7 @@ impl Client {
         let Some(issuer) = issuer.filter(|issuer| !issuer.has_expired()) else {
             return refuse("the CA has expired", Advice::run("podman-etcd certs rotate-ca"));
         };
-        let verifiers = Verifiers::find(site.agent(Deadline::after(PATIENCE)));
+        let verifiers = Verifiers::find(instance.agent(Deadline::after(PATIENCE)));
         let leaf = issuer.for_client(name, Validity { since: verifiers.safe_start(issuer.certificate()), days })?;
         verifiers.check_client(&leaf, &bundle)?;
         let folder = self.out.clone().unwrap_or_else(|| name.into());
@@ -71,9 +72,9 @@ impl Client {
         files::write_durably(&key, &leaf.key.private_key_to_pem_pkcs8()?, 0o600)?;
         files::write_durably(&cert, &leaf.chain_pem()?, 0o644)?;
         let event = format!("issued a client's certificate for {name}");
-        order::record(&site.agent(Deadline::after(PATIENCE)), "certs", event, Duration::ZERO, &self.consent);
+        order::record(&instance.agent(Deadline::after(PATIENCE)), "certs", event, Duration::ZERO, &self.consent);
 
-        let endpoints: Vec<_> = site.params.node_ip_map.nodes().iter().map(Node::client_url).collect();
+        let endpoints: Vec<_> = instance.params.node_ip_map.nodes().iter().map(Node::client_url).collect();
         let [ca, cert, key] = [ca, cert, key].map(|path| word(path.display()));
         let endpoints = word(endpoints.join(","));
         say(format_args!(

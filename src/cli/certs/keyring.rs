@@ -4,14 +4,14 @@ use std::net::SocketAddr;
 use std::path::Path;
 
 use openssl::x509::X509;
-use rules::commands::{must_be_plain, refuse};
+use rules::ops::{must_be_plain, refuse};
 
-use crate::cli::error::Error;
-use crate::cli::site::Site;
 use crate::config::params::{Node, PEER_PORT, TlsFiles};
 use crate::deadline::{Deadline, secs};
 use crate::engine::failure::Failure;
-use crate::engine::parcel::Parcel;
+use crate::engine::payload::Payload;
+use crate::error::Error;
+use crate::pair::instance::Instance;
 use crate::sys::certs::authority::{Authority, CA_DAYS, CURRENT, NEXT, Validity};
 use crate::sys::certs::fitness::Purpose;
 use crate::sys::certs::{self, Bundle, CertError, Leaf};
@@ -25,10 +25,10 @@ pub struct Keyring {
 }
 
 impl Keyring {
-    pub fn open(site: &Site) -> Result<Keyring, Error> {
-        must_be_plain(site.params.plain.is_some(), "the certificates")?;
+    pub fn open(instance: &Instance) -> Result<Keyring, Error> {
+        must_be_plain(instance.params.plain.is_some(), "the certificates")?;
         let read = |path| Authority::read(path).map_err(Failure::from);
-        let (Some(current), Some(files)) = (read(CURRENT)?, site.params.plain.clone()) else {
+        let (Some(current), Some(files)) = (read(CURRENT)?, instance.params.plain.clone()) else {
             return refuse(format!("the certificates come from a CA of your own: there is no {CURRENT}"), None);
         };
         let keyring = Keyring { current, next: read(NEXT)?, files };
@@ -65,7 +65,7 @@ pub fn shown_by(node: &Node, credentials: &Credentials) -> Option<X509> {
 }
 
 /// Adds `ca.crt`, `NODE.crt` and `NODE.key` from a folder, once they are seen to fit.
-pub fn from_folder(parcel: Parcel, folder: &Path, node: &Node) -> Result<Parcel, Error> {
+pub fn from_folder(payload: Payload, folder: &Path, node: &Node) -> Result<Payload, Error> {
     let [cert, key] = ["crt", "key"].map(|kind| folder.join(format!("{}.{kind}", node.name)));
     let files = TlsFiles { ca: folder.join("ca.crt"), cert, key };
     let read = || {
@@ -77,5 +77,5 @@ pub fn from_folder(parcel: Parcel, folder: &Path, node: &Node) -> Result<Parcel,
     if let Err(unfit) = bundle.admits(&leaf.chain, Purpose::Peer(node.ip), jiff::Timestamp::now()) {
         return refuse(format!("{} {unfit}", files.cert.display()), None);
     }
-    Ok(parcel.with_bundle(&bundle).with_leaf(&leaf)?)
+    Ok(payload.with_bundle(&bundle).with_leaf(&leaf)?)
 }

@@ -10,15 +10,16 @@ mod show;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use rules::commands::refuse;
+use rules::ops::refuse;
 
-use super::error::Outcome;
 use super::options::{Consent, Layout, Target};
-use super::output::{list, say};
-use super::site::{PATIENCE, Site};
+use super::output::say;
 use super::{courier, order};
 use crate::deadline::Deadline;
+use crate::error::Outcome;
 use crate::files;
+use crate::format::list;
+use crate::pair::instance::{Instance, PATIENCE};
 
 const EXAMPLES: &str = "\
 Exits 1 if a certificate is out of date, or cannot be read.
@@ -74,16 +75,16 @@ impl Certs {
 
 impl Install {
     fn run(self) -> Outcome {
-        let (site, parcel) = (Site::find_for_change(&self.target)?, courier::read(&self.file)?);
-        if parcel.outfit.is_some() || parcel.params().node_ip_map != site.params.node_ip_map {
+        let (instance, payload) = (Instance::find_for_change(&self.target)?, courier::read(&self.file)?);
+        if payload.provisioning.is_some() || payload.params().node_ip_map != instance.params.node_ip_map {
             return refuse(format!("{} is not from `podman-etcd certs` on this pair", self.file.display()), None);
         }
-        say(list(courier::check(&parcel)?));
+        say(list(courier::check(&payload)?));
         if self.consent.is_given("Replace these files?")? {
-            parcel.install(Deadline::after(PATIENCE))?;
-            delivery::confirm(&site, &parcel)?;
+            payload.install(Deadline::after(PATIENCE))?;
+            delivery::confirm(&instance, &payload)?;
             files::remove(&self.file)?;
-            let agent = site.agent(Deadline::after(PATIENCE));
+            let agent = instance.agent(Deadline::after(PATIENCE));
             order::record(&agent, "certs", "installed the other node's file".into(), Duration::ZERO, &self.consent);
             say("Installed. The command on the other node goes on from here.");
         }

@@ -4,27 +4,27 @@ use std::net::SocketAddr;
 use std::path::Path;
 use std::time::Instant;
 
-use rules::commands::certs::{Phase, Trust, phases};
-use rules::commands::restart::{must_be_calm, must_be_idle};
-use rules::commands::{Plan, refuse};
-use rules::screen::Pair;
+use rules::health::Pair;
+use rules::ops::certs::{Phase, Trust, phases};
+use rules::ops::restart::{must_be_calm, must_be_idle};
+use rules::ops::{Plan, refuse};
 use rules::state::advice::Advice;
 
 use super::delivery::Delivery;
 use super::keyring::{Keyring, shown_by};
 use crate::cli::courier::{self, Courier, Reach};
-use crate::cli::error::{Error, Outcome};
 use crate::cli::job::Job;
 use crate::cli::options::{Consent, Lifetime, Target};
 use crate::cli::order;
 use crate::cli::output::next_line;
 use crate::cli::progress::{Patience, Progress};
-use crate::cli::site::{PATIENCE, Site};
 use crate::config::params::{CLIENT_PORT, Node};
 use crate::deadline::{Deadline, secs};
 use crate::engine::failure::Failure;
-use crate::engine::parcel::Parcel;
+use crate::engine::payload::Payload;
+use crate::error::{Error, Outcome};
 use crate::files;
+use crate::pair::instance::{Instance, PATIENCE};
 use crate::sys::certs::Bundle;
 use crate::sys::certs::authority::{Authority, NEXT, Validity};
 use crate::sys::etcd::client::{Connection, knock};
@@ -51,7 +51,7 @@ pub struct RotateCa {
 }
 
 struct Rotation<'a> {
-    site: &'a Site,
+    instance: &'a Instance,
     courier: Option<&'a Courier>,
     old: &'a Authority,
     new: &'a Authority,
@@ -62,25 +62,25 @@ struct Rotation<'a> {
 
 impl RotateCa {
     pub fn run(self) -> Outcome {
-        let site = Site::find_for_change(&self.target)?;
-        let mut keyring = Keyring::open(&site)?;
-        let peer = site.params.node_ip_map.peer_of(&site.node);
+        let instance = Instance::find_for_change(&self.target)?;
+        let mut keyring = Keyring::open(&instance)?;
+        let peer = instance.params.node_ip_map.peer_of(&instance.node);
         let courier = peer.map(|peer| self.reach.find(&peer.name)).transpose()?;
-        let verifiers = courier::verifiers(site.agent(Deadline::after(PATIENCE)), courier.as_ref());
+        let verifiers = courier::verifiers(instance.agent(Deadline::after(PATIENCE)), courier.as_ref());
         let since = verifiers.safe_start(keyring.current.certificate());
         // A CA that a wrong clock made would hold every later rotation up. One clock alone cannot tell that it did.
         keyring.next = keyring.next.filter(|next| next.is_in_date() || !verifiers.clocks_agree());
         let new = keyring.next.clone().map_or_else(|| Authority::create(since), Ok)?;
         verifiers.check_ca(new.certificate())?;
         let check = |pair: &Pair| self.check(pair, &keyring, courier.as_ref());
-        let Some(_) = order::agree(&site, &self.consent, "Replace the CA?", check)? else { return Ok(0) };
-        let _job = Job::begin(&site, "certs rotate-ca")?;
+        let Some(_) = order::agree(&instance, &self.consent, "Replace the CA?", check)? else { return Ok(0) };
+        let _job = Job::begin(&instance, "certs rotate-ca")?;
         let (mut progress, began) = (Progress::begin(&self.patience)?, Instant::now());
 
         keyring.next = Some(new.clone());
         let (old, probes) = (&keyring.current, [keyring.probe(&keyring.current)?, keyring.probe(&new)?]);
         let validity = Validity { since, days: self.lifetime.days };
-        let rotation = Rotation { site: &site, courier: courier.as_ref(), old, new: &new, probes, validity };
+        let rotation = Rotation { instance: &instance, courier: courier.as_ref(), old, new: &new, probes, validity };
         // Killed between its last two writes, a rotation leaves the new CA in both files.
         let is_over = old.certificate() == new.certificate();
         let due = phases(old.has_expired(), &rotation.trust()).into_iter().filter(|_| !is_over);
@@ -88,17 +88,23 @@ impl RotateCa {
             rotation.carry_out(phase, &mut progress)?;
         }
         let record = |event: &str| {
-            order::record(&site.agent(Deadline::after(PATIENCE)), "certs", event.into(), began.elapsed(), &self.consent)
+            order::record(
+                &instance.agent(Deadline::after(PATIENCE)),
+                "certs",
+                event.into(),
+                began.elapsed(),
+                &self.consent,
+            )
         };
         if self.pause {
-            order::await_redundancy(&site, &mut progress)?;
+            order::await_redundancy(&instance, &mut progress)?;
             record("added a new CA beside the old");
             let hint = "Both CAs are trusted. Give each client the files of `podman-etcd certs client NAME`.";
             return Ok(progress.finish(&next_line(&Advice::run(AGAIN).after(hint))));
         }
-        site.parcel_for(&site.node).with_authorities(&new, None)?.install(progress.deadline)?;
+        instance.payload_for(&instance.node).with_authorities(&new, None)?.install(progress.deadline)?;
         record("replaced the CA");
-        order::await_redundancy(&site, &mut progress)?;
+        order::await_redundancy(&instance, &mut progress)?;
         let hint = "The CA is replaced. A client that has no files of the new one is now refused.";
         Ok(progress.finish(&next_line(&Advice::run("podman-etcd certs client NAME").after(hint))))
     }
@@ -141,23 +147,23 @@ impl Rotation<'_> {
     }
 
     fn trust(&self) -> Vec<Trust> {
-        self.site.params.node_ip_map.nodes().iter().map(|node| self.trust_of(node)).collect()
+        self.instance.params.node_ip_map.nodes().iter().map(|node| self.trust_of(node)).collect()
     }
 
     /// This node keeps the old CA's key to the end, as that is how the command knows to go on.
-    fn parcel(&self, phase: Phase, node: &Node) -> Result<Parcel, Failure> {
-        let (parcel, is_here) = (self.site.parcel_for(&node.name), node.name == self.site.node);
+    fn payload(&self, phase: Phase, node: &Node) -> Result<Payload, Failure> {
+        let (payload, is_here) = (self.instance.payload_for(&node.name), node.name == self.instance.node);
         let [old, new] = [self.old, self.new].map(|it| it.certificate().clone());
         let leaf = || self.new.for_node(&node.name, node.ip, self.validity);
-        let parcel = match phase {
+        let payload = match phase {
             Phase::AddCa => {
-                return Ok(parcel.with_bundle(&Bundle::of([old, new])?).with_authorities(self.old, Some(self.new))?);
+                return Ok(payload.with_bundle(&Bundle::of([old, new])?).with_authorities(self.old, Some(self.new))?);
             }
-            Phase::Reissue => return Ok(parcel.with_leaf(&leaf()?)?),
-            Phase::DropCa => parcel.with_bundle(&Bundle::of([new])?),
-            Phase::Rescue => parcel.with_bundle(&Bundle::of([new])?).with_leaf(&leaf()?)?,
+            Phase::Reissue => return Ok(payload.with_leaf(&leaf()?)?),
+            Phase::DropCa => payload.with_bundle(&Bundle::of([new])?),
+            Phase::Rescue => payload.with_bundle(&Bundle::of([new])?).with_leaf(&leaf()?)?,
         };
-        Ok(if is_here { parcel } else { parcel.with_authorities(self.new, None)? })
+        Ok(if is_here { payload } else { payload.with_authorities(self.new, None)? })
     }
 
     fn carry_out(&self, phase: Phase, progress: &mut Progress) -> Result<(), Error> {
@@ -168,8 +174,8 @@ impl Rotation<'_> {
             Phase::Rescue => (5, "replacing the CA and the certificates together"),
         };
         progress.show(percent, stage);
-        let verifiers = courier::verifiers(self.site.agent(progress.deadline), self.courier);
-        let delivery = Delivery::checked(&verifiers, self.courier, |node| Ok(self.parcel(phase, node)?))?;
+        let verifiers = courier::verifiers(self.instance.agent(progress.deadline), self.courier);
+        let delivery = Delivery::checked(&verifiers, self.courier, |node| Ok(self.payload(phase, node)?))?;
         let is_begun = Path::new(NEXT).exists();
         // Kept before the peer gets it, so that a second run goes on with the same CA.
         files::write_durably(Path::new(NEXT), &self.new.0.to_pem()?, 0o600)?;

@@ -8,16 +8,17 @@ use openssl::x509::X509;
 use rules::state::advice::Advice;
 use serde::Serialize;
 
-use crate::cli::error::Outcome;
 use crate::cli::options::Target;
-use crate::cli::output::{Format, next_line, show, table};
-use crate::cli::site::{PATIENCE, Site};
-use crate::cli::warnings::{EXPIRY_WARNING, trust_expiry};
+use crate::cli::output::{Format, next_line, show};
 use crate::config::params::{CLIENT_PORT, Node, PEER_PORT};
 use crate::deadline::{Deadline, secs};
 use crate::engine::agent::Agent;
 use crate::engine::observe;
+use crate::error::Outcome;
 use crate::files::name_of;
+use crate::format::table;
+use crate::pair::instance::{Instance, PATIENCE};
+use crate::pair::warnings::{EXPIRY_WARNING, trust_expiry};
 use crate::sys::certs::{self, Bundle, CertError, Problem, pem};
 use crate::sys::etcd::client::knock;
 
@@ -40,7 +41,7 @@ struct Row {
 
 pub fn run(target: &Target, format: Format) -> Outcome {
     let deadline = Deadline::after(PATIENCE);
-    let agent = Site::find(target, deadline)?.agent(deadline);
+    let agent = Instance::find(target, deadline)?.agent(deadline);
     let is_near = |at: Timestamp| at.duration_since(Timestamp::now()) < EXPIRY_WARNING;
     let mut certificates = on_disk(&agent);
     let shown = agent.peer.as_ref().map(|peer| on_ports(&agent, peer)).unwrap_or_default();

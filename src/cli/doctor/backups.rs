@@ -2,13 +2,13 @@
 
 use std::path::Path;
 
-use crate::cli::audit::{Finding, Level, found};
 use crate::cli::status::LastBackup;
 use crate::config::backup::{DEFAULT_FOLDER, FILE};
 use crate::deadline::secs;
 use crate::engine::agent::Agent;
 use crate::engine::backup::{self, off_site};
 use crate::engine::failure::Failure;
+use crate::pair::audit::{Finding, Level, found};
 use crate::sys::host::program;
 
 const CHECK: &str = "backups";
@@ -34,7 +34,7 @@ pub fn audit(agent: &Agent) -> Finding {
 /// Backups that are not where they are safe, or not where they are said to be.
 fn exposure(agent: &Agent) -> Option<Finding> {
     let settings = backup::settings(agent).ok()?;
-    let mut own = backup::shelf(&settings, secs(1)).ok()?.own(&agent.node.name, &agent.resource);
+    let mut own = backup::catalog(&settings, secs(1)).ok()?.own(&agent.node.name, &agent.resource);
     let warning = |what: String, wanted: String, fix: &str| Some(found(CHECK, what).but(Level::Warning, wanted, fix));
     let inside = |folder: &Path| format!("{} is in the data directory, and goes with that", folder.display());
     let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.into());

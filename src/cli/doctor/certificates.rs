@@ -2,12 +2,12 @@
 
 use jiff::Timestamp;
 
-use crate::cli::audit::{Finding, Level, command, found};
 use crate::engine::agent::Agent;
 use crate::files::name_of;
+use crate::pair::audit::{Finding, Level, command, found};
 use crate::sys::certs::fitness::{Flaw, Purpose, Unfit};
 use crate::sys::certs::{self, Bundle, CertError, Leaf, Problem, TlsFiles};
-use rules::screen::Pair;
+use rules::health::Pair;
 use rules::state::facts;
 
 const CHECK: &str = "certificates";

@@ -1,14 +1,14 @@
 //! The peer's clock against this node's, and what each node makes of the other's certificate.
 
 use jiff::Timestamp;
-use rules::commands::certs::clock::{Clock, TOLERANCE, set_clock};
+use rules::ops::certs::clock::{Clock, TOLERANCE, set_clock};
 use rules::state::advice::Advice;
 
-use crate::cli::audit::{Finding, Level, found};
 use crate::config::params::Node;
 use crate::deadline::secs;
 use crate::engine::agent::Agent;
 use crate::engine::verifiers::{clock_of, time_on};
+use crate::pair::audit::{Finding, Level, found};
 use crate::sys::certs::fitness::{Flaw, Purpose};
 use crate::sys::certs::{self, Bundle, Leaf};
 use crate::sys::etcd::peer_port;

@@ -2,22 +2,22 @@
 
 use std::net::{SocketAddr, TcpStream};
 
-use crate::cli::audit::{Finding, Level, found};
-use crate::cli::look::joined;
-use crate::cli::output::size;
 use crate::config::params::{CLIENT_PORT, PEER_PORT};
 use crate::deadline::{millis, secs};
 use crate::engine::act::trial;
 use crate::engine::agent::Agent;
 use crate::engine::cure;
 use crate::engine::failure::Failure;
+use crate::format::size;
+use crate::pair::audit::{Finding, Level, found};
+use crate::pair::look::joined;
 use crate::sys::etcd::client::knock;
 use crate::sys::etcd::snapshot;
 use crate::sys::etcd::tls::DialError;
 use crate::sys::host;
 use crate::sys::podman::image::Image;
-use rules::commands::backup::ROOM_FOR_LOG;
-use rules::screen::{Pair, Side, Verdict};
+use rules::health::{Pair, Side, Verdict};
+use rules::ops::backup::ROOM_FOR_LOG;
 use rules::state::advice::{Advice, word};
 use rules::state::data::Data;
 use rules::state::etcd::Etcd;
@@ -131,7 +131,7 @@ pub fn knock_on_peer(agent: &Agent) -> Vec<Knock> {
 
 /// A port with no program behind it refuses just as a firewall can. A report alone shows nothing, as it outlives etcd.
 fn is_known_to_run(pair: &Pair, peer: &Side, knocks: &[Knock]) -> bool {
-    let is_supervised = peer.place.is_started() && peer.notes.as_ref().is_none_or(|notes| notes.setback.is_none());
+    let is_supervised = peer.place.is_started() && peer.notes.as_ref().is_none_or(|notes| notes.failed_step.is_none());
     let says_so = pair.facts.peer_active().is_some_and(|report| report.stranded.is_some() || report.admits);
     let lends_its_vote = pair.here.etcd.serving().is_some_and(|status| status.role() == Role::Paired);
     peer.etcd.is_up() || lends_its_vote || knocks.iter().any(|knock| knock.is_open) || (is_supervised && says_so)
@@ -185,7 +185,7 @@ pub fn ports(pair: &Pair, knocks: Vec<Knock>) -> Vec<Finding> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use rules::screen::testing::*;
+    use rules::health::testing::*;
 
     #[test]
     fn disk_space_is_judged_against_the_database() {

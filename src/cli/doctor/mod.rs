@@ -11,16 +11,16 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::audit::{self, Finding, Level};
-use super::error::Error;
-use super::error::Outcome;
-use super::look::{Look, joined};
 use super::options::{Layout, Target};
 use super::output::{BAD, BOLD, GOOD, POOR, paint, show};
-use super::site::{PATIENCE, Site};
 use crate::deadline::Deadline;
+use crate::error::Error;
+use crate::error::Outcome;
 use crate::log::one_line;
-use rules::screen::Pair;
+use crate::pair::audit::{self, Finding, Level};
+use crate::pair::instance::{Instance, PATIENCE};
+use crate::pair::look::{Look, joined};
+use rules::health::Pair;
 
 const EXAMPLES: &str = "\
 Files, disks and images are checked on this node only, so run it on both.
@@ -49,8 +49,8 @@ pub struct Audit {
 impl Doctor {
     pub fn run(self) -> Outcome {
         let deadline = Deadline::after(PATIENCE);
-        let audit = match Site::find(&self.target, deadline) {
-            Ok(site) => Audit::of(&site, deadline).1,
+        let audit = match Instance::find(&self.target, deadline) {
+            Ok(instance) => Audit::of(&instance, deadline).1,
             // A Pacemaker that could never start has no resource to be found.
             Err(error @ Error::Unknown(_)) => {
                 Audit { version: 1, findings: vec![audit::missing_user(deadline).ok_or(error)?] }
@@ -67,14 +67,21 @@ impl Doctor {
 }
 
 impl Audit {
-    pub fn of(site: &Site, deadline: Deadline) -> (Pair, Audit) {
-        let agent = &site.agent(deadline);
+    pub fn of(instance: &Instance, deadline: Deadline) -> (Pair, Audit) {
+        let agent = &instance.agent(deadline);
         let (Look { pair, settings, .. }, image, knocks, backups, outage, clocks) = std::thread::scope(|scope| {
             let backups = scope.spawn(|| backups::audit(agent));
             let clocks = scope.spawn(|| clocks::audit(agent));
-            let outage = scope.spawn(|| outage::forecast(site, deadline));
+            let outage = scope.spawn(|| outage::forecast(instance, deadline));
             let (image, knocks) = (scope.spawn(|| host::image(agent)), scope.spawn(|| host::knock_on_peer(agent)));
-            (Look::at(site, deadline), joined(image), joined(knocks), joined(backups), joined(outage), joined(clocks))
+            (
+                Look::at(instance, deadline),
+                joined(image),
+                joined(knocks),
+                joined(backups),
+                joined(outage),
+                joined(clocks),
+            )
         });
         let mut findings = pair::pacemaker(&pair);
         findings.extend(settings.into_iter().chain(outage.into_iter().flatten()));

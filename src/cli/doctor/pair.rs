@@ -1,23 +1,23 @@
 //! What Pacemaker, etcd and the two agents say of the pair.
 
 use rules::decide::removal;
-use rules::screen::{Forecast, Pair, alarm};
-use rules::state::advice::{Concern, word};
+use rules::health::{Forecast, Pair, alarm};
+use rules::state::advice::{Problem, word};
 use rules::state::attributes::Attribute;
 use rules::state::etcd::Who;
 use rules::state::version::EtcdVersion;
 
-use crate::cli::audit::{Finding, Level, found};
-use crate::cli::warnings;
 use crate::engine::agent::Agent;
 use crate::engine::review;
+use crate::pair::audit::{Finding, Level, found};
+use crate::pair::warnings;
 
 /// Before this, an only voter acknowledges a write that is not yet on disk.
 const DURABLE: EtcdVersion = EtcdVersion { major: 3, minor: 5, patch: 5 };
 /// Before this, `etcdutl` cannot raise the revision.
 const RESTORES: EtcdVersion = EtcdVersion { major: 3, minor: 5, patch: 10 };
 
-fn finding(check: &'static str, level: Level, wanted: &str, Concern { why, cure }: Concern) -> Finding {
+fn finding(check: &'static str, level: Level, wanted: &str, Problem { why, cure }: Problem) -> Finding {
     found(check, why).but(level, cure.hint.clone().unwrap_or_else(|| wanted.into()), cure.line())
 }
 
@@ -26,7 +26,7 @@ pub fn pacemaker(pair: &Pair) -> Vec<Finding> {
     let mut findings = Vec::new();
     for (side, is_ordered) in pair.sides().zip(orders) {
         let (name, place) = (side.name(), &side.place);
-        findings.extend(match place.obstacle() {
+        findings.extend(match place.start_problem() {
             Some(it) => {
                 Some(finding("pacemaker", Level::Warning, &format!("Pacemaker to run the agent on {name}"), it))
             }
@@ -74,9 +74,11 @@ fn outdated(node: &str, version: &str) -> Option<Finding> {
 }
 
 pub fn agents(pair: &Pair) -> Vec<Finding> {
-    let obstacle = pair.facts.here.obstacle.as_ref().and_then(|_| Forecast::of(pair.facts.clone()).decision.concern());
-    let notes = pair.sides().flat_map(|side| [pair.note(side, |it| &it.setback), pair.note(side, |it| &it.weakness)]);
-    let all = notes.chain([obstacle]).flatten();
+    let start_problem =
+        pair.facts.here.start_problem.as_ref().and_then(|_| Forecast::of(pair.facts.clone()).decision.problem());
+    let notes =
+        pair.sides().flat_map(|side| [pair.note(side, |it| &it.failed_step), pair.note(side, |it| &it.rejoin_problem)]);
+    let all = notes.chain([start_problem]).flatten();
     let mut findings =
         Vec::from_iter(all.map(|it| finding("agent", Level::Error, "a node that can start and rejoin", it)));
     findings.dedup_by(|a, b| a.fix == b.fix);

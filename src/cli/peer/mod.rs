@@ -4,20 +4,20 @@ mod trials;
 
 use std::io::Read;
 
-use rules::commands::refuse;
+use rules::ops::refuse;
 use rules::state::notes::Trial;
 pub use trials::{Trials, ends_before, try_here};
 
 use super::courier;
-use super::error::{Error, Outcome};
 use super::options::Target;
 use super::output::say;
-use super::site::{Site, must_be_root};
 use crate::deadline::{Deadline, secs};
-use crate::engine::parcel::Parcel;
+use crate::engine::payload::Payload;
 use crate::engine::review;
+use crate::error::{Error, Outcome};
 use crate::files::failed_to;
 use crate::input::document::MAX_BYTES;
+use crate::pair::instance::{Instance, must_be_root};
 
 /// The caller has a deadline of its own. This one ends a pull that has outlived it.
 const LONGEST: u64 = 3600;
@@ -53,16 +53,16 @@ impl Peer {
             Peer::Unpack => {
                 let (mut input, mut bytes) = (std::io::stdin().take(MAX_BYTES as u64 + 1), Vec::new());
                 input.read_to_end(&mut bytes).map_err(failed_to("read", "standard input".as_ref()))?;
-                let parcel = Parcel::decode(&bytes).or_else(|why| refuse::<_, Error>(why.to_string(), None))?;
-                courier::check(&parcel)?;
-                parcel.unpack(deadline)?;
+                let payload = Payload::decode(&bytes).or_else(|why| refuse::<_, Error>(why.to_string(), None))?;
+                courier::check(&payload)?;
+                payload.unpack(deadline)?;
             }
             Peer::Check { request, target } => {
-                let mut agent = Site::find_for_change(&target)?.agent(deadline);
+                let mut agent = Instance::find_for_change(&target)?.agent(deadline);
                 say(serde_json::json!(review::answer(&mut agent, &Trial::requested_by(&request))));
             }
             Peer::Try { image, target } => {
-                let next = try_here(&Site::find_for_change(&target)?, &Trial::Image(image), deadline)?;
+                let next = try_here(&Instance::find_for_change(&target)?, &Trial::Image(image), deadline)?;
                 next.version.iter().for_each(|version| _ = say(version));
             }
         }

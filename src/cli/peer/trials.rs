@@ -1,18 +1,18 @@
 //! Has either node try a change before it is made there: over ssh where that works, and otherwise through its monitor.
 
-use rules::commands::refuse;
-use rules::screen::Side;
-use rules::state::advice::{Advice, Concern, word};
+use rules::health::Side;
+use rules::ops::refuse;
+use rules::state::advice::{Advice, Problem, word};
 use rules::state::attributes::Attribute;
 use rules::state::notes::{Answer, Next, Trial};
 use rules::state::version::EtcdVersion;
 
 use crate::cli::courier::Reach;
-use crate::cli::error::Error;
 use crate::cli::progress::Progress;
-use crate::cli::site::{PATIENCE, Site};
 use crate::deadline::{Deadline, secs};
 use crate::engine::review;
+use crate::error::Error;
+use crate::pair::instance::{Instance, PATIENCE};
 use crate::sys::pacemaker::attributes;
 use crate::sys::pacemaker::report::Reports;
 use crate::sys::ssh;
@@ -23,7 +23,7 @@ const UNANSWERED: u64 = 80;
 const TRIES: usize = 3;
 
 pub struct Trials<'a> {
-    site: &'a Site,
+    instance: &'a Instance,
     reach: &'a Reach,
     /// How ssh reaches the peer, or why it does not, once that has been found out.
     route: Option<Result<String, String>>,
@@ -32,8 +32,8 @@ pub struct Trials<'a> {
 }
 
 impl<'a> Trials<'a> {
-    pub fn new(site: &'a Site, reach: &'a Reach) -> Trials<'a> {
-        Trials { site, reach, route: None, asked: None }
+    pub fn new(instance: &'a Instance, reach: &'a Reach) -> Trials<'a> {
+        Trials { instance, reach, route: None, asked: None }
     }
 
     pub fn route(&mut self, node: &str) -> Result<Result<String, String>, Error> {
@@ -43,9 +43,9 @@ impl<'a> Trials<'a> {
 
     /// Refuses unless the node passes. The caller must hold a job, or the peer takes the request for a leftover.
     pub fn run(&mut self, side: &Side, trial: &Trial, progress: &mut Progress) -> Result<Next, Error> {
-        let (site, node) = (self.site, side.name());
-        if node == site.node {
-            return progress.beside(|deadline| try_here(site, trial, deadline));
+        let (instance, node) = (self.instance, side.name());
+        if node == instance.node {
+            return progress.beside(|deadline| try_here(instance, trial, deadline));
         }
         let answer = match self.over_ssh(node, trial, progress)? {
             Some(answer) => answer,
@@ -61,7 +61,7 @@ impl<'a> Trials<'a> {
 
     fn over_ssh(&mut self, node: &str, trial: &Trial, progress: &mut Progress) -> Result<Option<Answer>, Error> {
         let Ok(destination) = self.route(node)? else { return Ok(None) };
-        let resource = &self.site.resource.id;
+        let resource = &self.instance.resource.id;
         let mut run = |verb, what: &str| {
             progress
                 .beside(|deadline| ssh::run(&destination, &["peer", verb, what, "--resource", resource], &[], deadline))
@@ -91,7 +91,7 @@ impl<'a> Trials<'a> {
             progress.show(0, &format!("waiting up to 30 s for {node} to take the request for a trial"));
         }
         self.write(node, request.clone())?;
-        let notes = || Reports::query(&self.site.resource.id, Deadline::after(PATIENCE)).ok()?.notes_of(node);
+        let notes = || Reports::query(&self.instance.resource.id, Deadline::after(PATIENCE)).ok()?.notes_of(node);
         let limit = Deadline::after(secs(UNANSWERED));
         let answered = progress.wait(|_| match notes().filter(|notes| notes.tried == request) {
             None => limit.has_passed().then_some(Err("timed out")),
@@ -106,13 +106,13 @@ impl<'a> Trials<'a> {
                 refuse(format!("the agent on {node} can try an image only over ssh: give --ssh, or update it"), None)
             }
             // The last release answers with its weakness, which covers its room too.
-            (None, _) => Ok(notes.weakness.map_or(Answer::Passed(Next::default()), failed)),
+            (None, _) => Ok(notes.rejoin_problem.map_or(Answer::Passed(Next::default()), failed)),
         }
     }
 
     fn write(&self, node: &str, request: Option<String>) -> Result<(), Error> {
         let change = (Attribute::TrialRequest, request);
-        Ok(attributes::write(&self.site.resource.id, node, &change, Deadline::after(PATIENCE))?)
+        Ok(attributes::write(&self.instance.resource.id, node, &change, Deadline::after(PATIENCE))?)
     }
 }
 
@@ -123,8 +123,8 @@ impl Drop for Trials<'_> {
     }
 }
 
-pub fn try_here(site: &Site, trial: &Trial, deadline: Deadline) -> Result<Next, Error> {
-    match review::answer(&mut site.agent(deadline), trial) {
+pub fn try_here(instance: &Instance, trial: &Trial, deadline: Deadline) -> Result<Next, Error> {
+    match review::answer(&mut instance.agent(deadline), trial) {
         Answer::Passed(next) => Ok(next),
         Answer::Failed { why, cure, .. } => refuse(why, cure),
     }
@@ -138,6 +138,6 @@ pub fn ends_before(node: &str) -> impl Fn(Error) -> Error {
     }
 }
 
-fn failed(Concern { why, cure }: Concern) -> Answer {
+fn failed(Problem { why, cure }: Problem) -> Answer {
     Answer::Failed { why, cure: Some(cure), timed_out: false }
 }

@@ -13,19 +13,19 @@ use flate2::write::GzEncoder;
 use serde::Serialize;
 
 use super::doctor::Audit;
-use super::error::Outcome;
 use super::explain::Explanation;
 use super::history::Events;
 use super::inspect::Inspection;
-use super::look::joined;
 use super::options::{Layout, Target};
 use super::output::{json, show};
-use super::site::{PATIENCE, Site};
 use super::status::View;
 use crate::deadline::Deadline;
 use crate::engine::agent::Agent;
+use crate::error::Outcome;
 use crate::files::{self, failed_to};
 use crate::input::document::MAX_BYTES;
+use crate::pair::instance::{Instance, PATIENCE};
+use crate::pair::look::joined;
 use crate::sys::host::program;
 use secrets::Secrets;
 
@@ -62,12 +62,12 @@ struct Written {
 impl Report {
     pub fn run(self) -> Outcome {
         let deadline = Deadline::after(PATIENCE);
-        let site = Site::find(&self.target, deadline)?;
-        let name = format!("podman-etcd-{}-{}", site.node, jiff::Timestamp::now().strftime("%Y%m%dT%H%M%SZ"));
+        let instance = Instance::find(&self.target, deadline)?;
+        let name = format!("podman-etcd-{}-{}", instance.node, jiff::Timestamp::now().strftime("%Y%m%dT%H%M%SZ"));
         let path = self.output.unwrap_or_else(|| format!("{name}.tar.gz").into());
-        let secrets = Secrets::of(site.cib.as_ref());
+        let secrets = Secrets::of(instance.cib.as_ref());
         let parts: Vec<_> =
-            gather(&site, deadline).into_iter().map(|(file, text)| (file, secrets.scrub(&text))).collect();
+            gather(&instance, deadline).into_iter().map(|(file, text)| (file, secrets.scrub(&text))).collect();
         pack(&path, &name, &parts).map_err(failed_to("write", &path))?;
         let files = parts.iter().map(|(file, _)| *file).collect();
         show(self.layout.format, &Written { version: 1, archive: path.display().to_string(), files });
@@ -81,17 +81,17 @@ impl fmt::Display for Written {
     }
 }
 
-fn gather(site: &Site, deadline: Deadline) -> Vec<Part> {
-    let agent = &site.agent(deadline);
+fn gather(instance: &Instance, deadline: Deadline) -> Vec<Part> {
+    let agent = &instance.agent(deadline);
     let (tag, data_dir) =
-        (format!("--identifier=podman-etcd({})", site.resource.id), site.params.data_dir.to_string_lossy());
+        (format!("--identifier=podman-etcd({})", instance.resource.id), instance.params.data_dir.to_string_lossy());
     let journal = ["--no-pager", "--output=short-iso-precise", "--lines=5000"];
     let pacemaker = ["--identifier=pacemaker-controld", "--identifier=pacemaker-schedulerd", "--identifier=corosync"];
     let programs: [(_, _, &[&str]); 6] = [
         ("crm_mon.txt", "crm_mon", &["--one-shot", "--inactive", "--include=all"]),
         ("agent.log", "journalctl", &[&journal[..], &[&tag]].concat()),
         ("pacemaker.log", "journalctl", &[journal, pacemaker].concat()),
-        ("etcd.log", "podman", &["logs", "--tail=2000", &site.params.name]),
+        ("etcd.log", "podman", &["logs", "--tail=2000", &instance.params.name]),
         ("podman.txt", "podman", &["--version"]),
         ("files.txt", "ls", &["-lAR", "--full-time", &data_dir]),
     ];
@@ -101,18 +101,18 @@ fn gather(site: &Site, deadline: Deadline) -> Vec<Part> {
             scope.spawn(move || (file, or_why(output())))
         });
         let inspection =
-            scope.spawn(|| ("inspect.json", or_why(Inspection::of(&site.params.data_dir).map(|it| json(&it)))));
-        let (pair, audit) = Audit::of(site, deadline);
+            scope.spawn(|| ("inspect.json", or_why(Inspection::of(&instance.params.data_dir).map(|it| json(&it)))));
+        let (pair, audit) = Audit::of(instance, deadline);
         let own = [
             ("version.txt", format!("podman-etcd {}\n", env!("CARGO_PKG_VERSION"))),
-            ("status.json", json(&View::of(&site.resource.id, site.source, &pair).with_warnings(agent, &pair))),
+            ("status.json", json(&View::of(&instance.resource.id, instance.source, &pair).with_warnings(agent, &pair))),
             ("doctor.json", json(&audit)),
             (
                 "explain.json",
                 json(&Explanation::of(pair.facts, [pair.here.notes, pair.peer.and_then(|peer| peer.notes)])),
             ),
             ("history.json", or_why(Events::read(&agent.store, usize::MAX).map(|events| json(&events)))),
-            ("cib.txt", site.cib.as_ref().map(secrets::outline).unwrap_or_default()),
+            ("cib.txt", instance.cib.as_ref().map(secrets::outline).unwrap_or_default()),
         ];
         own.into_iter().chain(own_files(agent)).chain([joined(inspection)]).chain(outputs.map(joined)).collect()
     })

@@ -3,20 +3,20 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use rules::commands::backup::descent::{Descent, Latest};
-use rules::commands::refuse;
+use rules::ops::backup::descent::{Descent, Latest};
+use rules::ops::refuse;
 use rules::state::advice::{Advice, word};
 
-use crate::cli::error::Error;
-use crate::cli::output::{local_time, or_dash, table};
 use crate::cli::progress::Progress;
-use crate::cli::site::{Resource, Site};
 use crate::config::backup::{Remote, Settings};
 use crate::deadline::secs;
 use crate::engine::backup::{self, descent, off_site, source};
 use crate::engine::failure::Failure;
+use crate::error::Error;
+use crate::format::{local_time, or_dash, table};
 use crate::log;
-use crate::sys::store::backups::{Backup, Shelf};
+use crate::pair::instance::{Instance, Resource};
+use crate::sys::store::backups::{Backup, Catalog};
 
 /// A remote that the operator has not asked for must not hold a restore up for long.
 const UNASKED: Duration = secs(20);
@@ -32,28 +32,28 @@ pub struct Choice {
 
 /// The proven one with the newest data, unless `file` names one.
 pub fn make(
-    site: &Site,
+    instance: &Instance,
     settings: &Settings,
     file: Option<&Path>,
     from: Option<&Remote>,
     progress: &mut Progress,
 ) -> Result<Choice, Error> {
-    let (agent, mut unseen) = (site.agent(progress.deadline), None);
-    let mut or_nothing = |place: String, counts: bool, read: Result<Shelf, Failure>| {
+    let (agent, mut unseen) = (instance.agent(progress.deadline), None);
+    let mut or_nothing = |place: String, counts: bool, read: Result<Catalog, Failure>| {
         read.unwrap_or_else(|error| {
             log::warn(format_args!("cannot see the backups in {place}: {error}"));
             unseen = unseen.take().or(counts.then_some(place));
-            Shelf::default()
+            Catalog::default()
         })
     };
     let folder = settings.folder.display().to_string();
     let local =
-        or_nothing(folder.clone(), from.is_none(), backup::shelf(settings, Shelf::PATIENCE).map_err(Failure::from));
+        or_nothing(folder.clone(), from.is_none(), backup::catalog(settings, Catalog::PATIENCE).map_err(Failure::from));
     let asked = from.cloned().or_else(|| Some(source::remote_in(file?)?.split().0));
     let remote = match (asked, settings.to.first()) {
-        (Some(remote), _) => off_site::shelf(&remote, agent.deadline)?,
-        (None, Some(to)) => or_nothing(to.to_string(), true, off_site::shelf(to, agent.deadline.within(UNASKED))),
-        (None, None) => Shelf::default(),
+        (Some(remote), _) => off_site::catalog(&remote, agent.deadline)?,
+        (None, Some(to)) => or_nothing(to.to_string(), true, off_site::catalog(to, agent.deadline.within(UNASKED))),
+        (None, None) => Catalog::default(),
     };
     local.unread.iter().chain(&remote.unread).for_each(log::warn);
     let all = || local.backups.iter().chain(&remote.backups);
@@ -62,7 +62,8 @@ pub fn make(
     let name = match file {
         Some(file) => backup::locate(settings, file),
         None => {
-            let others = site.cib.iter().flat_map(Resource::all).map(|it| it.id).filter(|id| *id != site.resource.id);
+            let others =
+                instance.cib.iter().flat_map(Resource::all).map(|it| it.id).filter(|id| *id != instance.resource.id);
             let others = Vec::from_iter(others);
             // Of equals the last is taken, which is this node's copy.
             let candidates = remote.backups.iter().chain(local.backups.iter().filter(|_| from.is_none()));

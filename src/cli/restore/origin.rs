@@ -1,6 +1,6 @@
 //! Which cluster a snapshot is of, and whether that is the line that runs here.
 
-use rules::screen::Pair;
+use rules::health::Pair;
 use rules::state::log::{Identity, MemberId};
 
 use super::choice::Choice;

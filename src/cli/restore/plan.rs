@@ -3,18 +3,18 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use rules::commands::{Plan, refuse, restore};
-use rules::screen::Pair;
+use rules::health::Pair;
+use rules::ops::{Plan, refuse, restore};
 use rules::state::advice::{Advice, word};
 use rules::state::etcd::Etcd;
 
 use crate::cli::backup::{contents, cured};
-use crate::cli::error::Error;
-use crate::cli::output::{age, local_time, size};
 use crate::engine::act::{data, trial};
 use crate::engine::agent::Agent;
 use crate::engine::backup::source::Source;
 use crate::engine::cure;
+use crate::error::Error;
+use crate::format::{age, local_time, size};
 use crate::sys::etcd::database::Database;
 use crate::sys::etcd::snapshot;
 use crate::sys::store::aside;

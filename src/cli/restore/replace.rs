@@ -2,35 +2,40 @@
 
 use std::time::{Duration, Instant};
 
-use rules::commands::restore::{Next, next};
+use rules::ops::restore::{Next, next};
 use rules::state::attributes::Attribute;
 use rules::state::facts::Occasion;
 
-use crate::cli::error::Error;
 use crate::cli::order;
 use crate::cli::pause::{active_nodes, disable, enable, is_disabled};
 use crate::cli::progress::Progress;
-use crate::cli::site::{PATIENCE, Site};
 use crate::deadline::{Deadline, secs};
 use crate::engine::act::{self, crash::crash_point};
 use crate::engine::agent::Agent;
 use crate::engine::failure::Failure;
 use crate::engine::observe;
+use crate::error::Error;
+use crate::pair::instance::{Instance, PATIENCE};
 use crate::sys::pacemaker::attributes;
 
 /// Longer than a fencing, or than Pacemaker takes to see what a stop has left.
 const IN_VAIN: Duration = secs(30);
 
 /// `recorded` is told once the new data is in force. After a failure the resource is left as it was found.
-pub fn data(site: &Site, revision: u64, progress: &mut Progress, recorded: impl Fn(&Agent)) -> Result<(), Error> {
-    let was_disabled = is_disabled(&site.resource.id)?;
-    let replaced = disable(site).and_then(|()| {
+pub fn data(
+    instance: &Instance,
+    revision: u64,
+    progress: &mut Progress,
+    recorded: impl Fn(&Agent),
+) -> Result<(), Error> {
+    let was_disabled = is_disabled(&instance.resource.id)?;
+    let replaced = disable(instance).and_then(|()| {
         crash_point("restore-disabled");
         let mut stopping = Instant::now();
-        let outcome = progress.wait(|progress| match attempt(site, revision, &recorded) {
+        let outcome = progress.wait(|progress| match attempt(instance, revision, &recorded) {
             Ok(Some(why)) => {
                 progress.show(20, &why);
-                check_hope(site, &mut stopping).err().map(Err)
+                check_hope(instance, &mut stopping).err().map(Err)
             }
             ended => Some(ended.map(drop)),
         });
@@ -39,22 +44,22 @@ pub fn data(site: &Site, revision: u64, progress: &mut Progress, recorded: impl 
     if replaced.is_ok() {
         crash_point("restore-offered");
     }
-    let enabled = if replaced.is_ok() || !was_disabled { enable(site) } else { Ok(()) };
+    let enabled = if replaced.is_ok() || !was_disabled { enable(instance) } else { Ok(()) };
     replaced.and(enabled)
 }
 
 /// What it still waits for, unless it is done.
-fn attempt(site: &Site, revision: u64, recorded: &dyn Fn(&Agent)) -> Result<Option<String>, Error> {
+fn attempt(instance: &Instance, revision: u64, recorded: &dyn Fn(&Agent)) -> Result<Option<String>, Error> {
     let decide = |agent: &mut Agent| next(&observe::facts(agent, Occasion::Notify), revision);
-    match decide(&mut site.agent(Deadline::after(PATIENCE))) {
+    match decide(&mut instance.agent(Deadline::after(PATIENCE))) {
         Next::Wait(why) => Ok(Some(why)),
         Next::DropOrders(nodes) => {
-            let (id, no_order) = (&site.resource.id, (Attribute::ForceNewCluster, None));
+            let (id, no_order) = (&instance.resource.id, (Attribute::ForceNewCluster, None));
             nodes.iter().try_for_each(|node| attributes::write(id, node, &no_order, Deadline::after(PATIENCE)))?;
             Ok(Some("taking back an order to go on alone".into()))
         }
         // Once more, now that no action can come between the look and the step.
-        Next::Commit(_) => order::in_turn(site, |agent| {
+        Next::Commit(_) => order::in_turn(instance, |agent| {
             let Next::Commit(effects) = decide(agent) else { return Ok(Some("looking again".into())) };
             act::carry_out(agent, &effects)?;
             recorded(agent);
@@ -64,11 +69,11 @@ fn attempt(site: &Site, revision: u64, recorded: &dyn Fn(&Agent)) -> Result<Opti
 }
 
 /// Fails once no stop is to be expected. `stopping` is when Pacemaker last had an instance to stop.
-fn check_hope(site: &Site, stopping: &mut Instant) -> Result<(), Error> {
-    if is_disabled(&site.resource.id).is_ok_and(|is| !is) {
+fn check_hope(instance: &Instance, stopping: &mut Instant) -> Result<(), Error> {
+    if is_disabled(&instance.resource.id).is_ok_and(|is| !is) {
         return Err(Error::Unfinished("somebody has enabled the resource".into(), None));
     }
-    if !active_nodes(site).is_ok_and(|nodes| nodes.is_empty()) {
+    if !active_nodes(instance).is_ok_and(|nodes| nodes.is_empty()) {
         *stopping = Instant::now();
     }
     let why = "Pacemaker has stopped both instances, and yet an etcd may run: see `podman-etcd status`";

@@ -3,19 +3,19 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use rules::commands::{Plan, refuse};
+use rules::ops::{Plan, refuse};
 use rules::state::advice::{Advice, word};
 
 use super::survey::Survey;
 use crate::cli::certs::keyring::from_folder;
 use crate::cli::courier;
-use crate::cli::error::Error;
 use crate::config::params::{Node, PARAMETERS, Params};
 use crate::deadline::Deadline;
 use crate::engine::act::container;
 use crate::engine::cure;
 use crate::engine::failure::Failure;
-use crate::engine::parcel::{self, Outfit, Parcel};
+use crate::engine::payload::{self, Payload, Provisioning};
+use crate::error::Error;
 use crate::input::quote;
 use crate::sys::certs::Bundle;
 use crate::sys::certs::authority::{Authority, CURRENT, LEAF_DAYS, Validity};
@@ -45,7 +45,7 @@ pub struct Wishes {
 pub struct Design<'a> {
     wishes: &'a Wishes,
     /// This node's, then the peer's.
-    pub parcels: [Parcel; 2],
+    pub payloads: [Payload; 2],
 }
 
 impl Design<'_> {
@@ -57,27 +57,27 @@ impl Design<'_> {
         let (Some(own), Some(peer)) = (map.get(&survey.node), map.peer_of(&survey.node)) else {
             return refuse(format!("node_ip_map must name {} and one other node", survey.node), None);
         };
-        let mut outfit = Outfit::of_this_node(&params)?;
-        outfit.settings = Some(settings(&params, outfit.settings, wishes.client_compacts)?);
+        let mut provisioning = Provisioning::of_this_node(&params)?;
+        provisioning.settings = Some(settings(&params, provisioning.settings, wishes.client_compacts)?);
         // That of an earlier try, which the peer may have been given.
         let earlier = Authority::read(CURRENT).map_err(Failure::from)?.filter(Authority::is_in_date);
         let authority = earlier.map_or_else(|| Authority::create(None), Ok)?;
-        let parcel = |node: &Node| {
-            let mut parcel = Parcel::new(&node.name, RESOURCE, &values);
-            parcel.outfit = Some(outfit.clone());
+        let payload = |node: &Node| {
+            let mut payload = Payload::new(&node.name, RESOURCE, &values);
+            payload.provisioning = Some(provisioning.clone());
             if let Some(folder) = &wishes.certificates {
-                return from_folder(parcel, folder, node);
+                return from_folder(payload, folder, node);
             }
-            let parcel = parcel.with_bundle(&Bundle::of([authority.certificate().clone()])?);
-            Ok(parcel
+            let payload = payload.with_bundle(&Bundle::of([authority.certificate().clone()])?);
+            Ok(payload
                 .with_leaf(&authority.for_node(&node.name, node.ip, Validity::days(LEAF_DAYS))?)?
                 .with_authorities(&authority, None)?)
         };
-        Ok(Design { wishes, parcels: [parcel(own)?, parcel(peer)?] })
+        Ok(Design { wishes, payloads: [payload(own)?, payload(peer)?] })
     }
 
     pub fn plan(&self) -> Plan {
-        let params = self.parcels[0].params();
+        let params = self.payloads[0].params();
         let nodes: Vec<_> = params.node_ip_map.nodes().iter().map(|it| format!("{} at {}", it.name, it.ip)).collect();
         let certificates = match &self.wishes.certificates {
             Some(folder) => format!("yours, from {}", folder.display()),
@@ -104,13 +104,15 @@ impl Design<'_> {
 
     /// Pulls the image, and names its program if it has no entrypoint, as a peer with release 0.1 would not find it.
     pub fn fit_to_image(&mut self, deadline: Deadline) -> Result<(), Error> {
-        let params = self.parcels[0].params();
+        let params = self.payloads[0].params();
         let name = params.image.clone().unwrap_or_default();
-        parcel::fetch(&name, &params, deadline).or_else(|why| refuse::<_, Error>(why.to_string(), None))?;
+        payload::fetch(&name, &params, deadline).or_else(|why| refuse::<_, Error>(why.to_string(), None))?;
         let image = Image::inspect(&name, deadline)?;
-        let program = container::program(&courier::agent_for(&self.parcels[0]), image.as_ref()).join(" ");
+        let program = container::program(&courier::agent_for(&self.payloads[0]), image.as_ref()).join(" ");
         if params.run_cmd.is_empty() && !program.is_empty() {
-            self.parcels.iter_mut().for_each(|parcel| _ = parcel.parameters.insert("run_cmd".into(), program.clone()));
+            self.payloads
+                .iter_mut()
+                .for_each(|payload| _ = payload.parameters.insert("run_cmd".into(), program.clone()));
         }
         Ok(())
     }
@@ -162,10 +164,10 @@ fn settings(params: &Params, existing: Option<String>, client_compacts: bool) ->
 }
 
 /// Refuses unless etcd runs from the image with the parcel's files.
-pub fn try_out(parcel: &Parcel, deadline: Deadline) -> Result<(), Error> {
-    parcel.try_out(deadline).or_else(|failure| {
+pub fn try_out(payload: &Payload, deadline: Deadline) -> Result<(), Error> {
+    payload.try_out(deadline).or_else(|failure| {
         // Any other cure is for a resource that exists.
         let is_in_file = matches!(&failure, Failure::Settings(error) if error.path.exists());
-        refuse(failure.to_string(), is_in_file.then(|| cure::of(&courier::agent_for(parcel), &failure).cure))
+        refuse(failure.to_string(), is_in_file.then(|| cure::of(&courier::agent_for(payload), &failure).cure))
     })
 }

@@ -6,24 +6,25 @@ mod survey;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use rules::commands::refuse;
-use rules::commands::setup::lacks_cluster;
+use rules::ops::refuse;
+use rules::ops::setup::lacks_cluster;
 use rules::state::advice::Advice;
 
 use super::courier::{self, Reach};
-use super::error::{Error, Outcome};
 use super::options::{Consent, Target};
-use super::output::{list, next_line, say};
+use super::output::{next_line, say};
 use super::progress::{Patience, Progress};
-use super::site::{PATIENCE, Site, must_be_root};
 use super::{init, order};
 use crate::deadline::Deadline;
-use crate::engine::parcel::Parcel;
+use crate::engine::payload::Payload;
+use crate::error::{Error, Outcome};
 use crate::files;
+use crate::format::list;
 use crate::ocf::metadata::ACTIONS;
+use crate::pair::instance::{Instance, PATIENCE, must_be_root};
 use crate::sys::certs::authority::CURRENT;
 use crate::sys::pacemaker::edit;
-use crate::sys::pacemaker::knob::{self, Knob};
+use crate::sys::pacemaker::key::{self, Key};
 use design::{Design, Wishes};
 use survey::Survey;
 
@@ -72,10 +73,10 @@ impl Setup {
     fn begin(&self, image: &str, survey: &Survey) -> Outcome {
         survey.check()?;
         let mut design = Design::draw(image, &self.wishes, survey)?;
-        courier::check(&design.parcels[0])?;
-        let courier = self.reach.find(&design.parcels[1].node)?;
-        let verifiers = courier::verifiers(courier::agent_for(&design.parcels[0]), Some(&courier));
-        design.parcels.iter().try_for_each(|parcel| verifiers.check(parcel))?;
+        courier::check(&design.payloads[0])?;
+        let courier = self.reach.find(&design.payloads[1].node)?;
+        let verifiers = courier::verifiers(courier::agent_for(&design.payloads[0]), Some(&courier));
+        design.payloads.iter().try_for_each(|payload| verifiers.check(payload))?;
         say(list(design.plan().into_iter().chain(courier.plan())));
         if !self.consent.is_given("Set etcd up?")? {
             return Ok(0);
@@ -83,7 +84,7 @@ impl Setup {
         let (mut progress, began) = (Progress::begin(&self.patience)?, Instant::now());
         progress.show(2, &format!("pulling and trying {image}"));
         progress.beside(|deadline| design.fit_to_image(deadline))?;
-        let [own, peers] = &design.parcels;
+        let [own, peers] = &design.payloads;
         progress.beside(|deadline| design::try_out(own, deadline))?;
         // The peer goes first, so that nothing is changed here if it refuses.
         progress.show(15, &format!("preparing {}", peers.node));
@@ -100,40 +101,40 @@ impl Setup {
 
     /// Beside a resource that exists, this is a replacement's new node, and the agent does the rest.
     fn join(&self, file: &Path, survey: &Survey) -> Outcome {
-        let (parcel, began) = (courier::read(file)?, Instant::now());
-        if parcel.outfit.is_none() {
+        let (payload, began) = (courier::read(file)?, Instant::now());
+        if payload.provisioning.is_none() {
             return refuse("that file is from `podman-etcd certs`", Advice::run("podman-etcd certs install FILE"));
         }
-        let mut plan = courier::check(&parcel)?;
-        let replaces = survey.resource.as_ref().is_some_and(|resource| resource.id == parcel.resource);
+        let mut plan = courier::check(&payload)?;
+        let replaces = survey.resource.as_ref().is_some_and(|resource| resource.id == payload.resource);
         if !replaces {
             survey.check()?;
-            plan.push(("Creates", format!("the resource {}, and a new, empty cluster", parcel.resource)));
+            plan.push(("Creates", format!("the resource {}, and a new, empty cluster", payload.resource)));
         }
         say(list(plan));
         if !self.consent.is_given("Set this node up?")? {
             return Ok(0);
         }
         let mut progress = Progress::begin(&self.patience)?;
-        progress.show(2, &format!("preparing {}", parcel.node));
-        progress.beside(|deadline| design::try_out(&parcel, deadline))?;
-        parcel.install(progress.deadline)?;
+        progress.show(2, &format!("preparing {}", payload.node));
+        progress.beside(|deadline| design::try_out(&payload, deadline))?;
+        payload.install(progress.deadline)?;
         if replaces {
             files::remove(file)?;
             let next = Advice::see("podman-etcd status --watch").after("This node is prepared, and joins by itself.");
             return Ok(progress.finish(&next_line(&next)));
         }
         progress.release();
-        create(&parcel)?;
+        create(&payload)?;
         files::remove(file)?;
-        self.finish(&parcel.resource, began)
+        self.finish(&payload.resource, began)
     }
 
     fn finish(&self, id: &str, began: Instant) -> Outcome {
-        let site = Site::find_for_change(&Target { resource: Some(id.into()) })?;
+        let instance = Instance::find_for_change(&Target { resource: Some(id.into()) })?;
         let (mut progress, mut refusal) = (Progress::begin(&self.patience)?, None);
         progress.show(30, "waiting for both nodes to say that they have no data");
-        let asked = progress.wait(|_| lacks_cluster(&order::look(&site)).map_err(|why| refusal = Some(why)).ok());
+        let asked = progress.wait(|_| lacks_cluster(&order::look(&instance)).map_err(|why| refusal = Some(why)).ok());
         let lacks_cluster = asked.map_err(|why| match refusal {
             Some(last) => Error::Unfinished(format!("{why}: {}", last.why), last.next),
             None => Error::Unfinished(why.into(), None),
@@ -141,31 +142,31 @@ impl Setup {
         if lacks_cluster {
             progress.show(40, "making the first cluster");
             progress.release();
-            init::make_cluster(&site)?;
+            init::make_cluster(&instance)?;
             progress = Progress::begin(&self.patience)?;
         }
-        if site.cib.as_ref().is_some_and(|cib| cib.is_disabled(id)) {
-            knob::set_disabled(id, false, Deadline::after(PATIENCE))?;
+        if instance.cib.as_ref().is_some_and(|cib| cib.is_disabled(id)) {
+            key::set_disabled(id, false, Deadline::after(PATIENCE))?;
         }
         progress.show(60, "starting");
-        order::await_redundancy(&site.afresh()?, &mut progress)?;
-        Knob::meta(id, edit::UNFINISHED).set(None, Deadline::after(PATIENCE))?;
-        let agent = site.agent(Deadline::after(PATIENCE));
+        order::await_redundancy(&instance.afresh()?, &mut progress)?;
+        Key::meta(id, edit::UNFINISHED).set(None, Deadline::after(PATIENCE))?;
+        let agent = instance.agent(Deadline::after(PATIENCE));
         order::record(&agent, "setup", "set the pair up".into(), began.elapsed(), &self.consent);
-        let endpoints: Vec<_> = site.params.node_ip_map.nodes().iter().map(|node| node.client_url()).collect();
+        let endpoints: Vec<_> = instance.params.node_ip_map.nodes().iter().map(|node| node.client_url()).collect();
         let has_own_ca = Path::new(CURRENT).exists();
         let next = if has_own_ca { next_line(&Advice::run("podman-etcd certs client NAME")) } else { String::new() };
         Ok(progress.finish(&format!("REDUNDANT, with hourly backups. Clients use {}\n{next}", endpoints.join(","))))
     }
 }
 
-fn create(parcel: &Parcel) -> Result<(), Error> {
+fn create(payload: &Payload) -> Result<(), Error> {
     let deadline = Deadline::after(2 * PATIENCE);
     // A start that waits for its peer can fail, and must be tried again.
-    Knob::Property { name: "start-failure-is-fatal".into() }.set(Some("false"), deadline)?;
+    Key::Property { name: "start-failure-is-fatal".into() }.set(Some("false"), deadline)?;
     let is_needed = |name| matches!(name, "start" | "stop" | "monitor" | "notify");
     let actions = ACTIONS.iter().filter(|action| action.role.is_none() && is_needed(action.name));
     let operations: Vec<_> = actions.map(|it| (it.name, it.interval.unwrap_or(0), it.timeout)).collect();
-    edit::create_clone(&parcel.resource, &parcel.parameters, &operations, deadline)?;
+    edit::create_clone(&payload.resource, &payload.parameters, &operations, deadline)?;
     Ok(())
 }

@@ -2,15 +2,15 @@
 
 use std::net::IpAddr;
 
-use rules::commands::refuse;
-use rules::commands::setup::{Ground, check};
+use rules::ops::refuse;
+use rules::ops::setup::{Ground, check};
 use rules::state::advice::Advice;
 
-use crate::cli::audit;
-use crate::cli::error::Error;
-use crate::cli::site::{PATIENCE, Resource};
 use crate::config::params::Params;
 use crate::deadline::Deadline;
+use crate::error::Error;
+use crate::pair::audit;
+use crate::pair::instance::{PATIENCE, Resource};
 use crate::sys::host::program;
 use crate::sys::pacemaker::cib::Cib;
 use crate::sys::pacemaker::status::Status;

@@ -5,11 +5,11 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::cli::output::age;
 use crate::deadline::secs;
 use crate::engine::agent::Agent;
 use crate::engine::backup;
 use crate::engine::failure::Failure;
+use crate::format::age;
 
 #[derive(Serialize)]
 pub struct LastBackup {
@@ -25,7 +25,7 @@ pub struct LastBackup {
 impl LastBackup {
     pub fn of(agent: &Agent) -> Result<LastBackup, Failure> {
         let settings = backup::settings(agent)?;
-        let mut own = backup::shelf(&settings, secs(1))?.own(&agent.node.name, &agent.resource);
+        let mut own = backup::catalog(&settings, secs(1))?.own(&agent.node.name, &agent.resource);
         // One that a wrong clock has put in the future would look fresh for a long time.
         own.retain(|it| it.about.taken <= Timestamp::now());
         let counts = |remote| settings.to.is_empty() || settings.to.contains(remote);

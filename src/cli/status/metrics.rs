@@ -87,8 +87,8 @@ fn quoted(label: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::cli::site::Source;
-    use rules::screen::testing::alone_after_blackout;
+    use crate::pair::instance::Source;
+    use rules::health::testing::alone_after_blackout;
 
     fn metrics(resource: &str) -> String {
         render(&View::of(resource, Source::Cib, &alone_after_blackout()))

@@ -11,13 +11,13 @@ use std::path::PathBuf;
 pub use backup::LastBackup;
 pub use view::View;
 
-use super::error::Outcome;
-use super::look::Look;
 use super::options::Target;
 use super::output::{json, say};
-use super::site::{PATIENCE, Site};
 use crate::deadline::{Deadline, secs};
+use crate::error::Outcome;
 use crate::files::{self, failed_to, folder_of};
+use crate::pair::instance::{Instance, PATIENCE};
+use crate::pair::look::Look;
 
 const EXAMPLES: &str = "\
 Exits 0 if redundant, 1 if degraded, 2 if down and 3 if unknown.
@@ -58,9 +58,10 @@ impl Status {
     pub fn run(self) -> Outcome {
         loop {
             let deadline = Deadline::after(PATIENCE);
-            let site = Site::find(&self.target, deadline)?;
-            let Look { pair, fence_devices, .. } = Look::at(&site, deadline);
-            let mut view = View::of(&site.resource.id, site.source, &pair).with_warnings(&site.agent(deadline), &pair);
+            let instance = Instance::find(&self.target, deadline)?;
+            let Look { pair, fence_devices, .. } = Look::at(&instance, deadline);
+            let mut view =
+                View::of(&instance.resource.id, instance.source, &pair).with_warnings(&instance.agent(deadline), &pair);
             view.fence_devices = fence_devices;
             let text = match self.format {
                 Format::Text => view.to_string(),

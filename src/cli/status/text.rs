@@ -3,10 +3,11 @@
 use std::fmt;
 
 use super::view::{NodeView, View};
-use crate::cli::output::{BAD, GOOD, POOR, next_line, or_dash, paint, size, table};
-use crate::cli::site::Source;
+use crate::cli::output::{BAD, GOOD, POOR, next_line, paint};
+use crate::format::{or_dash, size, table};
 use crate::log::one_line;
-use rules::screen::Health;
+use crate::pair::instance::Source;
+use rules::health::Health;
 
 impl fmt::Display for View {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -69,7 +70,7 @@ fn notes(node: &NodeView) -> impl Iterator<Item = String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use rules::screen::testing::diverged;
+    use rules::health::testing::diverged;
 
     #[test]
     fn diverged_data_shows_both_sides_and_the_command_that_chooses() {

@@ -4,11 +4,11 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::LastBackup;
-use crate::cli::audit::DeviceHealth;
-use crate::cli::site::Source;
-use crate::cli::warnings;
 use crate::engine::agent::Agent;
-use rules::screen::{Health, Pair, Side, Verdict};
+use crate::pair::audit::DeviceHealth;
+use crate::pair::instance::Source;
+use crate::pair::warnings;
+use rules::health::{Health, Pair, Side, Verdict};
 use rules::state::advice::Advice;
 use rules::state::etcd::{Etcd, Status, Who};
 use rules::state::facts::Bundle;
@@ -106,7 +106,7 @@ impl NodeView {
         NodeView {
             name: side.name().into(),
             address: side.ip.to_string(),
-            pacemaker: side.place.state,
+            pacemaker: side.place.state.word(),
             role: role(&side.etcd),
             serving: side.etcd.serving().is_some(),
             leader: status.is_some_and(Status::leads),
@@ -170,7 +170,7 @@ impl Rejoin {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use rules::screen::testing::*;
+    use rules::health::testing::*;
 
     #[test]
     fn the_json_keeps_its_keys() {

@@ -1,32 +1,29 @@
 //! `tune`: shortens the whole outage, and lets the only voter win a race and boot alone.
 
-mod devices;
-mod goal;
-mod timing;
-
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use clap::ArgGroup;
-use rules::commands::boot_alone::GRACE;
-use rules::commands::{Plan, refuse, tune};
+use rules::ops::boot_alone::GRACE;
+use rules::ops::{Plan, refuse, tune};
 use rules::state::advice::{Advice, word};
 
-use super::audit;
 use super::courier::{Courier, Reach};
-use super::error::{Error, Outcome};
 use super::job::Job;
 use super::options::{Consent, Target};
 use super::order;
-use super::output::{list, next_line, say};
+use super::output::{next_line, say};
 use super::progress::{Patience, Progress};
-use super::site::{PATIENCE, Site};
 use crate::deadline::Deadline;
 use crate::engine::failure::Failure;
+use crate::error::{Error, Outcome};
+use crate::format::list;
+use crate::ops::tune::goal::Profile;
+use crate::ops::tune::timing::{Change, Request};
+use crate::pair::audit;
+use crate::pair::instance::{Instance, PATIENCE};
 use crate::sys::corosync::Totem;
 use crate::sys::{boot_unit, ssh};
-use goal::Profile;
-use timing::{Change, Request};
 
 const EXAMPLES: &str = "\
 Each node has a part to do. This one reaches the other over ssh, or else names the command to run there.
@@ -77,20 +74,23 @@ fn seconds(text: &str) -> Result<Duration, &'static str> {
 
 impl Tune {
     pub fn run(self) -> Outcome {
-        let site = Site::find_for_change(&self.target)?;
-        let peer = site.params.node_ip_map.peer_of(&site.node).map(|peer| self.reach.find(&peer.name)).transpose()?;
-        let (change, unit) = (self.change(&site)?, self.unit_change());
+        let instance = Instance::find_for_change(&self.target)?;
+        let peer =
+            instance.params.node_ip_map.peer_of(&instance.node).map(|peer| self.reach.find(&peer.name)).transpose()?;
+        let (change, unit) = (self.change(&instance)?, self.unit_change());
         let awaits_peer = change.as_ref().is_some_and(Change::awaits_peer);
         let errand = peer.as_ref().map(|peer| self.errand(peer, awaits_peer)).transpose()?.flatten();
-        let mut plan: Plan = change.as_ref().map(|it| it.plan(&site)).transpose()?.unwrap_or_default();
+        let mut plan: Plan = change.as_ref().map(|it| it.plan(&instance)).transpose()?.unwrap_or_default();
         plan.extend(self.unit_plan());
         if plan.is_empty() {
             say("There is nothing to change on this node.");
         }
         plan.extend(peer.as_ref().map(|peer| match &peer.route {
-            _ if errand.is_some() => ("Nodes", format!("{}, and then {} over ssh", site.node, peer.node)),
-            Err(why) if awaits_peer => ("Nodes", format!("{}; then you run it on {}, as {why}", site.node, peer.node)),
-            _ => ("Nodes", format!("only {}", site.node)),
+            _ if errand.is_some() => ("Nodes", format!("{}, and then {} over ssh", instance.node, peer.node)),
+            Err(why) if awaits_peer => {
+                ("Nodes", format!("{}; then you run it on {}, as {why}", instance.node, peer.node))
+            }
+            _ => ("Nodes", format!("only {}", instance.node)),
         }));
         say(list(plan));
         if !self.consent.is_given(if self.undo { "Put that back?" } else { "Tune the pair?" })? {
@@ -98,24 +98,24 @@ impl Tune {
         }
 
         let (mut progress, began) = (Progress::begin(&self.patience)?, Instant::now());
-        progress.show(10, &format!("changing {}", site.node));
-        let awaits_peer = self.change_this_node(&site, progress.deadline)?;
+        progress.show(10, &format!("changing {}", instance.node));
+        let awaits_peer = self.change_this_node(&instance, progress.deadline)?;
         if change.is_some() || unit.is_some() {
             let event = format!("tune {}", self.arguments().join(" "));
-            order::record(&site.agent(progress.deadline), "tune", event, began.elapsed(), &self.consent);
+            order::record(&instance.agent(progress.deadline), "tune", event, began.elapsed(), &self.consent);
         }
         let Some(peer) = peer else { return Ok(progress.finish("Done.")) };
-        let there = audit::tune_again(&site, &self.arguments()).on(&peer.node);
+        let there = audit::tune_again(&instance, &self.arguments()).on(&peer.node);
         match (&peer.route, errand) {
             (Ok(destination), Some(errand)) => {
                 progress.show(50, &format!("changing {}", peer.node));
-                let mut arguments = vec!["tune", "--yes", "--no-ssh", "--resource", &site.resource.id];
+                let mut arguments = vec!["tune", "--yes", "--no-ssh", "--resource", &instance.resource.id];
                 arguments.splice(1..1, errand.iter().map(String::as_str));
                 let outcome = progress.beside(|deadline| ssh::run(destination, &arguments, &[], deadline));
                 // What the peer finds in its own file can give this node more to do.
-                let is_due = |nodes: Vec<String>| outcome.is_ok() || nodes == [site.node.as_str()];
-                let is_handed_back = change.is_some() && awaited_nodes(&site.afresh()?)?.is_some_and(is_due);
-                if is_handed_back && self.change_this_node(&site, progress.deadline)? {
+                let is_due = |nodes: Vec<String>| outcome.is_ok() || nodes == [instance.node.as_str()];
+                let is_handed_back = change.is_some() && awaited_nodes(&instance.afresh()?)?.is_some_and(is_due);
+                if is_handed_back && self.change_this_node(&instance, progress.deadline)? {
                     return Err(Error::Unfinished(format!("{} has more to do", peer.node), Some(there)));
                 }
                 if let (Err(why), false) = (outcome, is_handed_back) {
@@ -133,22 +133,22 @@ impl Tune {
         }
         let drill = |node: &str| {
             let drill = Advice::run(format!("podman-etcd drill {}", word(node)));
-            let drill = if node == site.node { drill.on(&peer.node) } else { drill };
+            let drill = if node == instance.node { drill.on(&peer.node) } else { drill };
             next_line(&drill.after("For a shorter fence delay, time the device and then tune again."))
         };
         let untimed = change.as_ref().and_then(Change::untimed);
         Ok(progress.finish(&format!("Done.\n{}", untimed.map(drill).unwrap_or_default())))
     }
 
-    fn change(&self, site: &Site) -> Result<Option<Change>, Error> {
+    fn change(&self, instance: &Instance) -> Result<Option<Change>, Error> {
         let Tune { profile, fence_time, split_reboot, boot_alone, .. } = *self;
         if profile.is_some() {
-            tune::check(&order::look(site), split_reboot)?;
+            tune::check(&order::look(instance), split_reboot)?;
         } else if boot_alone {
             return Ok(None);
         }
         let changes_unit = self.unit_change().is_some();
-        Change::of(Request { profile, fence_time, split_reboot, boot_alone, changes_unit }, site)
+        Change::of(Request { profile, fence_time, split_reboot, boot_alone, changes_unit }, instance)
     }
 
     /// Whether the unit is to be turned on or off.
@@ -197,20 +197,20 @@ impl Tune {
     }
 
     /// Works the change out again, as the answer may have taken minutes. Returns whether the peer's part is due.
-    fn change_this_node(&self, site: &Site, deadline: Deadline) -> Result<bool, Error> {
-        let site = &site.afresh()?;
+    fn change_this_node(&self, instance: &Instance, deadline: Deadline) -> Result<bool, Error> {
+        let instance = &instance.afresh()?;
         let change_unit = || {
             let outcome = match self.unit_change() {
-                Some(true) => boot_unit::turn_on(&site.agent_path(), &site.resource.id, "tune", deadline),
+                Some(true) => boot_unit::turn_on(&instance.agent_path(), &instance.resource.id, "tune", deadline),
                 Some(false) => boot_unit::turn_off(deadline),
                 None => Ok(()),
             };
             Ok(outcome.map_err(Failure::from)?)
         };
-        let Some(change) = self.change(site)? else { return change_unit().map(|()| false) };
-        let _job = Job::begin(site, "tune")?;
+        let Some(change) = self.change(instance)? else { return change_unit().map(|()| false) };
+        let _job = Job::begin(instance, "tune")?;
         let awaits_peer = change.awaits_peer();
-        change.apply(site, change_unit, deadline).map(|()| awaits_peer)
+        change.apply(instance, change_unit, deadline).map(|()| awaits_peer)
     }
 
     fn arguments(&self) -> Vec<String> {
@@ -224,7 +224,7 @@ impl Tune {
 }
 
 /// `None` if no run is unfinished.
-fn awaited_nodes(site: &Site) -> Result<Option<Vec<String>>, Error> {
-    let tuning = audit::recorded(site, site.live_cib()?, Totem::here()).ok().flatten();
+fn awaited_nodes(instance: &Instance) -> Result<Option<Vec<String>>, Error> {
+    let tuning = audit::recorded(instance, instance.live_cib()?, Totem::here()).ok().flatten();
     Ok(tuning.and_then(|tuning| tuning.unfinished).map(|run| run.nodes))
 }

@@ -5,25 +5,25 @@
 
 use std::time::{Duration, Instant};
 
-use rules::commands::restart::must_be_calm;
-use rules::commands::upgrade::{First, check_back, check_outcome, first_member, has_settled, trouble};
-use rules::screen::{Pair, Verdict};
+use rules::health::{Pair, Verdict};
+use rules::ops::restart::must_be_calm;
+use rules::ops::upgrade::{First, check_back, check_outcome, first_member, has_settled, problem};
 use rules::state::advice::{Advice, word};
 use rules::state::notes::Trial;
 
-use crate::cli::error::Error;
 use crate::cli::peer::{Trials, ends_before};
 use crate::cli::progress::{Patience, Progress};
-use crate::cli::site::{PATIENCE, Site};
 use crate::cli::{leadership, order};
 use crate::deadline::{Deadline, secs};
+use crate::error::Error;
+use crate::pair::instance::{Instance, PATIENCE};
 use crate::sys::pacemaker::edit;
 
 /// How long the first node may report trouble, in all, before the image counts as failed.
 const TROUBLE: Duration = secs(15);
 
 pub struct Rollout<'a> {
-    pub site: &'a Site,
+    pub instance: &'a Instance,
     /// The ID of the common value, and that value as the command found it.
     pub setting: &'a str,
     pub common: &'a str,
@@ -35,13 +35,13 @@ pub struct Rollout<'a> {
 
 impl Rollout<'_> {
     pub fn begin(&mut self, first: &str) -> Result<(), Error> {
-        leadership::take_from(self.site, first, &mut self.progress)?;
+        leadership::take_from(self.instance, first, &mut self.progress)?;
         if let Some(why) = self.progress.ended() {
             return self.cut_short(why);
         }
         // The backup may have taken minutes.
-        must_be_calm(&look(self.site), None)?;
-        edit::set_pilot(&self.site.resource.id, first, self.image, Deadline::after(PATIENCE))?;
+        must_be_calm(&look(self.instance), None)?;
+        edit::set_canary(&self.instance.resource.id, first, self.image, Deadline::after(PATIENCE))?;
         self.after_first(first)
     }
 
@@ -53,7 +53,7 @@ impl Rollout<'_> {
                 Ok((pair, _)) => match self.prepare_second(&pair, first)? {
                     Err(why) => break why,
                     // The second must not have become the only voter meanwhile.
-                    Ok(()) if first_member(&look(self.site), first, self.image) == First::Settled => {
+                    Ok(()) if first_member(&look(self.instance), first, self.image) == First::Settled => {
                         return self.give_second();
                     }
                     Ok(()) => self.progress.ended().map_or(Ok(()), |why| self.cut_short(why))?,
@@ -71,19 +71,19 @@ impl Rollout<'_> {
 
     /// The inner error is why the image counts as failed.
     fn await_first(&mut self, first: &str) -> Result<Result<(Pair, First), String>, Error> {
-        let (site, image, mut troubled, mut last) = (self.site, self.image, Duration::ZERO, Instant::now());
+        let (instance, image, mut failing_for, mut last) = (self.instance, self.image, Duration::ZERO, Instant::now());
         let mut state = First::Away;
         let outcome = self.progress.wait(|progress| {
-            let (pair, since_last) = (look(site), std::mem::replace(&mut last, Instant::now()).elapsed());
+            let (pair, since_last) = (look(instance), std::mem::replace(&mut last, Instant::now()).elapsed());
             progress.show(30, &format!("replacing {first}: {}", Verdict::of(&pair).summary));
             state = first_member(&pair, first, image);
             match state {
                 First::Settled | First::OnlyVoter => Some(Ok((pair, state))),
                 First::Votes | First::Needed => None,
                 First::Away => {
-                    let concern = trouble(&pair, first)?;
-                    troubled += since_last;
-                    (troubled >= TROUBLE).then_some(Err(concern.why))
+                    let problem = problem(&pair, first)?;
+                    failing_for += since_last;
+                    (failing_for >= TROUBLE).then_some(Err(problem.why))
                 }
             }
         });
@@ -98,7 +98,7 @@ impl Rollout<'_> {
     /// The inner error is why the first must go back.
     fn prepare_second(&mut self, pair: &Pair, first: &str) -> Result<Result<(), String>, Error> {
         let Some(second) = pair.sides().find(|side| side.name != first) else { return Ok(Ok(())) };
-        leadership::take_from(self.site, second.name(), &mut self.progress)?;
+        leadership::take_from(self.instance, second.name(), &mut self.progress)?;
         self.progress.show(55, &format!("trying it on {} again", second.name));
         let next = self.trials.run(second, &Trial::Image(self.image.into()), &mut self.progress);
         Ok(check_outcome(pair, first, next.map_err(ends_before(second.name()))?.version))
@@ -111,31 +111,31 @@ impl Rollout<'_> {
 
     pub fn after_second(&mut self) -> Result<(), Error> {
         self.await_both(self.image, "replacing the second member")?;
-        Ok(edit::remove_pilot(&self.site.resource.id, Deadline::after(PATIENCE))?)
+        Ok(edit::remove_canary(&self.instance.resource.id, Deadline::after(PATIENCE))?)
     }
 
     /// `given` is the image that the first node has been given.
     pub fn go_back(&mut self, first: &str, given: &str) -> Result<(), Error> {
         self.progress.renew(self.patience);
-        let pair = look(self.site);
+        let pair = look(self.instance);
         check_back(&pair, first, given)?;
         // A member that does not serve is not stopped by this, and tries the image before it touches its data.
         if let Some(voter) = pair.sides().find(|side| side.name == first && side.etcd.serving().is_some()) {
-            leadership::take_from(self.site, first, &mut self.progress)?;
+            leadership::take_from(self.instance, first, &mut self.progress)?;
             self.trials.run(voter, &Trial::Image(self.common.into()), &mut self.progress)?;
-            check_back(&look(self.site), first, given)?;
+            check_back(&look(self.instance), first, given)?;
         }
-        edit::remove_pilot(&self.site.resource.id, Deadline::after(PATIENCE))?;
+        edit::remove_canary(&self.instance.resource.id, Deadline::after(PATIENCE))?;
         self.await_both(self.common, "going back to the old image")
     }
 
     fn await_both(&mut self, image: &str, stage: &str) -> Result<(), Error> {
-        let site = self.site;
+        let instance = self.instance;
         self.progress.renew(self.patience);
         let rested = self.progress.wait(|progress| {
-            let pair = look(site);
+            let pair = look(instance);
             progress.show(65, &format!("{stage}: {}", Verdict::of(&pair).summary));
-            has_settled(&pair, &site.pair(), image).then_some(())
+            has_settled(&pair, &instance.pair(), image).then_some(())
         });
         rested.or_else(|why| self.cut_short(why))
     }
@@ -147,6 +147,6 @@ impl Rollout<'_> {
 }
 
 /// With the parameters as they are now.
-fn look(site: &Site) -> Pair {
-    site.afresh().map_or_else(|_| order::look(site), |site| order::look(&site))
+fn look(instance: &Instance) -> Pair {
+    instance.afresh().map_or_else(|_| order::look(instance), |instance| order::look(&instance))
 }

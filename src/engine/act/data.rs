@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use rules::commands::backup::ROOM_FOR_LOG;
+use rules::ops::backup::ROOM_FOR_LOG;
 use rules::state::data::Record;
 
 use super::container;

@@ -60,11 +60,11 @@ fn apply(agent: &mut Agent, effect: &Effect, drawn: &mut Option<Blueprint>) -> R
 
         Effect::SaveRecord(record) => agent.store.save_record(record)?,
         Effect::RemoveRecord => agent.store.remove_record()?,
-        Effect::TakeToken(identity) => {
+        Effect::TakePermit(identity) => {
             let controller = agent.memo.controller.ok_or(Failure::Changed("Pacemaker's controller"))?;
-            agent.store.take_token(*identity, controller)?
+            agent.store.take_permit(*identity, controller)?
         }
-        Effect::DropToken => agent.store.drop_token()?,
+        Effect::DropPermit => agent.store.drop_permit()?,
 
         Effect::CommitTail => {
             let saved = wal::commit_tail(&agent.params.data_dir)?;

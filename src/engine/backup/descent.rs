@@ -5,7 +5,7 @@
 
 use std::path::Path;
 
-use rules::commands::backup::descent::Descent;
+use rules::ops::backup::descent::Descent;
 use rules::state::log::ClusterId;
 use serde::{Deserialize, Serialize};
 

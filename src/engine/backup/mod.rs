@@ -8,36 +8,36 @@ pub mod take;
 pub mod tidy;
 mod trial;
 mod unpack;
-mod workshop;
+mod work_dir;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 pub use trial::{prove, stage};
-pub use workshop::{Meter, Workshop, lock};
+pub use work_dir::{Meter, WorkDir, lock};
 
 use super::agent::Agent;
 use super::failure::Failure;
 use crate::config::backup::{FILE, Settings};
 use crate::files::{self, FileError};
 use crate::sys::etcd::database::Flaw;
-use crate::sys::store::backups::{Backup, Shelf};
+use crate::sys::store::backups::{Backup, Catalog};
 
 pub fn settings(agent: &Agent) -> Result<Settings, Failure> {
     Ok(Settings::read(Path::new(FILE), &agent.params)?)
 }
 
 /// All that is on this node, with what has yet to leave the former folder.
-pub fn shelf(settings: &Settings, patience: Duration) -> Result<Shelf, FileError> {
+pub fn catalog(settings: &Settings, patience: Duration) -> Result<Catalog, FileError> {
     // In this order, a backup that moves in between is seen twice and never missed.
-    let former = settings.former.as_ref().map(|folder| Shelf::read(folder, patience)).transpose();
-    let former = former.unwrap_or_else(|error| Some(Shelf { backups: Vec::new(), unread: vec![error.into()] }));
-    Ok(Shelf::read(&settings.folder, patience)?.with(former.unwrap_or_default()))
+    let former = settings.former.as_ref().map(|folder| Catalog::read(folder, patience)).transpose();
+    let former = former.unwrap_or_else(|error| Some(Catalog { backups: Vec::new(), unread: vec![error.into()] }));
+    Ok(Catalog::read(&settings.folder, patience)?.with(former.unwrap_or_default()))
 }
 
 /// The newest first.
 pub fn own(agent: &Agent, settings: &Settings) -> Result<Vec<Backup>, Failure> {
-    Ok(shelf(settings, Shelf::PATIENCE)?.own(&agent.node.name, &agent.resource))
+    Ok(catalog(settings, Catalog::PATIENCE)?.own(&agent.node.name, &agent.resource))
 }
 
 /// Where the file is that the operator means, by a backup's name alone or by its path from before the move.

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::source::Source;
 use super::tidy;
-use super::workshop::{Growing, Meter, Workshop};
+use super::work_dir::{Growing, Meter, WorkDir};
 use crate::config::backup::{Remote, Settings};
 use crate::deadline::Deadline;
 use crate::engine::agent::Agent;
@@ -15,7 +15,7 @@ use crate::engine::failure::Failure;
 use crate::files::{self, failed_to};
 use crate::log;
 use crate::sys::rclone;
-use crate::sys::store::backups::{Backup, Description, Shelf};
+use crate::sys::store::backups::{Backup, Catalog, Description};
 
 const DESCRIPTION_LIMIT: u64 = 64 << 10;
 /// At a remote that forbids deleting, the expired ones pile up. Each turn tries only the oldest few.
@@ -31,7 +31,7 @@ type Sizes = BTreeMap<String, u64>;
 pub fn send(
     agent: &Agent,
     settings: &Settings,
-    workshop: &Workshop,
+    work_dir: &WorkDir,
     to: &Remote,
     meter: &mut dyn Meter,
 ) -> Result<usize, Failure> {
@@ -45,7 +45,7 @@ pub fn send(
     let (count, total, mut done, mut sent) = (due.len(), due.iter().map(|it| it.about.size_bytes).sum(), 0, 0);
     for (at, backup) in due.into_iter().enumerate() {
         let is_described = listed.as_ref().is_ok_and(|(sizes, _)| is_described_at(to, sizes, backup, agent.deadline));
-        if is_described && is_sound_at(to, backup, workshop, agent.deadline, meter)? {
+        if is_described && is_sound_at(to, backup, work_dir, agent.deadline, meter)? {
             // A kill came before the upload was noted, and the remote may forbid a second one.
             backup.about.off_site.push(to.clone());
             backup.save()?;
@@ -53,11 +53,11 @@ pub fn send(
             let stage = format!("sending {} of {count} to {to}", at + 1);
             let replaces = listed.as_ref().is_ok_and(|(sizes, _)| sizes.contains_key(&backup.about.own_file()));
             backup.about.off_site.push(to.clone());
-            workshop.watch(Growing { stage: &stage, folder: &workshop.folder, bytes: done..total }, meter, |_| {
+            work_dir.watch(Growing { stage: &stage, folder: &work_dir.folder, bytes: done..total }, meter, |_| {
                 // In this order, so that a description there shows a whole snapshot.
                 let copy = if replaces { rclone::overwrite } else { rclone::copy };
                 copy(&backup.path, &to.join(&backup.about.file()), agent.deadline)?;
-                describe(to, &backup.about, workshop, agent.deadline)
+                describe(to, &backup.about, work_dir, agent.deadline)
             })?;
             backup.save()?;
             sent += 1;
@@ -84,16 +84,16 @@ fn has_proven(copies: &[Backup], backup: &Backup) -> bool {
 fn is_sound_at(
     remote: &Remote,
     backup: &Backup,
-    workshop: &Workshop,
+    work_dir: &WorkDir,
     deadline: Deadline,
     meter: &mut dyn Meter,
 ) -> Result<bool, Failure> {
-    let (file, folder) = (remote.join(&backup.about.file()), workshop.folder.join("read-back"));
+    let (file, folder) = (remote.join(&backup.about.file()), work_dir.folder.join("read-back"));
     let copy = Backup { path: folder.join(backup.about.file()), ..backup.clone() };
     let growing = Growing { stage: &format!("fetching {file}"), folder: &folder, bytes: 0..backup.about.size_bytes };
-    let checked = workshop
+    let checked = work_dir
         .check_room(backup.about.size_bytes)
-        .and_then(|()| workshop.watch(growing, meter, |_| Ok(rclone::copy(&file, &copy.path, deadline)?)))
+        .and_then(|()| work_dir.watch(growing, meter, |_| Ok(rclone::copy(&file, &copy.path, deadline)?)))
         .and_then(|()| Source::of(&copy).check(meter));
     files::remove_tree(&folder)?;
     match checked {
@@ -115,9 +115,9 @@ fn is_still_sound(backup: &mut Backup, meter: &mut dyn Meter) -> Result<bool, Fa
 }
 
 /// Puts this description at the remote, in the place of any that is there.
-pub fn describe(remote: &Remote, about: &Description, workshop: &Workshop, deadline: Deadline) -> Result<(), Failure> {
-    about.save_in(&workshop.folder)?;
-    Ok(rclone::overwrite(&workshop.folder.join(about.own_file()), &remote.join(&about.own_file()), deadline)?)
+pub fn describe(remote: &Remote, about: &Description, work_dir: &WorkDir, deadline: Deadline) -> Result<(), Failure> {
+    about.save_in(&work_dir.folder)?;
+    Ok(rclone::overwrite(&work_dir.folder.join(about.own_file()), &remote.join(&about.own_file()), deadline)?)
 }
 
 /// The places of the descriptions that were wrong about a remote.
@@ -195,7 +195,7 @@ pub fn delete<'a>(
 }
 
 /// Each `path` is the remote's.
-pub fn shelf(remote: &Remote, deadline: Deadline) -> Result<Shelf, Failure> {
+pub fn catalog(remote: &Remote, deadline: Deadline) -> Result<Catalog, Failure> {
     let sizes = rclone::list(remote, deadline)?;
     read(remote, &sizes, sizes.keys().filter(|name| Description::is_named_like_one(name)).cloned(), deadline)
 }
@@ -212,29 +212,29 @@ fn read(
     sizes: &Sizes,
     descriptions: impl Iterator<Item = String>,
     deadline: Deadline,
-) -> Result<Shelf, Failure> {
+) -> Result<Catalog, Failure> {
     let is_fit = |name: &String| sizes.get(name).is_some_and(|size| *size <= DESCRIPTION_LIMIT) && !name.contains('\n');
     let copies = tempfile::tempdir().map_err(failed_to("create a folder in", &std::env::temp_dir()))?;
     rclone::fetch(remote, &Vec::from_iter(descriptions.filter(is_fit)), copies.path(), deadline)?;
-    let mut shelf = Shelf::read(copies.path(), deadline.left())?;
-    for backup in &mut shelf.backups {
+    let mut catalog = Catalog::read(copies.path(), deadline.left())?;
+    for backup in &mut catalog.backups {
         let name = backup.about.file();
         (backup.path, backup.found_bytes) = (remote.join(&name).into(), sizes.get(&name).copied());
         backup.about.off_site = vec![remote.clone()];
     }
-    Ok(shelf)
+    Ok(catalog)
 }
 
 /// Copies a snapshot into the workshop, with its description if it has one.
-pub fn fetch(agent: &Agent, workshop: &Workshop, file: &Remote, meter: &mut dyn Meter) -> Result<PathBuf, Failure> {
-    let ((remote, name), folder) = (file.split(), workshop.folder.join("fetched"));
+pub fn fetch(agent: &Agent, work_dir: &WorkDir, file: &Remote, meter: &mut dyn Meter) -> Result<PathBuf, Failure> {
+    let ((remote, name), folder) = (file.split(), work_dir.folder.join("fetched"));
     let sizes = rclone::list(&remote, agent.deadline)?;
     let missing = || failed_to("find", Path::new(&file.to_string()))(io::ErrorKind::NotFound.into());
     let bytes = *sizes.get(name).ok_or_else(missing)?;
-    workshop.check_room(bytes.saturating_mul(2))?;
+    work_dir.check_room(bytes.saturating_mul(2))?;
     let path = folder.join(name);
     let description = format!("{}.json", files::name_of(&super::unpack::plain_name(&path)));
-    workshop.watch(Growing { stage: &format!("fetching {file}"), folder: &folder, bytes: 0..bytes }, meter, |_| {
+    work_dir.watch(Growing { stage: &format!("fetching {file}"), folder: &folder, bytes: 0..bytes }, meter, |_| {
         let mut names = [name.to_owned(), description].into_iter().filter(|name| sizes.contains_key(name));
         Ok(names.try_for_each(|name| rclone::copy(&remote.join(&name), &folder.join(name), agent.deadline))?)
     })?;

@@ -7,7 +7,7 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use super::take;
-use super::workshop::{Meter, Workshop};
+use super::work_dir::{Meter, WorkDir};
 use crate::config::backup::Settings;
 use crate::engine::act::crash::crash_point;
 use crate::engine::act::data::stored_bytes;
@@ -16,7 +16,7 @@ use crate::engine::failure::Failure;
 use crate::files::{self, failed_to};
 use crate::log;
 use crate::sys::host;
-use crate::sys::store::backups::{Backup, Description, Shelf};
+use crate::sys::store::backups::{Backup, Catalog, Description};
 
 const PIECE: u64 = 16 << 20;
 
@@ -24,14 +24,14 @@ const PIECE: u64 = 16 << 20;
 pub fn run(agent: &Agent, settings: &Settings, meter: &mut dyn Meter) -> Result<(), Failure> {
     let Some(former) = settings.former.as_deref() else { return Ok(()) };
     let mut attempt = || {
-        let waiting = Shelf::read(former, Shelf::PATIENCE)?.backups;
+        let waiting = Catalog::read(former, Catalog::PATIENCE)?.backups;
         let Some(largest) = waiting.iter().map(|it| it.about.size_bytes).max() else { return Ok(()) };
-        let workshop = Workshop::for_backup(agent, settings, meter)?;
-        files::remove_tree(&former.join(workshop.folder.file_name().unwrap_or_default()))?;
+        let work_dir = WorkDir::for_backup(agent, settings, meter)?;
+        files::remove_tree(&former.join(work_dir.folder.file_name().unwrap_or_default()))?;
         // Nothing prunes these, so they must leave room for the timer's backups.
         let database = largest.max(stored_bytes(agent));
         let spare = take::room(agent, settings, &settings.folder, database).for_timer(database);
-        move_all(former, &settings.folder, &workshop.folder.join("moving.db"), spare, meter)
+        move_all(former, &settings.folder, &work_dir.folder.join("moving.db"), spare, meter)
     };
     match attempt() {
         Err(ended @ Failure::CutShort(_)) => return Err(ended),
@@ -44,7 +44,7 @@ pub fn run(agent: &Agent, settings: &Settings, meter: &mut dyn Meter) -> Result<
 /// The newest go first. `draft` is a free name on the disk of `to`, where `spare` bytes stay free.
 fn move_all(from: &Path, to: &Path, draft: &Path, spare: u64, meter: &mut dyn Meter) -> Result<(), Failure> {
     let mut outcome = Ok(());
-    for backup in Shelf::read(from, Shelf::PATIENCE)?.backups {
+    for backup in Catalog::read(from, Catalog::PATIENCE)?.backups {
         // A file of another size is not the one that the agent wrote.
         let is_intact = backup.is_here() || backup.path.symlink_metadata().is_err();
         // A link might lead nowhere from the new folder.
@@ -154,7 +154,7 @@ mod tests {
 
     use super::*;
     use crate::engine::backup::Unwatched;
-    use crate::sys::store::backups::tests::{NAME, VERSION_1, shelve};
+    use crate::sys::store::backups::tests::{NAME, VERSION_1, store};
 
     /// On one file system, and on two.
     fn layouts() -> [[TempDir; 2]; 2] {
@@ -167,7 +167,7 @@ mod tests {
 
     /// The content of each backup that a command would see.
     fn seen(from: &Path, to: &Path) -> Vec<String> {
-        let [new, old] = [to, from].map(|folder| Shelf::read(folder, Shelf::PATIENCE).unwrap());
+        let [new, old] = [to, from].map(|folder| Catalog::read(folder, Catalog::PATIENCE).unwrap());
         new.with(old).backups.iter().map(|it| fs::read_to_string(&it.path).unwrap_or_default()).collect()
     }
 
@@ -201,7 +201,7 @@ mod tests {
     fn a_full_disk_leaves_the_backup_where_it_is() {
         let [_, folders] = layouts();
         let [from, to] = folders.each_ref().map(TempDir::path);
-        shelve(from, NAME, VERSION_1, "data");
+        store(from, NAME, VERSION_1, "data");
         assert!(moved(from, to, u64::MAX).unwrap_err().starts_with("not enough space"));
         assert!(seen(from, to) == ["data"] && files::paths_in(to).unwrap().is_empty());
     }
@@ -211,9 +211,9 @@ mod tests {
         let [folders, _] = layouts();
         let [from, to] = folders.each_ref().map(TempDir::path);
         let later = NAME.replace("05Z", "06Z");
-        shelve(from, NAME, VERSION_1, "data");
-        shelve(from, &later, &VERSION_1.replace("05Z", "06Z"), "more");
-        shelve(from, "backup-by-hand.db", VERSION_1, "copy");
+        store(from, NAME, VERSION_1, "data");
+        store(from, &later, &VERSION_1.replace("05Z", "06Z"), "more");
+        store(from, "backup-by-hand.db", VERSION_1, "copy");
         fs::write(to.join(&later), "mine").unwrap();
         assert!(moved(from, to, 0).unwrap_err().contains(&later));
         let content = |folder: &Path, name: &str| fs::read_to_string(folder.join(name)).unwrap();

@@ -3,9 +3,9 @@
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use rules::commands::backup::ROOM_FOR_LOG;
+use rules::ops::backup::ROOM_FOR_LOG;
 
-use super::workshop::{Meter, Workshop};
+use super::work_dir::{Meter, WorkDir};
 use super::{off_site, unpack};
 use crate::config::backup::Remote;
 use crate::engine::agent::Agent;
@@ -32,19 +32,19 @@ impl Source {
         Source { path: backup.path.clone(), found: backup.path.clone(), about: Some(backup.about.clone()) }
     }
 
-    pub fn find(agent: &Agent, workshop: &Workshop, name: &Path, meter: &mut dyn Meter) -> Result<Source, Failure> {
+    pub fn find(agent: &Agent, work_dir: &WorkDir, name: &Path, meter: &mut dyn Meter) -> Result<Source, Failure> {
         let found = match remote_in(name) {
-            Some(file) => off_site::fetch(agent, workshop, &file, meter)?,
+            Some(file) => off_site::fetch(agent, work_dir, &file, meter)?,
             None => snapshot_in(name).unwrap_or_else(|| name.into()),
         };
         // The snapshot has a hash of its own.
         let about =
             Description::beside(&unpack::plain_name(&found)).inspect_err(|error| log::warn(error)).ok().flatten();
-        let unpacked = unpack::into(&workshop.folder.join("unpacked"), &found, &mut |bytes| {
+        let unpacked = unpack::into(&work_dir.folder.join("unpacked"), &found, &mut |bytes| {
             let total = about.as_ref().map_or(u64::MAX, |about| about.size_bytes);
             meter.measure("unpacking the file", bytes, total).map_err(Failure::CutShort)?;
             // A restore of it takes as much again, so this ends long before the disk is full.
-            workshop.check_room(bytes.saturating_add(ROOM_FOR_LOG))
+            work_dir.check_room(bytes.saturating_add(ROOM_FOR_LOG))
         })?;
         Ok(Source { path: unpacked.unwrap_or_else(|| found.clone()), found, about })
     }

@@ -8,11 +8,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use rules::commands::backup::Room;
+use rules::ops::backup::Room;
 use rules::state::etcd::Status;
 
 use super::descent;
-use super::workshop::{Growing, Meter, Workshop};
+use super::work_dir::{Growing, Meter, WorkDir};
 use crate::config::backup::Settings;
 use crate::deadline::{millis, secs};
 use crate::engine::act::crash::crash_point;
@@ -21,7 +21,7 @@ use crate::engine::failure::Failure;
 use crate::files::{self, failed_to};
 use crate::sys::etcd::database::{Checksum, Database};
 use crate::sys::host;
-use crate::sys::store::backups::{Backup, Description, Label, Shelf};
+use crate::sys::store::backups::{Backup, Catalog, Description, Label};
 
 /// For one piece of the snapshot, or for the count of its keys.
 const PATIENCE: Duration = secs(30);
@@ -38,12 +38,12 @@ pub fn room(agent: &Agent, settings: &Settings, folder: &Path, database: u64) ->
 pub fn take(
     agent: &Agent,
     settings: &Settings,
-    workshop: &Workshop,
+    work_dir: &WorkDir,
     (status, label): (&Status, Label),
     meter: &mut dyn Meter,
 ) -> Result<Backup, Failure> {
     let cluster = status.identity.cluster.to_string();
-    let ancestors = descent::known(agent, &super::shelf(settings, Shelf::PATIENCE)?.backups).ancestors(&cluster);
+    let ancestors = descent::known(agent, &super::catalog(settings, Catalog::PATIENCE)?.backups).ancestors(&cluster);
     let mut about = Description {
         node: agent.node.name.clone(),
         resource: agent.resource.clone(),
@@ -61,9 +61,9 @@ pub fn take(
     };
     about.taken = Timestamp::from_second(about.taken.as_second()).unwrap_or(about.taken);
     await_free_name(agent, settings, &mut about)?;
-    let draft = workshop.folder.join("snapshot.db");
-    let growing = Growing { stage: "taking a snapshot", folder: &workshop.folder, bytes: 0..status.size };
-    let (sha256, database, keys) = workshop.watch(growing, meter, |must_end| {
+    let draft = work_dir.folder.join("snapshot.db");
+    let growing = Growing { stage: "taking a snapshot", folder: &work_dir.folder, bytes: 0..status.size };
+    let (sha256, database, keys) = work_dir.watch(growing, meter, |must_end| {
         let (mut file, mut checksum) =
             (File::create(&draft).map_err(failed_to("create", &draft))?, Checksum::default());
         let mut connection = agent.connect(&agent.node)?;
@@ -81,7 +81,7 @@ pub fn take(
         Ok((sha256, database, keys))
     })?;
     crash_point("backup-saved");
-    super::prove(agent, workshop, &draft, meter)?;
+    super::prove(agent, work_dir, &draft, meter)?;
 
     let (revision, size_bytes, proven) = (database.revision, database.size, Some(Timestamp::now()));
     let mut about = Description { revision, keys, size_bytes, sha256, proven, ..about };

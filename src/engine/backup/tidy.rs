@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use jiff::Timestamp;
-use rules::commands::backup::descent::Candidate;
-use rules::commands::backup::{Kept, Room, Term, sacrifices};
+use rules::ops::backup::descent::Candidate;
+use rules::ops::backup::{Kept, Room, Term, sacrifices};
 
 use super::descent;
 use crate::config::backup::Settings;

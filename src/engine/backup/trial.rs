@@ -3,9 +3,9 @@
 use std::os::unix::fs::symlink;
 use std::path::Path;
 
-use rules::commands::backup::ROOM_FOR_LOG;
+use rules::ops::backup::ROOM_FOR_LOG;
 
-use super::workshop::{Growing, Meter, Workshop};
+use super::work_dir::{Growing, Meter, WorkDir};
 use crate::engine::act::{container, data};
 use crate::engine::agent::Agent;
 use crate::engine::failure::Failure;
@@ -19,26 +19,26 @@ const SNAPSHOT: &str = "/podman-etcd/snapshot.db";
 const WORKSHOP: &str = "/podman-etcd/work";
 const DATA: &str = "data";
 
-pub fn prove(agent: &Agent, workshop: &Workshop, file: &Path, meter: &mut dyn Meter) -> Result<(), Failure> {
+pub fn prove(agent: &Agent, work_dir: &WorkDir, file: &Path, meter: &mut dyn Meter) -> Result<(), Failure> {
     let database = Database::read(file)?;
-    let restored = restore(agent, workshop, (file, &database), None, meter)?;
+    let restored = restore(agent, work_dir, (file, &database), None, meter)?;
     expect_revision(file, restored.revision, database.revision)?;
-    Ok(files::remove_tree(&workshop.folder.join(DATA))?)
+    Ok(files::remove_tree(&work_dir.folder.join(DATA))?)
 }
 
 /// Leaves a one-member cluster at `revision` in the workshop, safely on the disk.
 pub fn stage(
     agent: &Agent,
-    workshop: &Workshop,
+    work_dir: &WorkDir,
     file: &Path,
     revision: u64,
     meter: &mut dyn Meter,
 ) -> Result<(), Failure> {
     let database = Database::read(file)?;
     let bump = revision.saturating_sub(database.last_key);
-    let restored = restore(agent, workshop, (file, &database), Some(bump), meter)?;
+    let restored = restore(agent, work_dir, (file, &database), Some(bump), meter)?;
     expect_revision(file, restored.revision, revision)?;
-    Ok(files::sync_folder(&snapshot::database(&workshop.folder.join(DATA)))?)
+    Ok(files::sync_folder(&snapshot::database(&work_dir.folder.join(DATA)))?)
 }
 
 fn expect_revision(file: &Path, found: u64, wanted: u64) -> Result<(), Failure> {
@@ -48,15 +48,15 @@ fn expect_revision(file: &Path, found: u64, wanted: u64) -> Result<(), Failure> 
 
 fn restore(
     agent: &Agent,
-    workshop: &Workshop,
+    work_dir: &WorkDir,
     (file, database): (&Path, &Database),
     bump: Option<u64>,
     meter: &mut dyn Meter,
 ) -> Result<Database, Failure> {
-    workshop.check_room(database.size.saturating_add(ROOM_FOR_LOG))?;
-    let (setup, data_dir) = (agent.container_setup()?, workshop.folder.join(DATA));
-    let volumes = [volume(agent, file, SNAPSHOT)? + ":ro", volume(agent, &workshop.folder, WORKSHOP)?];
-    let options = ["--entrypoint=etcdutl", &workshop.tool.option(), &volumes[0], &volumes[1]];
+    work_dir.check_room(database.size.saturating_add(ROOM_FOR_LOG))?;
+    let (setup, data_dir) = (agent.container_setup()?, work_dir.folder.join(DATA));
+    let volumes = [volume(agent, file, SNAPSHOT)? + ":ro", volume(agent, &work_dir.folder, WORKSHOP)?];
+    let options = ["--entrypoint=etcdutl", &work_dir.tool.option(), &volumes[0], &volumes[1]];
     let etcdutl = |arguments: &[String]| {
         let output = container::run_once(agent, &setup, &options, arguments.iter().map(String::as_str));
         output.map(drop).map_err(|error| blame(file, error))
@@ -65,7 +65,7 @@ fn restore(
     arguments.extend((!database.has_hash).then(|| "--skip-hash-check".into()));
     let stage = if bump.is_some() { "making the new data, beside the old" } else { "restoring it on trial" };
     let made = snapshot::database(&data_dir);
-    workshop.watch(Growing { stage, folder: files::folder_of(&made), bytes: 0..database.size }, meter, |_| {
+    work_dir.watch(Growing { stage, folder: files::folder_of(&made), bytes: 0..database.size }, meter, |_| {
         // A restore reads few pages. With no hash to vouch for the others, this walks them all.
         if !database.has_hash {
             etcdutl(&["snapshot", "status", SNAPSHOT].map(String::from))?;

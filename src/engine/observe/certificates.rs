@@ -14,20 +14,20 @@ use crate::sys::certs::fitness::{Flaw, Purpose, Unfit};
 use crate::sys::certs::{self, Bundle, CertError, Leaf, TlsFiles};
 use crate::sys::etcd::client::knock;
 use crate::sys::etcd::setup::Setup;
-use rules::state::facts::Obstacle;
+use rules::state::facts::StartProblem;
 
 pub fn check_leaves(bundle: &Bundle, setup: &Setup) -> Result<(), CertError> {
     certs::check(bundle, &setup.client)?;
     certs::check(bundle, &setup.serving)
 }
 
-pub fn obstacle(setup: &Setup) -> Option<Obstacle> {
+pub fn start_problem(setup: &Setup) -> Option<StartProblem> {
     let files = [&setup.client, &setup.serving].map(|files| [&files.ca, &files.cert, &files.key]);
     if let Some(missing) = files.as_flattened().iter().find(|path| !path.exists()) {
-        return Some(Obstacle::Host(cure::missing(missing)));
+        return Some(StartProblem::Host(cure::missing(missing)));
     }
     let checked = Bundle::read(&setup.client.ca).and_then(|bundle| check_leaves(&bundle, setup));
-    checked.err().map(|error| Obstacle::Certificate(cure::certificate(&error)))
+    checked.err().map(|error| StartProblem::Certificate(cure::certificate(&error)))
 }
 
 /// The file to blame for a failed handshake with this node's own etcd.
@@ -86,7 +86,7 @@ fn changed(agent: &Agent) -> Result<Option<Bundle>, CertError> {
 }
 
 /// Why the bundle on disk would cut this node off from a peer that answers, judged by what the peer really shows.
-pub fn objection_to_peer(agent: &Agent, peer: &Node) -> Option<String> {
+pub fn problem_with_peer(agent: &Agent, peer: &Node) -> Option<String> {
     let (credentials, path) = (agent.credentials().ok()?, agent.client_files().ca);
     let bundle = Bundle::read(&path).ok()?;
     let (file, name) = (name_of(&path), &peer.name);

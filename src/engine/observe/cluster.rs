@@ -37,7 +37,7 @@ pub fn beyond(agent: &mut Agent, here: Here, occasion: Occasion) -> Facts {
 fn ask_pacemaker(agent: &mut Agent, here: &Here, occasion: Occasion) -> Told {
     let (resource, me, deadline) = (&agent.resource, &agent.node.name, agent.deadline);
     let peer_name = agent.peer.as_ref().map(|peer| peer.name.clone());
-    if !here.can_hold_token && Cib::query(deadline.within(CIB_ANSWERS)).is_err() {
+    if !here.can_hold_permit && Cib::query(deadline.within(CIB_ANSWERS)).is_err() {
         let (status, attributes, own_report, peer_report) = (Fact::Absent, Fact::Absent, Fact::Absent, Fact::Absent);
         return Told {
             peer_name: peer_name.unwrap_or_default(),
@@ -87,12 +87,12 @@ fn ask_peer(agent: &Agent, facts: &Facts) -> PeerReadings {
     let etcd = Patience::for_peer(facts, memory, uptime()).map(|patience| ask_with(agent, peer, patience));
     let answers = etcd.as_ref().is_some_and(|etcd| etcd.status().is_some());
     let has_new_bundle = matches!(facts.here.bundle, Bundle::Changed { .. });
-    let objection = (answers && has_new_bundle).then(|| certificates::objection_to_peer(agent, peer)).flatten();
+    let problem = (answers && has_new_bundle).then(|| certificates::problem_with_peer(agent, peer)).flatten();
     let being_deleted =
         (agent.params.plain.is_none() && observe::machine_matters(facts, memory, uptime())).then(|| {
             machine::is_being_deleted(&peer.name, &agent.params.kubeconfig, agent.deadline.keeping(AFTER_MACHINE_CHECK))
         });
-    PeerReadings { etcd, objection, being_deleted }
+    PeerReadings { etcd, problem, being_deleted }
 }
 
 fn joined<T>(query: thread::ScopedJoinHandle<T>) -> T {

@@ -22,7 +22,7 @@ use rules::state::advice::Advice;
 use rules::state::data::Data;
 use rules::state::etcd::Etcd;
 use rules::state::fact::Fact;
-use rules::state::facts::{Here, Obstacle, Occasion};
+use rules::state::facts::{Here, Occasion, StartProblem};
 
 pub fn here(agent: &mut Agent, occasion: Occasion) -> Here {
     // Before the process: with config.yaml seen away first, an etcd that is not running then cannot be starting.
@@ -33,11 +33,11 @@ pub fn here(agent: &mut Agent, occasion: Occasion) -> Here {
         (process, answer) = etcd(agent, occasion, is_held);
     }
     let launched = agent.memo.state.stage == Stage::Launched;
-    let obstacle = if launched { None } else { obstacle(agent) };
+    let start_problem = if launched { None } else { start_problem(agent) };
     let new_bundle = if launched { certificates::new_bundle(agent) } else { Ok(None) };
     let process = process.map(|process| process.cpu_ticks().unwrap_or_default());
     let copied_at = (launched && answer.status().is_none()).then(|| snapshot::copied_at(&agent.params.data_dir));
-    let live = Live { process, copied_at: copied_at.flatten(), answer, config, obstacle, new_bundle };
+    let live = Live { process, copied_at: copied_at.flatten(), answer, config, start_problem, new_bundle };
     let data = observe::unread_data(&live).unwrap_or_else(|| data(agent, live.process.known().is_some()));
     agent.memo.controller = agent.memo.controller.filter(|it| it.is_alive()).or_else(Process::controller);
     observe::here(instance(agent), files(agent, data), live, &mut agent.memo.state, uptime())
@@ -72,7 +72,7 @@ fn files(agent: &Agent, data: Data) -> Files {
             .and_then(|record| record.seed)
             .map_or(Fact::Absent, |_| wal::read(&store.rebuilt()).into()),
         record,
-        token: store.token(controller),
+        permit: store.permit(controller),
         has_controller: controller.is_some(),
         revision: agent.revision_is_due.then(|| raft_index(agent)).flatten(),
         stored_revision: database.map(|database| database.revision),
@@ -147,43 +147,43 @@ fn data(agent: &Agent, ours: bool) -> Data {
     }
 }
 
-fn obstacle(agent: &mut Agent) -> Option<Obstacle> {
+fn start_problem(agent: &mut Agent) -> Option<StartProblem> {
     if agent.params.plain.is_none() && !agent.static_pod_gone {
         match static_pod::has_etcd(agent.deadline) {
             Ok(true) => {
                 let look = Advice::see("crictl ps -a --name etcd");
-                return Some(Obstacle::Handover(look.cures("waiting for the static pod to give up its etcd")));
+                return Some(StartProblem::Handover(look.cures("waiting for the static pod to give up its etcd")));
             }
             // Once etcd has been handed over, its ports and its log's lock are evidence enough.
             Err(error) if !agent.store.working_copy.exists() => {
                 let why = format!("cannot tell whether the static pod runs etcd: {error}");
-                return Some(Obstacle::Handover(Advice::run("systemctl restart crio").cures(why)));
+                return Some(StartProblem::Handover(Advice::run("systemctl restart crio").cures(why)));
             }
             Ok(false) | Err(_) => agent.static_pod_gone = true,
         }
     }
     setup(agent).err().or_else(|| {
         let port = host::listened_on(&[CLIENT_PORT, PEER_PORT])?;
-        Some(Obstacle::Host(
+        Some(StartProblem::Host(
             cure::free_port(port).cures(format!("waiting for port {port}, on which something else listens")),
         ))
     })
 }
 
 /// What a start would launch, if the files that it needs are there and sound.
-pub fn setup(agent: &Agent) -> Result<Setup, Obstacle> {
+pub fn setup(agent: &Agent) -> Result<Setup, StartProblem> {
     let params = &agent.params;
     if !params.data_dir.exists() {
-        return Err(Obstacle::Host(cure::missing_data_dir(&params.data_dir)));
+        return Err(StartProblem::Host(cure::missing_data_dir(&params.data_dir)));
     }
     if params.plain.is_none() && !params.pod_manifest.exists() {
-        return Err(Obstacle::Host(cure::missing(&params.pod_manifest)));
+        return Err(StartProblem::Host(cure::missing(&params.pod_manifest)));
     }
-    let broken = |error| Obstacle::Broken(cure::of(agent, &error));
+    let broken = |error| StartProblem::Broken(cure::of(agent, &error));
     let (setup, _) = agent.current_setup().map_err(broken)?;
     // A tag that has been given to another version since is the launch's to find out.
     if let Some(version) = params.settings_file.as_ref().and_then(|_| agent.store.etcd_version(&setup.image)) {
         setup.settings.check(version).map_err(|error| broken(error.into()))?;
     }
-    certificates::obstacle(&setup).map_or(Ok(setup), Err)
+    certificates::start_problem(&setup).map_or(Ok(setup), Err)
 }

@@ -56,13 +56,13 @@ pub fn set_value(pair: &str, value: &str, deadline: Deadline) -> Result<(), Prog
     ask("cibadmin", &["--modify", "--scope", "resources", "--xml-text", &xml], deadline).map(drop)
 }
 
-fn pilot_set(resource: &str) -> String {
+fn canary_set(resource: &str) -> String {
     format!("{resource}-upgrade")
 }
 
 /// Gives one node another image. Pacemaker then restarts the instance there, and no other.
-pub fn set_pilot(resource: &str, node: &str, image: &str, deadline: Deadline) -> Result<(), ProgramError> {
-    let set = pilot_set(resource);
+pub fn set_canary(resource: &str, node: &str, image: &str, deadline: Deadline) -> Result<(), ProgramError> {
+    let set = canary_set(resource);
     let xml = format!(
         r##"<primitive id="{resource}"><instance_attributes id="{set}" score="INFINITY"><rule id="{set}-rule" score="0">
         <expression id="{set}-node" attribute="#uname" operation="eq" value="{}"/></rule>{}
@@ -73,8 +73,8 @@ pub fn set_pilot(resource: &str, node: &str, image: &str, deadline: Deadline) ->
     ask("cibadmin", &["--modify", "--scope", "resources", "--xml-text", &xml], deadline).map(drop)
 }
 
-pub fn remove_pilot(resource: &str, deadline: Deadline) -> Result<(), ProgramError> {
-    let xml = format!(r#"<instance_attributes id="{}"/>"#, pilot_set(resource));
+pub fn remove_canary(resource: &str, deadline: Deadline) -> Result<(), ProgramError> {
+    let xml = format!(r#"<instance_attributes id="{}"/>"#, canary_set(resource));
     ask("cibadmin", &["--delete", "--scope", "resources", "--xml-text", &xml], deadline).map(drop)
 }
 
@@ -83,15 +83,15 @@ impl Cib {
         self.lineage(resource).into_iter().flat_map(|owner| owner.at("instance_attributes")).collect()
     }
 
-    /// The node and the image of [`set_pilot`].
-    pub fn pilot(&self, resource: &str) -> Option<(&str, &str)> {
-        let set = self.parameter_sets(resource).into_iter().find(|set| set.has("id", &pilot_set(resource)))?;
+    /// The node and the image of [`set_canary`].
+    pub fn canary(&self, resource: &str) -> Option<(&str, &str)> {
+        let set = self.parameter_sets(resource).into_iter().find(|set| set.has("id", &canary_set(resource)))?;
         Some((set.at("rule/expression").pop()?.get("value")?, set.at("nvpair").pop()?.get("value")?))
     }
 
     /// The ID and value of a parameter that is set in one place for all nodes, but for the pilot.
     pub fn plain_parameter(&self, resource: &str, name: &str) -> Option<(&str, &str)> {
-        let sets = self.parameter_sets(resource).into_iter().filter(|set| !set.has("id", &pilot_set(resource)));
+        let sets = self.parameter_sets(resource).into_iter().filter(|set| !set.has("id", &canary_set(resource)));
         let pairs = sets.flat_map(|set| set.at("nvpair").into_iter().map(move |pair| (set, pair)));
         let [(set, pair)] = pairs.filter(|(_, pair)| pair.has("name", name)).collect::<Vec<_>>()[..] else {
             return None;
@@ -127,7 +127,7 @@ mod tests {
             ))
         };
         let (ours, users) = (with_set("e-upgrade"), with_set("mine"));
-        assert_eq!((ours.pilot("e"), ours.plain_parameter("e", "image")), (Some(("b", "new")), Some(("p", "old"))));
-        assert_eq!((users.pilot("e"), users.plain_parameter("e", "image")), (None, None));
+        assert_eq!((ours.canary("e"), ours.plain_parameter("e", "image")), (Some(("b", "new")), Some(("p", "old"))));
+        assert_eq!((users.canary("e"), users.plain_parameter("e", "image")), (None, None));
     }
 }

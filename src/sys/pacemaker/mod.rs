@@ -5,7 +5,7 @@ pub mod cib;
 pub mod edit;
 pub mod fence_history;
 pub mod fencing;
-pub mod knob;
+pub mod key;
 pub mod plan;
 pub mod report;
 pub mod settings;

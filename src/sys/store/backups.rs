@@ -7,8 +7,8 @@ use std::thread;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use rules::commands::backup::descent::Candidate;
-use rules::commands::backup::{Kept, Term};
+use rules::ops::backup::descent::Candidate;
+use rules::ops::backup::{Kept, Term};
 use serde::{Deserialize, Serialize};
 
 use super::{StoreError, load, versioned};
@@ -155,45 +155,45 @@ impl Backup {
 }
 
 #[derive(Default)]
-pub struct Shelf {
+pub struct Catalog {
     /// The newest first.
     pub backups: Vec<Backup>,
     /// Descriptions that cannot be read. Their snapshots are left alone.
     pub unread: Vec<StoreError>,
 }
 
-impl Shelf {
+impl Catalog {
     pub const PATIENCE: Duration = Duration::from_secs(20);
 
     /// The folder may be a network's, and never answer.
-    pub fn read(folder: &Path, patience: Duration) -> Result<Shelf, FileError> {
+    pub fn read(folder: &Path, patience: Duration) -> Result<Catalog, FileError> {
         let ((sender, receiver), owned) = (mpsc::channel(), folder.to_owned());
-        thread::spawn(move || sender.send(Shelf::scan(&owned)).is_ok());
+        thread::spawn(move || sender.send(Catalog::scan(&owned)).is_ok());
         receiver.recv_timeout(patience).map_err(|_| failed_to("read", folder)(ErrorKind::TimedOut.into()))?
     }
 
-    fn scan(folder: &Path) -> Result<Shelf, FileError> {
-        let mut shelf = Shelf::default();
+    fn scan(folder: &Path) -> Result<Catalog, FileError> {
+        let mut catalog = Catalog::default();
         for path in files::paths_in(folder).map_err(failed_to("read", folder))? {
             let Some(path) = path.extension().filter(|it| *it == "json").map(|_| path.with_extension("")) else {
                 continue;
             };
             let found_bytes = path.symlink_metadata().ok().filter(|it| it.is_file()).map(|it| it.len());
             match Description::beside(&path) {
-                Ok(about) => shelf.backups.extend(about.map(|about| Backup { about, path, found_bytes })),
-                Err(error) => shelf.unread.push(error),
+                Ok(about) => catalog.backups.extend(about.map(|about| Backup { about, path, found_bytes })),
+                Err(error) => catalog.unread.push(error),
             }
         }
-        Ok(shelf.sorted())
+        Ok(catalog.sorted())
     }
 
-    fn sorted(mut self) -> Shelf {
+    fn sorted(mut self) -> Catalog {
         self.backups.sort_by(|one, other| (other.about.taken, &other.path).cmp(&(one.about.taken, &one.path)));
         self
     }
 
     /// With what is still in the former folder. A move that was cut short leaves a backup in both, and it counts once.
-    pub fn with(mut self, former: Shelf) -> Shelf {
+    pub fn with(mut self, former: Catalog) -> Catalog {
         for old in former.backups {
             match self.backups.iter_mut().find(|it| it.about.is_of_same_snapshot(&old.about)) {
                 Some(moved) if moved.is_here() || !old.is_here() => {}
@@ -229,7 +229,7 @@ pub mod tests {
         Backup { about: versioned::decode(VERSION_1.as_bytes()).unwrap(), path: NAME.into(), found_bytes: Some(4) }
     }
 
-    pub fn shelve(folder: &Path, name: &str, description: &str, snapshot: &str) {
+    pub fn store(folder: &Path, name: &str, description: &str, snapshot: &str) {
         fs::write(folder.join(format!("{name}.json")), description).unwrap();
         fs::write(folder.join(name), snapshot).unwrap();
     }
@@ -237,8 +237,8 @@ pub mod tests {
     #[test]
     fn opens_a_version_1_description_whole() {
         let folder = tempfile::tempdir().unwrap();
-        shelve(folder.path(), NAME, VERSION_1, "data");
-        let [backup] = &Shelf::read(folder.path(), Shelf::PATIENCE).unwrap().backups[..] else { panic!() };
+        store(folder.path(), NAME, VERSION_1, "data");
+        let [backup] = &Catalog::read(folder.path(), Catalog::PATIENCE).unwrap().backups[..] else { panic!() };
         assert!(backup.is_proven());
         assert_eq!(backup.kept(false).term, Term::Forever, "it does not say who took it");
         assert_eq!(versioned::encode(&backup.about), VERSION_1);
@@ -270,9 +270,9 @@ pub mod tests {
     #[test]
     fn a_description_of_nothing_is_not_kept() {
         let folder = tempfile::tempdir().unwrap();
-        let term = || Shelf::read(folder.path(), Shelf::PATIENCE).unwrap().backups[0].kept(false).term;
+        let term = || Catalog::read(folder.path(), Catalog::PATIENCE).unwrap().backups[0].kept(false).term;
         let (snapshot, packed) = (folder.path().join(NAME), folder.path().join(format!("{NAME}.gz")));
-        shelve(folder.path(), NAME, &VERSION_1.replace(r#""s3:b/site""#, ""), "data");
+        store(folder.path(), NAME, &VERSION_1.replace(r#""s3:b/site""#, ""), "data");
         fs::rename(snapshot, &packed).unwrap();
         assert_eq!(term(), Term::Forever);
         fs::remove_file(packed).unwrap();
@@ -283,16 +283,16 @@ pub mod tests {
     fn copies_other_nodes_backups_and_replaced_files_are_not_its_own() {
         let folder = tempfile::tempdir().unwrap();
         let at = |second: &str| (NAME.replace("05Z", second), VERSION_1.replace("05Z", second));
-        shelve(folder.path(), NAME, VERSION_1, "data");
-        shelve(folder.path(), "backup-before-upgrade.db", VERSION_1, "data");
-        shelve(folder.path(), &NAME.replace("-a", "-b"), &VERSION_1.replace("\"a\"", "\"b\""), "data");
-        shelve(folder.path(), &at("07Z").0, &at("07Z").1, "something else");
-        shelve(folder.path(), &at("08Z").0, &at("08Z").1.replace(":1,", ":2,"), "data");
-        shelve(folder.path(), "notes", "not a description", "");
+        store(folder.path(), NAME, VERSION_1, "data");
+        store(folder.path(), "backup-before-upgrade.db", VERSION_1, "data");
+        store(folder.path(), &NAME.replace("-a", "-b"), &VERSION_1.replace("\"a\"", "\"b\""), "data");
+        store(folder.path(), &at("07Z").0, &at("07Z").1, "something else");
+        store(folder.path(), &at("08Z").0, &at("08Z").1.replace(":1,", ":2,"), "data");
+        store(folder.path(), "notes", "not a description", "");
 
-        let shelf = Shelf::read(folder.path(), Shelf::PATIENCE).unwrap();
-        assert_eq!(Vec::from_iter(shelf.backups.iter().map(Backup::is_proven)), [false, true, true]);
-        assert!(matches!(&shelf.unread[..], [error] if error.to_string().contains("format version 2")));
-        assert_eq!(Vec::from_iter(shelf.own("a", "etcd").into_iter().map(|it| it.path)), [folder.path().join(NAME)]);
+        let catalog = Catalog::read(folder.path(), Catalog::PATIENCE).unwrap();
+        assert_eq!(Vec::from_iter(catalog.backups.iter().map(Backup::is_proven)), [false, true, true]);
+        assert!(matches!(&catalog.unread[..], [error] if error.to_string().contains("format version 2")));
+        assert_eq!(Vec::from_iter(catalog.own("a", "etcd").into_iter().map(|it| it.path)), [folder.path().join(NAME)]);
     }
 }

@@ -42,7 +42,7 @@ pub enum StoreError {
 /// Says that this log is complete and that the peer can commit nothing without it. It lapses with the controller,
 /// because the peer may then be told that this node is down.
 #[derive(Serialize, Deserialize)]
-struct Token {
+struct Permit {
     identity: Identity,
     controller: Process,
     boot: String,
@@ -178,28 +178,28 @@ impl Store {
     }
 
     /// A token that cannot be read vouches for nothing.
-    pub fn token(&self, controller: Option<Process>) -> Option<Identity> {
-        let token: Token = load(&self.run.join("token.json")).ok()??;
-        (Some(token.controller) == controller && token.boot == boot_id()).then_some(token.identity)
+    pub fn permit(&self, controller: Option<Process>) -> Option<Identity> {
+        let permit: Permit = load(&self.run.join("token.json")).ok()??;
+        (Some(permit.controller) == controller && permit.boot == boot_id()).then_some(permit.identity)
     }
 
-    pub fn has_token_file(&self) -> bool {
+    pub fn has_permit_file(&self) -> bool {
         match self.run.join("token.json").metadata() {
             Ok(found) => found.is_file(),
             Err(error) => !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory),
         }
     }
 
-    pub fn take_token(&self, identity: Identity, controller: Process) -> Result<(), FileError> {
-        let token = Token { identity, controller, boot: boot_id() };
-        files::write(&self.run.join("token.json"), versioned::encode(&token).as_bytes(), 0o600)
+    pub fn take_permit(&self, identity: Identity, controller: Process) -> Result<(), FileError> {
+        let permit = Permit { identity, controller, boot: boot_id() };
+        files::write(&self.run.join("token.json"), versioned::encode(&permit).as_bytes(), 0o600)
     }
 
-    pub fn drop_token(&self) -> Result<(), FileError> {
+    pub fn drop_permit(&self) -> Result<(), FileError> {
         // A read-only file system refuses to remove even a file that is not there, and a failed stop fences.
         files::remove(&self.run.join("token.json"))
             .map(drop)
-            .or_else(|error| if self.has_token_file() { Err(error) } else { Ok(()) })
+            .or_else(|error| if self.has_permit_file() { Err(error) } else { Ok(()) })
     }
 
     /// Nothing in the memo is needed for safety, so one that is damaged or from another boot is started afresh.
@@ -314,14 +314,14 @@ mod tests {
     }
 
     #[test]
-    fn a_token_lapses_with_its_controller() {
+    fn a_permit_lapses_with_its_controller() {
         let folder = tempfile::tempdir().unwrap();
         let store = store(folder.path());
         let controller = Process::own();
-        store.take_token(IDENTITY, controller.unwrap()).unwrap();
-        assert_eq!(store.token(controller), Some(IDENTITY));
-        assert_eq!(store.token(Process::with_pid(1)), None);
-        assert_eq!(store.token(None), None);
+        store.take_permit(IDENTITY, controller.unwrap()).unwrap();
+        assert_eq!(store.permit(controller), Some(IDENTITY));
+        assert_eq!(store.permit(Process::with_pid(1)), None);
+        assert_eq!(store.permit(None), None);
     }
 
     #[test]

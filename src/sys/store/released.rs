@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::config::backup;
 use crate::config::params::{Params, TlsFiles};
-use crate::engine::parcel::Parcel;
+use crate::engine::payload::Payload;
 use crate::sys::certs::Leaf;
 use crate::sys::certs::authority::Authority;
 use crate::sys::etcd::settings::Settings;
@@ -18,7 +18,7 @@ use crate::sys::store::backups::Description;
 use crate::sys::store::history::Event;
 use crate::sys::store::memo::Memo;
 use crate::sys::store::versioned::{decode, encode};
-use crate::sys::store::{Image, Token};
+use crate::sys::store::{Image, Permit};
 use rules::state::data::Record;
 use rules::state::notes::Notes;
 use rules::state::report::Report;
@@ -97,8 +97,8 @@ fn the_images_version_survives() {
 }
 
 #[test]
-fn tokens_survive() {
-    assert_survive::<Token>(contents(&RELEASES, "token.jsonl"));
+fn permits_survive() {
+    assert_survive::<Permit>(contents(&RELEASES, "token.jsonl"));
 }
 
 #[test]
@@ -139,9 +139,9 @@ fn the_cas_files_and_a_file_for_the_other_node_open() {
     let authority = Authority::read(plain("authority/ca.pem")).unwrap().unwrap();
     let files = TlsFiles { ca: plain("tls/ca.crt"), cert: plain("tls/node.pem"), key: plain("tls/node.pem") };
     assert!(authority.has_signed(Leaf::read(&files).unwrap().own()));
-    let parcel = Parcel::decode(&std::fs::read(plain("parcel.json")).unwrap()).unwrap();
+    let payload = Payload::decode(&std::fs::read(plain("parcel.json")).unwrap()).unwrap();
     let held = std::fs::read_to_string(plain("authority/ca.pem")).unwrap();
-    assert!(parcel.files().iter().any(|(path, content)| path.ends_with("authority/ca.pem") && *content == held));
+    assert!(payload.files().iter().any(|(path, content)| path.ends_with("authority/ca.pem") && *content == held));
 }
 
 #[test]

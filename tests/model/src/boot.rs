@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 
 use ahash::HashMap;
-use rules::commands::boot_alone::{self, Boot, Deed, GOING_ON, GRACE, Next, Prospect};
+use rules::ops::boot_alone::{self, Boot, Deed, GOING_ON, GRACE, Next, Prospect};
 use rules::state::facts::Occasion;
 
 use crate::agent::facts;
@@ -70,8 +70,8 @@ impl World {
         let (spent, standby) = (self[side].booted_alone && !setup.lacks(Guard::BootsAloneOnce), self[side].standby);
         let ask = || {
             let boot = Boot { peer_heard: false, awaits_quorum: true, waited: GRACE, spent };
-            let hindrance = standby.then(|| "standby".into());
-            boot_alone::next(boot, || Ok(Prospect { facts: facts::facts(&look), fences_unseen_nodes: true, hindrance }))
+            let problem = standby.then(|| "standby".into());
+            boot_alone::next(boot, || Ok(Prospect { facts: facts::facts(&look), fences_unseen_nodes: true, problem }))
         };
         let is_forced = setup.lacks(Guard::OnlyVoterBootsAlone) && !spent;
         is_forced

@@ -177,8 +177,8 @@ impl World {
         (node.standing, node.instance, node.task, node.look) =
             (Standing::Offline, Instance::Unprobed, Task::Idle, None);
         (node.attributes, node.report, node.memo.published) = (Transient::default(), None, None);
-        if !setup.lacks(Guard::TokenDiesWithController) {
-            node.token = None;
+        if !setup.lacks(Guard::PermitDiesWithController) {
+            node.permit = None;
         }
     }
 }

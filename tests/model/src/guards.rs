@@ -13,9 +13,9 @@ use crate::world::{ConfigFile, Kept, Life, Said};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Guard {
-    Token,
-    TokenDiesAtStop,
-    TokenDiesWithController,
+    Permit,
+    PermitDiesAtStop,
+    PermitDiesWithController,
     FencingConfirmed,
     FencingOn,
     HaltBeforeSecondLook,
@@ -48,7 +48,7 @@ impl Guard {
     pub fn distort(self, mut look: Look) -> Look {
         let life = look.disk.wal().map(|wal| wal.life);
         match self {
-            Guard::Token => look.token = life,
+            Guard::Permit => look.permit = life,
             Guard::FencingConfirmed if look.presence == Some(Presence::Doubtful) => {
                 look.presence = Some(Presence::Offline)
             }

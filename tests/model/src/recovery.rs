@@ -12,8 +12,8 @@ use crate::agent::moves::Move;
 use crate::etcd::{Disk, Stage};
 use crate::events::{Event, What};
 use crate::faults::Fault;
-use crate::screen;
 use crate::setup::Setup;
+use crate::status;
 use crate::world::{ConfigFile, Image, Instance, Node, Quorum, SIDES, Said, Side, Task, World};
 
 /// Far more than any recovery takes.
@@ -49,8 +49,8 @@ pub type Watch<'a> = &'a mut dyn FnMut(Event, &World);
 pub fn run(world: &World, setup: &Setup, recovering: &mut HashSet<u64>, watch: Watch) -> Result<(), &'static str> {
     let world = World { faults_left: 0, stalls_left: 0, image: Image::default(), ..*world };
     go_on(Calm::of(world), setup, recovering, watch)?;
-    let says_redundant = |&side: &Side| world.is_shown_whole(side) && screen::is_redundant(&world, side, setup);
-    if has_screen(&world, setup) && world.pair_commits() && SIDES.iter().any(says_redundant) {
+    let says_redundant = |&side: &Side| world.is_shown_whole(side) && status::is_redundant(&world, side, setup);
+    if has_status(&world, setup) && world.pair_commits() && SIDES.iter().any(says_redundant) {
         for victim in SIDES {
             let mut calm = Calm { promised: true, must_serve: SIDES.map(|side| side != victim), ..Calm::of(world) };
             calm.world.cut_power(victim);
@@ -62,7 +62,7 @@ pub fn run(world: &World, setup: &Setup, recovering: &mut HashSet<u64>, watch: W
 }
 
 /// Only where the settings are sound and both nodes run this agent does the verdict rest on the rules alone.
-fn has_screen(world: &World, setup: &Setup) -> bool {
+fn has_status(world: &World, setup: &Setup) -> bool {
     setup.shell.is_none() && setup.fencing && world.single.is_none() && !setup.boots_alone
 }
 
@@ -89,7 +89,7 @@ fn go_on(mut calm: Calm, setup: &Setup, recovering: &mut HashSet<u64>, watch: Wa
             calm.out_of_step = true;
         } else if events.is_empty() {
             calm.judge(setup)?;
-            calm.follow_screens(setup, recovering, watch)?;
+            calm.follow_advice(setup, recovering, watch)?;
             if calm.all_back || calm.followed > 0 {
                 recovering.extend(visited);
                 return Ok(());
@@ -142,9 +142,9 @@ impl Calm {
     }
 
     /// At rest, each screen says REDUNDANT or has advice, and that advice leads to two voters.
-    fn follow_screens(&self, setup: &Setup, recovering: &mut HashSet<u64>, watch: Watch) -> Result<(), &'static str> {
-        for side in SIDES.into_iter().filter(|&side| self.world[side].is_online() && has_screen(&self.world, setup)) {
-            let Some(world) = screen::follow(&self.world, side, setup)? else { continue };
+    fn follow_advice(&self, setup: &Setup, recovering: &mut HashSet<u64>, watch: Watch) -> Result<(), &'static str> {
+        for side in SIDES.into_iter().filter(|&side| self.world[side].is_online() && has_status(&self.world, setup)) {
+            let Some(world) = status::follow(&self.world, side, setup)? else { continue };
             watch((side, What::FollowsAdvice), &world);
             if self.followed == MOST_ADVICE {
                 return Err("the screen's advice does not cure it");
@@ -192,14 +192,14 @@ impl World {
         };
         let peer = &self[side.peer()];
         let says_proven = matches!(peer.earlier_report.unwrap_or(peer.report), Some(Said::Active(it)) if !it.unproven);
-        self.nodes.iter().all(is_settled) && (peer.token.is_some() || !says_proven)
+        self.nodes.iter().all(is_settled) && (peer.permit.is_some() || !says_proven)
     }
 
     fn can_serve_by_itself(&self, side: Side, setup: &Setup) -> bool {
         let node = &self[side];
         let Some(wal) = node.disk.wal().filter(|wal| wal.is_current() && !wal.crashes) else { return false };
         let gives_up = matches!(node.task, Task::Acting { step: Move::StandDown | Move::Yield, .. });
-        let survives = node.token.is_some() && node.etcd.is_some() && node.instance == Instance::Started && !gives_up;
+        let survives = node.permit.is_some() && node.etcd.is_some() && node.instance == Instance::Started && !gives_up;
         let is_alone = wal.is_alone(side);
         let peer = &self[side.peer()];
         // An order holds the other node back until it is carried out, also on a node in standby.
@@ -215,7 +215,7 @@ impl World {
         // A shell agent that has claimed may have gone on alone, and a peer last seen without a report counts as one.
         let claimed = self
             .standalone_node
-            .is_some_and(|side| self[side.peer()].token.is_some() && !self[side.peer()].memo.peer_reported);
+            .is_some_and(|side| self[side.peer()].permit.is_some() && !self[side.peer()].memo.peer_reported);
         SIDES.iter().any(|&side| self.serves(side))
             || claimed
             || self.shell_has_claimed(setup)
@@ -237,7 +237,7 @@ impl World {
     /// The shell agent's monitor succeeds beside a dead etcd, until a voter that has lost its quorum tells it.
     fn shell_sleeps(&self, setup: &Setup) -> bool {
         setup.shell.is_some_and(|side| {
-            let is_missed = self[side.peer()].token.is_some() && !self.serves(side.peer());
+            let is_missed = self[side.peer()].permit.is_some() && !self.serves(side.peer());
             self[side].instance == Instance::Started && self[side].etcd.is_none() && !is_missed
         })
     }
@@ -261,7 +261,7 @@ impl World {
     pub fn is_whole(&self, setup: &Setup) -> bool {
         SIDES.iter().all(|&side| {
             let node = &self[side];
-            let tidy = node.token.is_some() && node.config == ConfigFile::Steady && !node.stale_bundle;
+            let tidy = node.permit.is_some() && node.config == ConfigFile::Steady && !node.stale_bundle;
             let no_leftovers = !node.attributes.force_new_cluster && !node.attributes.restart_no_leave;
             self.members(side).is_some_and(|members| members.stage() == Stage::Paired)
                 && node.task == Task::Idle

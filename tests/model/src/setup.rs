@@ -200,9 +200,9 @@ pub fn large() -> Vec<Setup> {
 pub fn weakened() -> Vec<(Guard, Setup)> {
     let up_to = |most_faults, faults| setup("", most_faults, faults);
     vec![
-        (Guard::Token, up_to(2, &[PowerCut]).lagging()),
-        (Guard::TokenDiesAtStop, up_to(3, &[PlannedRestart, PowerCut, PodmanRestart])),
-        (Guard::TokenDiesWithController, up_to(3, &[PacemakerRestart, LinkCut, PowerCut])),
+        (Guard::Permit, up_to(2, &[PowerCut]).lagging()),
+        (Guard::PermitDiesAtStop, up_to(3, &[PlannedRestart, PowerCut, PodmanRestart])),
+        (Guard::PermitDiesWithController, up_to(3, &[PacemakerRestart, LinkCut, PowerCut])),
         (Guard::FencingConfirmed, up_to(1, &[Partition])),
         (Guard::FencingOn, up_to(1, &[Partition]).unfenced()),
         (Guard::HaltBeforeSecondLook, up_to(2, &[PlannedRestart, PowerCut])),

@@ -7,7 +7,7 @@ use crate::check::{RECOVERS, Violation};
 use crate::events::{Event, What};
 use crate::setup::Setup;
 use crate::world::{SIDES, Task, World};
-use crate::{recovery, screen};
+use crate::{recovery, status};
 use rules::state::facts::Occasion;
 
 const MOST_CALM_LINES: usize = 30;
@@ -43,11 +43,11 @@ pub fn print(violation: &Violation, setup: &Setup) {
         );
         let [record, attributes] =
             [format!("{:?}", node.record), format!("{:?}", node.attributes)].map(|it| abridged(&it));
-        println!("       token: {}; {record}; {attributes}", node.token.is_some());
+        println!("       token: {}; {record}; {attributes}", node.permit.is_some());
         if node.is_online() && setup.shell != Some(side) {
             let Verdict { rule, step, parts, .. } = moves::verdict(&look);
             println!("       next: [{rule}] {step:?} {}", abridged(&format!("{:?}", parts.0.first())));
-            println!("       screen: {:?}", screen::verdict(&last, side, setup));
+            println!("       screen: {:?}", status::verdict(&last, side, setup));
         }
     }
 }

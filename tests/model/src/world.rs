@@ -102,7 +102,7 @@ pub struct Node {
     pub quorum: Quorum,
     pub etcd: Option<Process>,
     pub stale_bundle: bool,
-    pub token: Option<Life>,
+    pub permit: Option<Life>,
     pub memo: Memo,
 
     pub standing: Standing,
@@ -313,7 +313,7 @@ impl World {
                 .chain([node.disk, node.staged])
                 .chain(imaged)
                 .flat_map(|disk| disk.numbers(owner, side));
-            let own = [node.token, node.record.map(|record| record.life)].into_iter().flatten();
+            let own = [node.permit, node.record.map(|record| record.life)].into_iter().flatten();
             let own = own.filter(|_| owner == side).map(|life| life.number);
             let applied = node.etcd.and_then(|etcd| etcd.applied.number(side));
             for number in seen.chain(disks).chain(own).chain(applied).chain(node.task.number()) {

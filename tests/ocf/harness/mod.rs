@@ -48,7 +48,7 @@ pub mod file {
     pub const LAST_RUNNING: &str = "run/podman-container-last-running";
     pub const RUN_FOLDER: &str = "run/podman-etcd-etcd";
     pub const MEMO: &str = "run/podman-etcd-etcd/memo.json";
-    pub const TOKEN: &str = "run/podman-etcd-etcd/token.json";
+    pub const PERMIT: &str = "run/podman-etcd-etcd/token.json";
     pub const LOCK: &str = "run/podman-etcd-etcd/lock";
     pub const LOADED_BUNDLE: &str = "run/podman-etcd-etcd/loaded-ca.crt";
 }

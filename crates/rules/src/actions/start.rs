@@ -20,13 +20,13 @@ const LAST_ROUND: Duration = Duration::from_secs(2);
 const EARLY: Duration = Duration::from_secs(5);
 const EARLY_PAUSE: Duration = Duration::from_millis(200);
 const PAUSE: Duration = Duration::from_secs(1);
-const MOST_SETBACKS: u32 = 3;
+const MOST_FAILED_STEPS: u32 = 3;
 
 /// What comes before the first round. Only the first list must succeed.
 pub fn opening(etcd_runs: bool, record: &Fact<Record>, own_claim: bool) -> [Vec<Effect>; 3] {
     let notes = [Note::Starting].into_iter().chain((!etcd_runs).then_some(Note::StoodDown));
     [
-        [Effect::DropToken].into_iter().chain(notes.map(Effect::Remember)).collect(),
+        [Effect::DropPermit].into_iter().chain(notes.map(Effect::Remember)).collect(),
         if etcd_runs { Vec::new() } else { stop::unforcing(record) },
         if own_claim { effects::dropping_order(true) } else { Vec::new() },
     ]
@@ -35,7 +35,7 @@ pub fn opening(etcd_runs: bool, record: &Fact<Record>, own_claim: bool) -> [Vec<
 #[derive(Default)]
 pub struct Start {
     repeats: Repeats,
-    setbacks: u32,
+    failed_steps: u32,
 }
 
 impl Start {
@@ -57,11 +57,11 @@ impl Start {
                 if turn.spent < EARLY { EARLY_PAUSE } else { PAUSE }
             }
             _ if stuck || matches!(turn.decision.step, Step::Fail | Step::Yield) => {
-                self.setbacks += 1;
-                if self.setbacks >= MOST_SETBACKS && is_paced {
+                self.failed_steps += 1;
+                if self.failed_steps >= MOST_FAILED_STEPS && is_paced {
                     return Next::Fail;
                 }
-                PAUSE * self.setbacks.min(MOST_SETBACKS)
+                PAUSE * self.failed_steps.min(MOST_FAILED_STEPS)
             }
             _ => Duration::ZERO,
         };

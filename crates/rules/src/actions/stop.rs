@@ -22,7 +22,7 @@ const RECENT_FAILURE: Duration = Duration::from_secs(300);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Phase {
     /// Must succeed.
-    DropToken,
+    DropPermit,
     TakeLeave,
     /// Must succeed.
     EndEtcd,
@@ -33,7 +33,7 @@ pub enum Phase {
 }
 
 pub const PHASES: [Phase; 6] =
-    [Phase::DropToken, Phase::TakeLeave, Phase::EndEtcd, Phase::Unforce, Phase::Offer, Phase::Tidy];
+    [Phase::DropPermit, Phase::TakeLeave, Phase::EndEtcd, Phase::Unforce, Phase::Offer, Phase::Tidy];
 
 pub struct Parting {
     pub rule: Rule,
@@ -68,7 +68,7 @@ pub fn grace(etcd: &Etcd, has_left: bool, force_kill: bool, attributes: Option<&
 }
 
 /// With etcd down. Each is tried, whether or not the one before it failed.
-pub const CLOSING: [Effect; 2] = [Effect::DropToken, Effect::Remember(Note::Stopped)];
+pub const CLOSING: [Effect; 2] = [Effect::DropPermit, Effect::Remember(Note::Stopped)];
 
 /// With etcd down: only a seed that is under way may leave a forced `config.yaml` behind.
 pub fn unforcing(record: &Fact<Record>) -> Vec<Effect> {

@@ -6,7 +6,7 @@ use super::promote::Promote;
 use super::start::Start;
 use super::{AT_ONCE, Next, Turn};
 use crate::decide::{Decision, Rule, Step, Until};
-use crate::screen::testing::{alone_after_blackout, healthy};
+use crate::health::testing::{alone_after_blackout, healthy};
 use crate::state::facts::{Facts, Occasion};
 
 const fn secs(seconds: u64) -> Duration {

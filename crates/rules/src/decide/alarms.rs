@@ -24,7 +24,7 @@ pub(super) fn decide(f: &Facts) -> Option<Decision> {
 }
 
 /// In place of any seed that nobody has ordered.
-pub(super) fn objection_to_seed(f: &Facts) -> Option<Decision> {
+pub(super) fn problem_with_seed(f: &Facts) -> Option<Decision> {
     let is_suspect =
         f.here.etcd.status().is_some_and(Status::is_suspect) || f.here.own_record().is_some_and(|it| it.suspect);
     is_suspect.then(|| {

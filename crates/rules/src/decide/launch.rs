@@ -10,7 +10,7 @@ use crate::state::advice::{Advice, word};
 use crate::state::attributes::Attribute;
 use crate::state::data::{Data, Dispute, Ground, Holding};
 use crate::state::etcd::Etcd;
-use crate::state::facts::{Config, Facts, Obstacle, Presence};
+use crate::state::facts::{Config, Facts, Presence, StartProblem};
 use crate::state::log::{Log, Role};
 use crate::state::orders::Orders;
 use crate::state::report::{Active, Offer, Report};
@@ -73,18 +73,18 @@ pub(super) fn choose(f: &Facts) -> Decision {
     let refusal = || conflict(f, &mine).or_else(|| dispute::outdated(f, &mine));
     let choice = orders(f).or_else(refusal).unwrap_or_else(|| on_own_data(f, &mine));
     let seeds_unasked = choice.step == Step::RecordSeed(Ground::Agreed) || choice.rule == Rule::Shrunk;
-    alarms::objection_to_seed(f).filter(|_| seeds_unasked).unwrap_or(choice)
+    alarms::problem_with_seed(f).filter(|_| seeds_unasked).unwrap_or(choice)
 }
 
 fn blocked(f: &Facts) -> Option<Decision> {
-    if let Some(obstacle) = &f.here.obstacle {
-        let (rule, until) = match obstacle {
-            Obstacle::Handover(_) => (Rule::Handover, Until::Planned),
-            Obstacle::Certificate(_) => (Rule::Certificates, Until::Operator),
-            Obstacle::Broken(_) => (Rule::HostNotReady, Until::Operator),
-            Obstacle::Host(_) => (Rule::HostNotReady, Until::Planned),
+    if let Some(start_problem) = &f.here.start_problem {
+        let (rule, until) = match start_problem {
+            StartProblem::Handover(_) => (Rule::Handover, Until::Planned),
+            StartProblem::Certificate(_) => (Rule::Certificates, Until::Operator),
+            StartProblem::Broken(_) => (Rule::HostNotReady, Until::Operator),
+            StartProblem::Host(_) => (Rule::HostNotReady, Until::Planned),
         };
-        return Some(rule.wait(until, &obstacle.concern().why).advising(obstacle.concern().cure.clone()));
+        return Some(rule.wait(until, &start_problem.problem().why).advising(start_problem.problem().cure.clone()));
     }
     Some(match (&f.here.etcd, &f.here.data) {
         (Etcd::Unknown(why), _) | (_, Data::Unknown(why)) => Rule::HostNotReady.wait(Until::Repair, why),

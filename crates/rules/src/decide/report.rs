@@ -11,7 +11,7 @@ pub(super) fn stranded(f: &Facts) -> Option<Proof> {
     let cut_off = here.etcd.is_leaderless() && here.is_overdue(STRANDED) && !f.has_distrust();
     // The peer may count a learner as a voter before the learner has heard of its promotion.
     (cut_off && matches!(here.role(), Some(Role::Paired | Role::Learner))).then(|| match here.own_record() {
-        _ if here.holds_token() => Proof::Token,
+        _ if here.holds_permit() => Proof::Permit,
         Some(record) if record.complete => Proof::Complete,
         _ => Proof::Nothing,
     })
@@ -29,7 +29,7 @@ pub(super) fn current(f: &Facts) -> Active {
         stranded: stranded(f),
         distrust: here.etcd.serving().is_none() && f.sees_distrust(),
         turn: reload::wants_turn(f),
-        unproven: !here.holds_token(),
+        unproven: !here.holds_permit(),
         orders: here.own_record().map(|record| record.orders).unwrap_or_default(),
     }
 }

@@ -31,7 +31,7 @@ rules! {
     Report "report",
     Attributes "attributes",
     Settle "settle",
-    Token "token",
+    Permit "token",
 
     Handover "handover",
     Certificates "certificates",

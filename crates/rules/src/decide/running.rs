@@ -18,7 +18,8 @@ pub(super) fn decide(f: &Facts) -> Decision {
     let decision = if decision.rule == Rule::Unfit { decision.advising(unfit::way_out(f)) } else { decision };
     // A failure brings a stop, which costs the token. With no peer to go on instead, nobody could serve again.
     let peer_is_gone = matches!(f.presence(), Some(Presence::Offline | Presence::Doubtful));
-    let last_hope = peer_is_gone && f.here.holds_token() && f.here.role() == Some(Role::Paired) && !f.here.is_seeding();
+    let last_hope =
+        peer_is_gone && f.here.holds_permit() && f.here.role() == Some(Role::Paired) && !f.here.is_seeding();
     match decision.step {
         Step::Fail | Step::Yield if last_hope => Decision { step: Step::Wait(Until::Repair), ..decision },
         _ => decision,
@@ -61,7 +62,7 @@ fn choose(f: &Facts) -> Decision {
 fn overruled(f: &Facts) -> Option<Decision> {
     let peer = &f.peer.name;
     // With the token and no quorum, this may have become the only good copy.
-    if f.here.renounced && !f.here.holds_token() {
+    if f.here.renounced && !f.here.holds_permit() {
         return Some(Rule::Rejoin.then(Step::StandDown, "an administrator gave this node's data up"));
     }
     if let Some(serving) = f.peer.etcd.serving() {
@@ -160,7 +161,7 @@ fn give_way(f: &Facts) -> Option<Decision> {
         return showing_learner(f);
     }
     let shell = f.peer_is_shell() && f.peer_is_online();
-    if f.here.holds_token() && !survivor::offer_objects(f) {
+    if f.here.holds_permit() && !survivor::offer_objects(f) {
         // The shell agent reports its own dead etcd only once it sees a claim.
         let prod = shell && f.peer.etcd == Etcd::Down && f.here.quorumless_for >= STRANDED && !f.has_own_claim();
         // Beside its own `standalone_node`, a claim would make it wait to join a node that may not seed.
@@ -176,7 +177,7 @@ fn give_way(f: &Facts) -> Option<Decision> {
 
 /// A learner shows its data by an offer, and so only once it has stood down.
 fn showing_learner(f: &Facts) -> Option<Decision> {
-    let offer = f.peer_offer().filter(|_| f.here.role() == Some(Role::Learner) && !f.here.holds_token())?;
+    let offer = f.peer_offer().filter(|_| f.here.role() == Some(Role::Learner) && !f.here.holds_permit())?;
     let why = match offer.holding.data {
         Data::Empty | Data::Damaged(_) => "has lost the voter's data",
         // A learner that answers is heard as it runs.

@@ -29,8 +29,9 @@ pub fn all_is_well(here: &Here) -> bool {
         && !matches!(here.bundle, Bundle::Changed { .. })
         && !status.members.iter().any(|member| member.misplaced || (member.learner && member.started))
         && (here.single || status.members.len() > 1)
-        && (!here.can_hold_token || (here.holds_token() && here.record.known() == Some(&proven(here, status, orders))))
-        && here.published_active().map_or(!here.can_hold_token, is_current)
+        && (!here.can_hold_permit
+            || (here.holds_permit() && here.record.known() == Some(&proven(here, status, orders))))
+        && here.published_active().map_or(!here.can_hold_permit, is_current)
 }
 
 pub(super) fn decide(f: &Facts, status: &Status) -> Decision {
@@ -72,15 +73,15 @@ fn prove(f: &Facts, status: &Status) -> Option<Decision> {
     let counted = || f.peer.etcd.status()?.entry_of(status.identity).filter(|entry| !entry.learner);
     let provable = match status.role() {
         Role::Alone => true,
-        Role::Paired => f.here.holds_token() || counted().is_some(),
+        Role::Paired => f.here.holds_permit() || counted().is_some(),
         Role::Crowded | Role::Learner | Role::Left => false,
     };
     // Only in a pair has this data taken in what the peer's orders made.
     let own = f.here.own_record().map(|record| record.orders).unwrap_or_default();
     let record = proven(&f.here, status, if status.role() == Role::Paired { f.orders() } else { own });
-    let due = !f.here.holds_token() || f.here.record.known() != Some(&record);
-    (f.here.can_hold_token && provable && due)
-        .then(|| Rule::Token.then(Step::Prove(record), format!("this log is complete, as {}", status.role())))
+    let due = !f.here.holds_permit() || f.here.record.known() != Some(&record);
+    (f.here.can_hold_permit && provable && due)
+        .then(|| Rule::Permit.then(Step::Prove(record), format!("this log is complete, as {}", status.role())))
 }
 
 fn membership(f: &Facts, status: &Status) -> Option<Decision> {

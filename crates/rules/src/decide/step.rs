@@ -5,7 +5,7 @@ use std::fmt;
 use serde::Serialize;
 
 use super::rule::Rule;
-use crate::state::advice::{Advice, Concern};
+use crate::state::advice::{Advice, Problem};
 use crate::state::attributes::Change;
 use crate::state::data::{Ground, Record};
 use crate::state::etcd::Who;
@@ -123,7 +123,7 @@ impl Decision {
     }
 
     /// The same, where it takes a person and this rule knows what that person must do.
-    pub fn concern(&self) -> Option<Concern> {
+    pub fn problem(&self) -> Option<Problem> {
         let passes = matches!(self.step, Step::Wait(Until::Soon | Until::Later));
         Some(self.advice().filter(|advice| !passes && !advice.only_shows)?.clone().cures(&self.reason))
     }

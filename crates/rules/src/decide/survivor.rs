@@ -23,7 +23,7 @@ pub(super) fn decide(f: &Facts) -> Option<Decision> {
     let peer = &f.peer.name;
     // A restarted etcd can take itself for a learner until it hears of its promotion again. Its log knows better.
     let is_voter = f.here.role() == Some(Role::Paired) || f.here.etcd.status().is_some_and(|status| status.learner);
-    let identity = f.here.identity().filter(|_| f.here.holds_token() && is_voter)?;
+    let identity = f.here.identity().filter(|_| f.here.holds_permit() && is_voter)?;
     if f.unread().is_some() || peer_may_be_alone(f) {
         return None;
     }
@@ -48,7 +48,7 @@ pub(super) fn decide(f: &Facts) -> Option<Decision> {
         }
         _ => "has stopped",
     };
-    if let Some(refusal) = super::alarms::objection_to_seed(f) {
+    if let Some(refusal) = super::alarms::problem_with_seed(f) {
         return Some(refusal);
     }
     // An offer may have been withdrawn already. It counts only when read beside this node's own announcement.

@@ -22,8 +22,8 @@ pub enum Effect {
 
     SaveRecord(Record),
     RemoveRecord,
-    TakeToken(Identity),
-    DropToken,
+    TakePermit(Identity),
+    DropPermit,
 
     CommitTail,
     /// Makes a one-member cluster from the database, beside the data, with the revision raised by this much.

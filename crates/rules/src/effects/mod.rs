@@ -103,9 +103,9 @@ fn list(step: &Step, f: &Facts) -> Option<Vec<Effect>> {
             vec![Settle(Launch { corruption_check: true, ..launch(f, Mode::Existing) }, version)]
         }
         Step::Prove(proven) => {
-            let token = (!here.holds_token()).then_some([Read, Passed("token-proved"), TakeToken(proven.identity)]);
+            let permit = (!here.holds_permit()).then_some([Read, Passed("token-proved"), TakePermit(proven.identity)]);
             let save = (here.record.known() != Some(proven)).then_some(SaveRecord(*proven));
-            token.into_iter().flatten().chain(save).chain((!proven.alone).then_some(PruneProven)).collect()
+            permit.into_iter().flatten().chain(save).chain((!proven.alone).then_some(PruneProven)).collect()
         }
         Step::Dispute(record) => vec![SaveRecord(*record)],
         Step::StandDown => standing_down(),
@@ -121,7 +121,7 @@ fn list(step: &Step, f: &Facts) -> Option<Vec<Effect>> {
         Step::Readdress(member, who) => vec![Readdress(*member, *who)],
         Step::Disarm => vec![Disarm],
         Step::Withdraw(member) => vec![Remove(Via::Peer, *member), Remember(Note::Forgiven)],
-        Step::Leave => [vec![TryLaunch, DropToken], leaving(here.etcd.serving()?), standing_down()].concat(),
+        Step::Leave => [vec![TryLaunch, DropPermit], leaving(here.etcd.serving()?), standing_down()].concat(),
     })
 }
 
@@ -206,7 +206,7 @@ fn in_place(f: &Facts, mut before: Vec<Effect>, launched: &'static str) -> Vec<E
 }
 
 fn standing_down() -> Vec<Effect> {
-    vec![DropToken, EndEtcd(Ending::Kill), Remember(Note::StoodDown)]
+    vec![DropPermit, EndEtcd(Ending::Kill), Remember(Note::StoodDown)]
 }
 
 /// The record goes first, so that none outlives its data and speaks for an empty directory.

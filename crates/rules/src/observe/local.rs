@@ -6,7 +6,7 @@ use crate::memory::{Followed, Memory, Since, Stage};
 use crate::state::data::{Data, Record};
 use crate::state::etcd::Etcd;
 use crate::state::fact::Fact;
-use crate::state::facts::{Bundle, Config, Here, Obstacle};
+use crate::state::facts::{Bundle, Config, Here, StartProblem};
 use crate::state::log::{Identity, Log};
 
 /// A silent etcd that has used no CPU for this long is stopped or stuck. A slow one still runs its timers.
@@ -36,7 +36,7 @@ pub struct Files {
     /// The log of what an order has made beside the data.
     pub rebuilt: Fact<Log>,
     pub record: Fact<Record>,
-    pub token: Option<Identity>,
+    pub permit: Option<Identity>,
     pub has_controller: bool,
     pub revision: Option<u64>,
     pub stored_revision: Option<u64>,
@@ -59,7 +59,7 @@ pub struct Live {
     pub answer: Etcd,
     pub config: ConfigFile,
     /// Looked for only before a launch.
-    pub obstacle: Option<Obstacle>,
+    pub start_problem: Option<StartProblem>,
     /// The fingerprint of a CA bundle that differs from the one that etcd loaded, or why it cannot be used.
     pub new_bundle: Result<Option<String>, String>,
 }
@@ -68,7 +68,7 @@ pub struct Live {
 pub fn unread_data(live: &Live) -> Option<Data> {
     match live.answer.status() {
         Some(status) if status.serving || status.learner => Some(Data::Unknown("not read while etcd answers".into())),
-        _ if matches!(live.obstacle, Some(Obstacle::Handover(_))) => Some(Data::InUse),
+        _ if matches!(live.start_problem, Some(StartProblem::Handover(_))) => Some(Data::InUse),
         _ => None,
     }
 }
@@ -76,7 +76,7 @@ pub fn unread_data(live: &Live) -> Option<Data> {
 /// The facts of an instance that is known to be stopped.
 pub fn stopped(instance: Instance, files: Files, memory: &Memory, now: Duration) -> Here {
     let Instance { name, ip, container, single, promotable, always_bump, nonce } = instance;
-    let Files { data, rebuilt, record, token, has_controller, revision, stored_revision } = files;
+    let Files { data, rebuilt, record, permit, has_controller, revision, stored_revision } = files;
     let seeded = record.known().filter(|record| record.seed.is_some()).map(|record| record.identity);
     let (data, rebuilt) = match rebuilt {
         Fact::Known(log) if seeded == Some(log.identity) => (Data::Log(log), true),
@@ -98,14 +98,14 @@ pub fn stopped(instance: Instance, files: Files, memory: &Memory, now: Duration)
         etcd: Etcd::Down,
         hung: false,
         rebuilt,
-        data: data.with_proof(token, record.known()),
+        data: data.with_proof(permit, record.known()),
         cannot_bump: memory.cannot_bump,
         joined: memory.joined,
         record,
-        token,
-        can_hold_token: has_controller,
+        permit,
+        can_hold_permit: has_controller,
         config: Config::Unsettled,
-        obstacle: None,
+        start_problem: None,
         unfit: memory.is_unfit(now) || memory.since.age(Since::Blocked, now).is_some_and(|age| age >= BLOCKED),
         bundle: Bundle::Loaded,
         published: memory.published.clone(),
@@ -122,7 +122,7 @@ pub fn stopped(instance: Instance, files: Files, memory: &Memory, now: Duration)
 
 pub fn here(instance: Instance, files: Files, live: Live, memory: &mut Memory, now: Duration) -> Here {
     let files = Files { data: unread_data(&live).unwrap_or(files.data), ..files };
-    let Live { process, copied_at, answer, config, obstacle, new_bundle } = live;
+    let Live { process, copied_at, answer, config, start_problem, new_bundle } = live;
     let launched = memory.stage == Stage::Launched;
     let etcd = etcd(&process, answer, memory);
     let config = match config {
@@ -137,14 +137,18 @@ pub fn here(instance: Instance, files: Files, live: Live, memory: &mut Memory, n
         memory.since.clear(Since::Stalled);
     }
     let hung = is_hung(&etcd, process.known().copied().unwrap_or_default(), memory, now);
-    memory.since.track(Since::Blocked, matches!(obstacle, Some(Obstacle::Host(_) | Obstacle::Broken(_))), now);
+    memory.since.track(
+        Since::Blocked,
+        matches!(start_problem, Some(StartProblem::Host(_) | StartProblem::Broken(_))),
+        now,
+    );
     let works = etcd.status().is_some_and(|status| status.serving || (status.learner && status.leader.is_some()));
     let has_tried = launched || memory.since.runs(Since::QuorumLost);
     let quorumless_for = memory.since.track(Since::QuorumLost, has_tried && !works, now);
     memory.adopted_at.take_if(|at| works || now.saturating_sub(*at) >= MUTUAL_CHECK);
     let may_be_checking = memory.adopted_at.is_some();
     let stopped = stopped(instance, files, memory, now);
-    Here { launched, etcd, hung, config, obstacle, bundle, quorumless_for, may_be_checking, ..stopped }
+    Here { launched, etcd, hung, config, start_problem, bundle, quorumless_for, may_be_checking, ..stopped }
 }
 
 fn etcd(process: &Fact<u64>, answer: Etcd, memory: &mut Memory) -> Etcd {

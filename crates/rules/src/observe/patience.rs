@@ -49,14 +49,14 @@ impl Patience {
     pub fn for_peer(f: &Facts, memory: &Memory, now: Duration) -> Option<Patience> {
         let here = &f.here;
         let is_gone = matches!(f.presence(), Some(Presence::Offline | Presence::Doubtful));
-        let is_self_sufficient = here.holds_token() || here.role() == Some(Role::Alone);
+        let is_self_sufficient = here.holds_permit() || here.role() == Some(Role::Alone);
         let is_needless = here.launched && (here.is_seeding() || (is_gone && is_self_sufficient));
         if is_needless || here.single || super::cluster::is_routine(f.occasion, here) {
             return None;
         }
         let lacks_quorum = here.etcd.status().is_some_and(|status| !status.serving);
         let patience = match memory.since.age(Since::Pending, now).unwrap_or(here.quorumless_for) {
-            Duration::ZERO if here.holds_token() && lacks_quorum && f.occasion == Occasion::Monitor => Patience::FIRST,
+            Duration::ZERO if here.holds_permit() && lacks_quorum && f.occasion == Occasion::Monitor => Patience::FIRST,
             waited if waited < SLOW && !memory.etcd.has_answered() => Patience::NEW,
             waited if waited < VERY_SLOW => Patience::USUAL,
             _ => Patience::AMPLE,

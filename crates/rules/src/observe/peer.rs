@@ -18,7 +18,7 @@ const MACHINE_CHECK_EVERY: Duration = Duration::from_secs(20);
 pub struct PeerReadings {
     pub etcd: Option<Etcd>,
     /// Why this node's new CA bundle would cut it off from the peer.
-    pub objection: Option<String>,
+    pub problem: Option<String>,
     pub being_deleted: Option<bool>,
 }
 
@@ -33,7 +33,7 @@ pub fn machine_matters(f: &Facts, memory: &Memory, now: Duration) -> bool {
 
 pub fn with_peer(mut f: Facts, readings: PeerReadings, memory: &mut Memory, now: Duration) -> Facts {
     f.peer.etcd = readings.etcd.unwrap_or(f.peer.etcd);
-    f.here.bundle = readings.objection.map_or(f.here.bundle, Bundle::Unusable);
+    f.here.bundle = readings.problem.map_or(f.here.bundle, Bundle::Unusable);
     if !could_admit(&f) {
         // An answer from before the peer was last a voter says nothing about why it is out now.
         memory.since.clear(Since::MachineCheck);

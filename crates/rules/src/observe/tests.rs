@@ -1,8 +1,8 @@
 use std::time::Duration;
 
 use super::*;
+use crate::health::testing::log;
 use crate::memory::{Memory, ProcessId};
-use crate::screen::testing::log;
 use crate::state::data::{Data, Record, Seed};
 use crate::state::etcd::Etcd;
 use crate::state::fact::Fact;
@@ -25,7 +25,7 @@ fn no_files() -> Files {
         data: Data::Empty,
         rebuilt,
         record,
-        token: None,
+        permit: None,
         has_controller: true,
         revision: None,
         stored_revision: None,
@@ -34,8 +34,14 @@ fn no_files() -> Files {
 
 fn look(memory: &mut Memory, second: u64, cpu_ticks: u64, new_bundle: Option<&str>) -> Here {
     let (process, new_bundle) = (Fact::Known(cpu_ticks), Ok(new_bundle.map(String::from)));
-    let live =
-        Live { process, copied_at: None, answer: Etcd::Down, config: ConfigFile::Plain, obstacle: None, new_bundle };
+    let live = Live {
+        process,
+        copied_at: None,
+        answer: Etcd::Down,
+        config: ConfigFile::Plain,
+        start_problem: None,
+        new_bundle,
+    };
     here(instance(), no_files(), live, memory, Duration::from_secs(second))
 }
 
@@ -74,7 +80,8 @@ fn a_defragmentation_is_no_hang_for_as_long_as_it_writes() {
     let mut memory = launched();
     let hung = [(0, 1), (400, 2), (800, 3), (808, 3)].map(|(second, written)| {
         let (process, answer, config) = (Fact::Known(5), Etcd::Down, ConfigFile::Plain);
-        let live = Live { process, copied_at: Some(written), answer, config, obstacle: None, new_bundle: Ok(None) };
+        let live =
+            Live { process, copied_at: Some(written), answer, config, start_problem: None, new_bundle: Ok(None) };
         here(instance(), no_files(), live, &mut memory, Duration::from_secs(second)).hung
     });
     assert_eq!(hung, [false, false, false, true]);

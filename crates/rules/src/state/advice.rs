@@ -62,14 +62,14 @@ impl Advice {
         self.node.as_ref().map_or(self.command.clone(), |node| format!("{} # on {node}", self.command))
     }
 
-    pub fn cures(self, why: impl Display) -> Concern {
-        Concern { why: why.to_string(), cure: self }
+    pub fn cures(self, why: impl Display) -> Problem {
+        Problem { why: why.to_string(), cure: self }
     }
 }
 
 /// Something that is wrong, and its cure. One that passes by itself has only a place to look.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Concern {
+pub struct Problem {
     pub why: String,
     pub cure: Advice,
 }

@@ -37,11 +37,11 @@ impl Data {
 
     /// etcd stores a commit index only with the next entry, so a killed member's log can lack that of its promotion.
     /// A member that has been proven complete was a voter by then.
-    pub fn with_proof(mut self, token: Option<Identity>, record: Option<&Record>) -> Data {
+    pub fn with_proof(mut self, permit: Option<Identity>, record: Option<&Record>) -> Data {
         if let Data::Log(log) = &mut self {
             let recorded = record.is_some_and(|record| record.complete && record.identity == log.identity);
             let member = log.identity.member;
-            if (recorded || token == Some(log.identity)) && log.latest.voters.contains(&member) {
+            if (recorded || permit == Some(log.identity)) && log.latest.voters.contains(&member) {
                 log.committed.learners.remove(&member);
                 log.committed.voters.insert(member);
             }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::advice::{Concern, word};
+use super::advice::{Problem, word};
 use super::attributes::{Attribute, Attributes};
 use super::data::{Data, Dispute, Holding, Record};
 use super::etcd::{Etcd, Who};
@@ -68,10 +68,13 @@ pub struct Here {
     pub cannot_bump: bool,
     pub record: Fact<Record>,
     /// Whose log the token vouches for. Absent without a Pacemaker controller to bind it to.
-    pub token: Option<Identity>,
-    pub can_hold_token: bool,
+    #[serde(rename = "token")]
+    pub permit: Option<Identity>,
+    #[serde(rename = "can_hold_token")]
+    pub can_hold_permit: bool,
     pub config: Config,
-    pub obstacle: Option<Obstacle>,
+    #[serde(rename = "obstacle")]
+    pub start_problem: Option<StartProblem>,
     /// etcd keeps crashing on this data, or this node has just given way.
     pub unfit: bool,
     pub bundle: Bundle,
@@ -107,19 +110,22 @@ pub enum Config {
 /// What keeps etcd from being launched here.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Obstacle {
+pub enum StartProblem {
     /// OpenShift has not handed etcd over yet.
-    Handover(Concern),
+    Handover(Problem),
     /// Something is missing or in the way, and may yet come or go by itself.
-    Host(Concern),
+    Host(Problem),
     /// A file is there, and cannot be used.
-    Broken(Concern),
-    Certificate(Concern),
+    Broken(Problem),
+    Certificate(Problem),
 }
 
-impl Obstacle {
-    pub fn concern(&self) -> &Concern {
-        let (Obstacle::Handover(it) | Obstacle::Host(it) | Obstacle::Broken(it) | Obstacle::Certificate(it)) = self;
+impl StartProblem {
+    pub fn problem(&self) -> &Problem {
+        let (StartProblem::Handover(it)
+        | StartProblem::Host(it)
+        | StartProblem::Broken(it)
+        | StartProblem::Certificate(it)) = self;
         it
     }
 }
@@ -198,8 +204,8 @@ impl Here {
         self.own_record().is_some_and(|record| record.seed.is_some())
     }
 
-    pub fn holds_token(&self) -> bool {
-        self.token.is_some() && self.token == self.identity()
+    pub fn holds_permit(&self) -> bool {
+        self.permit.is_some() && self.permit == self.identity()
     }
 
     pub fn holding(&self) -> Holding {

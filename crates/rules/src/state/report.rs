@@ -50,7 +50,8 @@ pub struct Active {
 pub enum Proof {
     Nothing,
     Complete,
-    Token,
+    #[serde(rename = "token")]
+    Permit,
 }
 
 impl Active {

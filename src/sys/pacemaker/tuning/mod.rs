@@ -9,7 +9,7 @@ use super::ask;
 use super::attributes::name_and_scope;
 use super::cib::Cib;
 use super::edit::pairs;
-use super::knob::Knob;
+use super::key::Key;
 use crate::deadline::Deadline;
 use crate::sys::corosync::Totem;
 use crate::sys::host::program::ProgramError;
@@ -63,25 +63,25 @@ impl Cib {
     /// The former fence delays are lost with the record, so those stay.
     fn tuning_from_traces(&self, resource: &str, totem: Totem) -> Option<Tuning> {
         let clone = self.lineage(resource).pop()?.get("id")?;
-        let holding = |knob: Knob, value: &str| (knob.value(self).as_deref() == Some(value)).then_some(knob);
+        let holding = |key: Key, value: &str| (key.value(self).as_deref() == Some(value)).then_some(key);
         let has_alert = self.has("alert", &alert(resource));
         let usual = [
-            self.property(PRIORITY_DELAY).map(|_| Knob::property(PRIORITY_DELAY)),
-            holding(Knob::property(TRANSITION_DELAY), &format!("{TRANSITION_DELAY_MS}ms")),
-            holding(Knob::meta(clone, "priority"), "1"),
+            self.property(PRIORITY_DELAY).map(|_| Key::property(PRIORITY_DELAY)),
+            holding(Key::property(TRANSITION_DELAY), &format!("{TRANSITION_DELAY_MS}ms")),
+            holding(Key::meta(clone, "priority"), "1"),
         ];
-        let mut knobs = Vec::new();
+        let mut keys = Vec::new();
         if has_alert || self.has("primitive", &marker(resource)) || usual.iter().all(Option::is_some) {
-            knobs.extend(usual.into_iter().flatten());
+            keys.extend(usual.into_iter().flatten());
         }
         if has_alert {
             let ids = self.0.all("primitive").into_iter().filter_map(|it| it.get("id"));
-            knobs.extend(ids.filter_map(|id| holding(Knob::parameter(id, REBOOT_ACTION), "off")));
+            keys.extend(ids.filter_map(|id| holding(Key::parameter(id, REBOOT_ACTION), "off")));
         }
         let before = totem.before_shortening();
-        (has_alert || !knobs.is_empty() || before.is_some()).then(|| Tuning {
+        (has_alert || !keys.is_empty() || before.is_some()).then(|| Tuning {
             profile: if before.is_some() { FAST } else { STEADY }.into(),
-            former: knobs.into_iter().map(|knob| (knob, None)).collect(),
+            former: keys.into_iter().map(|key| (key, None)).collect(),
             former_totem: before.unwrap_or(totem),
             short_totem: before.map(|_| totem),
             ..Tuning::default()
@@ -153,7 +153,7 @@ pub fn remove(resource: &str, deadline: Deadline) -> Result<(), ProgramError> {
     let places = PLACES.map(|(test, _)| ("rsc_location", format!("{}-{test}", marker(resource))));
     let all = [("alert", alert(resource))].into_iter().chain(places).chain([("primitive", marker(resource))]);
     all.into_iter().try_for_each(|(kind, id)| delete(&cib, kind, &id, deadline))?;
-    Knob::property(&copy(resource)).set(None, deadline)
+    Key::property(&copy(resource)).set(None, deadline)
 }
 
 #[cfg(test)]

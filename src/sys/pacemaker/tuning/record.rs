@@ -8,13 +8,13 @@ use serde::{Deserialize, Serialize};
 use super::{DELAY_BASE, REBOOT_ACTION};
 use crate::sys::corosync::Totem;
 use crate::sys::pacemaker::cib::Cib;
-use crate::sys::pacemaker::knob::Knob;
+use crate::sys::pacemaker::key::Key;
 
 pub const STEADY: &str = "steady";
 pub const FAST: &str = "fast";
 
 /// `None` is not set.
-pub type Setting = (Knob, Option<String>);
+pub type Setting = (Key, Option<String>);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Tuning {
@@ -75,30 +75,30 @@ impl Tuning {
 
     /// Whether `tune` has made this device's reboot stop at off, and so owes its node the other half.
     pub fn splits_reboot_of(&self, device: &str, cib: &Cib) -> bool {
-        let knob = Knob::parameter(device, REBOOT_ACTION);
-        self.former.iter().any(|(it, _)| *it == knob) && knob.value(cib).as_deref() == Some("off")
+        let key = Key::parameter(device, REBOOT_ACTION);
+        self.former.iter().any(|(it, _)| *it == key) && key.value(cib).as_deref() == Some("off")
     }
 
     /// The settings with which no reboot is split any more.
     pub fn whole_reboots(&self, cib: &Cib) -> Vec<Setting> {
-        let is_split = |knob: &Knob| match knob {
-            Knob::Parameter { of, name } => name == REBOOT_ACTION && self.splits_reboot_of(of, cib),
+        let is_split = |key: &Key| match key {
+            Key::Parameter { of, name } => name == REBOOT_ACTION && self.splits_reboot_of(of, cib),
             _ => false,
         };
-        self.former.iter().filter(|(knob, _)| is_split(knob)).cloned().collect()
+        self.former.iter().filter(|(key, _)| is_split(key)).cloned().collect()
     }
 
     /// What the devices' delays were before `tune`, in the order for putting them back.
     pub fn former_delays(&self) -> impl Iterator<Item = &Setting> {
-        self.former.iter().rev().filter(|(knob, _)| is_delay(knob))
+        self.former.iter().rev().filter(|(key, _)| is_delay(key))
     }
 
     /// Forgets the delays that OpenShift's operator has set since, as those are no longer for `tune` to put back.
     /// `devices` are those of the first and of the second node by name.
     pub fn leave_to_operator(&mut self, cib: &Cib, devices: [Vec<&str>; 2]) {
         for (ids, seconds) in devices.iter().zip(OPERATOR_DELAYS) {
-            let bases = Vec::from_iter(ids.iter().map(|id| Knob::parameter(id, DELAY_BASE)));
-            self.former.retain(|(knob, _)| !bases.contains(knob) || knob.value(cib) != Some(format!("{seconds}s")));
+            let bases = Vec::from_iter(ids.iter().map(|id| Key::parameter(id, DELAY_BASE)));
+            self.former.retain(|(key, _)| !bases.contains(key) || key.value(cib) != Some(format!("{seconds}s")));
         }
     }
 
@@ -118,8 +118,8 @@ impl Tuning {
     }
 }
 
-fn is_delay(knob: &Knob) -> bool {
-    matches!(knob, Knob::Parameter { name, .. } if [DELAY_BASE, "pcmk_delay_max", "delay"].contains(&name.as_str()))
+fn is_delay(key: &Key) -> bool {
+    matches!(key, Key::Parameter { name, .. } if [DELAY_BASE, "pcmk_delay_max", "delay"].contains(&name.as_str()))
 }
 
 #[cfg(test)]

@@ -46,8 +46,8 @@ impl World {
                 }
             }
             Part::RemoveRecord => self[side].record = None,
-            Part::TakeToken(life) => self[side].token = Some(life),
-            Part::DropToken => self[side].token = None,
+            Part::TakePermit(life) => self[side].permit = Some(life),
+            Part::DropPermit => self[side].permit = None,
 
             // A running etcd holds the lock on its log.
             Part::CommitTail if self[side].etcd.is_some() => return false,

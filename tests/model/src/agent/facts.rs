@@ -101,7 +101,7 @@ fn local(look: &Look, memory: &mut Memory) -> Here {
         data: data(look.disk, side),
         rebuilt: look.disk.wal().filter(|_| look.rebuilt).map_or(Fact::Absent, |wal| Fact::Known(summary(wal, side))),
         record: look.record(),
-        token: look.token.map(|life| life.on(side)),
+        permit: look.permit.map(|life| life.on(side)),
         has_controller: true,
         stored_revision: None,
         revision: look.disk.wal().filter(|_| look.beside_shell).map(|_| Revision::of(look.disk).index()),
@@ -115,7 +115,7 @@ fn local(look: &Look, memory: &mut Memory) -> Here {
             ConfigFile::Forced | ConfigFile::Replay => observe::ConfigFile::ForcedOrUnread,
             ConfigFile::Unsettled | ConfigFile::Steady => observe::ConfigFile::Plain,
         },
-        obstacle: None,
+        start_problem: None,
         new_bundle: Ok(look.stale_bundle.then(String::new)),
     };
     observe::here(instance, files, live, memory, NOW)

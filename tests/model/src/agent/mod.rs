@@ -33,8 +33,8 @@ pub enum Hitch {
 
 impl World {
     pub fn probe(&mut self, side: Side, hitch: Option<Hitch>, setup: &Setup) {
-        let has_token = self[side].token.is_some() && !setup.lacks(Guard::TokenDiesAtStop);
-        self[side].instance = match probe::found(&self.find_etcd(side), has_token) {
+        let has_permit = self[side].permit.is_some() && !setup.lacks(Guard::PermitDiesAtStop);
+        self[side].instance = match probe::found(&self.find_etcd(side), has_permit) {
             Found::Running => Instance::Started,
             Found::Failed | Found::Unknown(_) => Instance::Failed,
             Found::Stopped => {
@@ -63,7 +63,7 @@ impl World {
     fn carry_out(&mut self, side: Side, effects: &[Effect], setup: &Setup) {
         let look = Look { board: Some(self.board(side)), ..Look::local(self, side, Occasion::Monitor, setup) };
         let parts = effects.iter().filter_map(|effect| moves::part(effect, &look));
-        let mut parts = parts.filter(|part| !(*part == Part::DropToken && setup.lacks(Guard::TokenDiesAtStop)));
+        let mut parts = parts.filter(|part| !(*part == Part::DropPermit && setup.lacks(Guard::PermitDiesAtStop)));
         parts.all(|part| self.do_part(side, Move::Other, part, setup));
     }
 
@@ -77,7 +77,7 @@ impl World {
     pub fn next_is_private(&self, side: Side) -> bool {
         match self[side].task {
             Task::Acting { parts, .. } => parts.0[0].is_private(),
-            Task::Stopping { phase, .. } => matches!(PHASES[usize::from(phase)], Phase::DropToken | Phase::Unforce),
+            Task::Stopping { phase, .. } => matches!(PHASES[usize::from(phase)], Phase::DropPermit | Phase::Unforce),
             Task::Idle | Task::Looking(_) | Task::Shell(_) => false,
         }
     }
@@ -158,7 +158,7 @@ impl World {
         let look = Look::local(self, side, Occasion::Monitor, setup);
         let attributes = facts::attributes(self.board(side));
         match PHASES[usize::from(phase)] {
-            Phase::DropToken => self.carry_out(side, &[Effect::DropToken], setup),
+            Phase::DropPermit => self.carry_out(side, &[Effect::DropPermit], setup),
             Phase::TakeLeave => {
                 self.find_etcd(side);
                 was_launched = self[side].memo.launched;

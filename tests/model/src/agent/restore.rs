@@ -1,8 +1,8 @@
 //! `podman-etcd restore`, from the moment that it has the lock. Standby stands for the disabled resource, and can end
 //! at any time, except where the restore must win.
 
-use rules::commands::restore::{Next, next};
 use rules::decide::Rule;
+use rules::ops::restore::{Next, next};
 use rules::state::facts::{Occasion, Presence};
 
 use super::facts;

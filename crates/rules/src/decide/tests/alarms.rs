@@ -1,8 +1,8 @@
 //! What NOSPACE and CORRUPT change.
 
 use crate::decide::{Rule, Step, Until, decide};
-use crate::screen::Forecast;
-use crate::screen::testing::*;
+use crate::health::Forecast;
+use crate::health::testing::*;
 use crate::state::data::{Ground, Record, Seed};
 use crate::state::etcd::Etcd;
 use crate::state::fact::Fact;

@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 pub use crate::decide::{Rule, Step, Until, decide};
-use crate::state::advice::{Advice, Concern};
+use crate::state::advice::{Advice, Problem};
 pub use crate::state::attributes::Attribute;
 use crate::state::attributes::{Attributes, NO_REVISION};
 pub use crate::state::data::{Data, Dispute, Ground, Holding, Raise, Record, Seed};
 pub use crate::state::etcd::{Etcd, Member, Status, Who};
 pub use crate::state::fact::Fact;
-pub use crate::state::facts::{Bundle, Cluster, Config, Facts, Obstacle, Occasion, Presence};
+pub use crate::state::facts::{Bundle, Cluster, Config, Facts, Occasion, Presence, StartProblem};
 use crate::state::facts::{Here, Peer};
 use crate::state::log::Roster;
 pub use crate::state::log::{ClusterId, Identity, Log, MemberId};
@@ -111,7 +111,7 @@ pub fn admitting() -> Active {
     Active { alone: true, admits: true, ..Active::default() }
 }
 
-pub fn concern(why: &str) -> Concern {
+pub fn problem(why: &str) -> Problem {
     Advice::run("podman pull etcd").cures(why)
 }
 
@@ -141,10 +141,10 @@ pub fn pair() -> Facts {
             data: Data::Log(paired(A)),
             rebuilt: false,
             record: Fact::Known(complete(A)),
-            token: Some(identity(A)),
-            can_hold_token: true,
+            permit: Some(identity(A)),
+            can_hold_permit: true,
             config: Config::Steady,
-            obstacle: None,
+            start_problem: None,
             unfit: false,
             bundle: Bundle::Loaded,
             published: Some(Report::Active(Active::default())),
@@ -192,7 +192,7 @@ pub fn start_on(data: Data) -> Facts {
     pair().peer_is(Presence::Offline).with(|f| {
         f.occasion = Occasion::Start;
         (f.here.launched, f.here.etcd, f.here.data) = (false, Etcd::Down, data);
-        (f.here.token, f.here.record, f.here.published) = (None, Fact::Absent, None);
+        (f.here.permit, f.here.record, f.here.published) = (None, Fact::Absent, None);
     })
 }
 

@@ -11,7 +11,7 @@ fn a_healthy_pair_rests_and_needs_no_look_beyond_its_node() {
 
 #[test]
 fn work_that_is_due_is_not_skipped_by_a_quick_monitor() {
-    let unproven = pair().with(|f| f.here.token = None);
+    let unproven = pair().with(|f| f.here.permit = None);
     let unsettled = pair().with(|f| f.here.config = Config::Unsettled);
     for facts in
         [unproven, unsettled, without_quorum(), sole_voter(&[]).announced(), sole_voter(&[learner(B)]).announced()]
@@ -21,16 +21,16 @@ fn work_that_is_due_is_not_skipped_by_a_quick_monitor() {
 }
 
 #[test]
-fn the_only_voter_takes_its_token_at_once() {
-    let facts = sole_voter(&[]).with(|f| f.here.token = None);
-    facts.leads_to(Rule::Token, Step::Prove(Record { alone: true, ..complete(A) }));
+fn the_only_voter_takes_its_permit_at_once() {
+    let facts = sole_voter(&[]).with(|f| f.here.permit = None);
+    facts.leads_to(Rule::Permit, Step::Prove(Record { alone: true, ..complete(A) }));
 }
 
 #[test]
-fn a_new_voter_takes_its_token_only_once_the_peer_counts_it() {
-    let facts = pair().with(|f| (f.here.token, f.here.record) = (None, Fact::Absent));
+fn a_new_voter_takes_its_permit_only_once_the_peer_counts_it() {
+    let facts = pair().with(|f| (f.here.permit, f.here.record) = (None, Fact::Absent));
     facts.clone().peer_serves(&[learner(A)]).leads_to(Rule::Healthy, Step::Rest);
-    facts.leads_to(Rule::Token, Step::Prove(complete(A)));
+    facts.leads_to(Rule::Permit, Step::Prove(complete(A)));
 }
 
 #[test]

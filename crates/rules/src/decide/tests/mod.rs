@@ -1,4 +1,5 @@
 mod alarms;
+mod faults;
 mod given;
 mod join;
 mod keep_off;
@@ -11,7 +12,6 @@ mod shell_peer;
 mod start;
 mod stop;
 mod survivor;
-mod trouble;
 
 use super::Rule;
 

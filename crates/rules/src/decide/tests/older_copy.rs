@@ -88,7 +88,7 @@ fn the_only_voter_hears_an_online_peer_first_but_not_for_ever() {
 fn a_learner_that_cannot_answer_stands_down_to_be_heard_and_then_waits() {
     let (data, starting) = (Data::Log(log(A, &[B])), Offer { starting: true, ..offer(Data::Log(alone(B))) });
     let learner = without_quorum().with(|f| {
-        (f.here.etcd, f.here.data, f.here.token, f.here.record) = (Etcd::Waiting, data.clone(), None, Fact::Absent);
+        (f.here.etcd, f.here.data, f.here.permit, f.here.record) = (Etcd::Waiting, data.clone(), None, Fact::Absent);
     });
     learner.clone().peer_offers(starting.clone()).leads_to(Rule::StandDown, Step::StandDown);
     learner.peer_offers(Offer { starting: false, ..starting.clone() }).waits(Rule::NoQuorum, Until::Soon);

@@ -6,15 +6,16 @@ const SEED: Step = Step::RecordSeed(Ground::Agreed);
 
 #[test]
 fn a_start_waits_for_the_static_pod_and_says_so() {
-    let facts = start_complete().with(|f| f.here.obstacle = Some(Obstacle::Handover(concern("the static pod runs"))));
+    let facts =
+        start_complete().with(|f| f.here.start_problem = Some(StartProblem::Handover(problem("the static pod runs"))));
     assert!(facts.waits(Rule::Handover, Until::Planned).contains("static pod"));
     start_on(Data::InUse).waits(Rule::Handover, Until::Planned);
 }
 
 #[test]
 fn a_bad_certificate_stops_even_the_only_voter_from_launching() {
-    let facts =
-        start_on(Data::Log(alone(A))).with(|f| f.here.obstacle = Some(Obstacle::Certificate(concern("expired"))));
+    let facts = start_on(Data::Log(alone(A)))
+        .with(|f| f.here.start_problem = Some(StartProblem::Certificate(problem("expired"))));
     facts.waits(Rule::Certificates, Until::Operator);
 }
 

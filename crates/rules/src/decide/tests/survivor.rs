@@ -31,9 +31,9 @@ fn nobody_seeds_while_fencing_is_off() {
 }
 
 #[test]
-fn a_voter_without_a_token_for_this_log_does_not_seed() {
-    for token in [None, Some(identity(MemberId(0x1a)))] {
-        let facts = without_quorum().peer_is(Presence::Offline).with(|f| f.here.token = token);
+fn a_voter_without_a_permit_for_this_log_does_not_seed() {
+    for permit in [None, Some(identity(MemberId(0x1a)))] {
+        let facts = without_quorum().peer_is(Presence::Offline).with(|f| f.here.permit = permit);
         facts.waits(Rule::PeerUnheard, Until::Repair);
     }
 }
@@ -41,7 +41,7 @@ fn a_voter_without_a_token_for_this_log_does_not_seed() {
 #[test]
 fn a_learner_never_seeds() {
     let facts = pair().peer_is(Presence::Offline).with(|f| f.here.etcd = learns(A, INDEX));
-    facts.with(|f| f.here.token = None).waits(Rule::Learner, Until::Later);
+    facts.with(|f| f.here.permit = None).waits(Rule::Learner, Until::Later);
 }
 
 #[test]
@@ -109,7 +109,7 @@ fn a_starting_peer_is_waited_for_unless_it_cannot_resume() {
 }
 
 #[test]
-fn a_peer_that_was_the_only_voter_voids_the_token() {
+fn a_peer_that_was_the_only_voter_voids_the_permit() {
     without_quorum().peer_offers(offer(Data::Log(alone(B)))).leads_to(Rule::StandDown, Step::StandDown);
 }
 

@@ -5,7 +5,7 @@ mod trial;
 
 use serde::{Deserialize, Serialize};
 
-use super::advice::Concern;
+use super::advice::Problem;
 use super::version::EtcdVersion;
 pub use tls::Tls;
 pub use trial::{Answer, Next, Trial};
@@ -14,14 +14,16 @@ pub use trial::{Answer, Next, Trial};
 #[serde(default)]
 pub struct Notes {
     /// The step that fails, in the failing program's own words.
-    pub setback: Option<Concern>,
+    #[serde(rename = "setback")]
+    pub failed_step: Option<Problem>,
     /// The wait that takes a person to end.
-    pub waiting: Option<Concern>,
+    pub waiting: Option<Problem>,
     /// Why this node could not be brought back, were it lost now.
-    pub weakness: Option<Concern>,
+    #[serde(rename = "weakness")]
+    pub rejoin_problem: Option<Problem>,
     /// Why its disk could not take a second copy of the database.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub shortage: Option<Concern>,
+    pub shortage: Option<Problem>,
     /// The last request for a trial, and its answer. The last release answers with `weakness` alone.
     pub tried: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]

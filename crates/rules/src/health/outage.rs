@@ -1,0 +1,117 @@
+//! Why no member serves.
+
+use std::time::Duration;
+
+use super::alarms::alarm;
+use super::pair::{Cause, Pair, Side};
+use crate::decide::{Decision, Rule, Step};
+use crate::state::advice::{Advice, Problem};
+use crate::state::attributes::Attribute;
+use crate::state::data::Data;
+use crate::state::etcd::{Etcd, NO_ROLE};
+use crate::state::log::{Log, Role};
+
+/// By then two members that run have either met, or one has given way.
+const UNMET: Duration = Duration::from_secs(30);
+
+/// Why no answer may not mean that nothing serves.
+pub(super) fn blindness(pair: &Pair) -> Option<Problem> {
+    let peer_runs_alone = pair.facts.peer_active().is_some_and(|active| active.alone);
+    pair.sides().find_map(|side| {
+        let cure = match side.etcd {
+            Etcd::Untrusted(_) => match pair.any_note(|notes| &notes.rejoin_problem).or_else(|| denial(pair)) {
+                Some(culprit) => return Some(culprit),
+                None => pair.distrust.clone(),
+            },
+            Etcd::Unknown(_) if side.name == pair.here.name => match &pair.misconfigured {
+                Some(fault) => return Some(fault.clone()),
+                None => Rule::HostNotReady.advice(),
+            },
+            Etcd::Unknown(_) if peer_runs_alone => Advice::open_ports(),
+            _ => return None,
+        };
+        Some(cure.cures(format!("etcd on {} {}", side.name, side.etcd)))
+    })
+}
+
+/// A node whose own etcd refuses it knows the cure.
+fn denial(pair: &Pair) -> Option<Problem> {
+    pair.any_note(|notes| &notes.waiting).filter(|problem| problem.why.contains(NO_ROLE))
+}
+
+pub(super) fn cause(pair: &Pair, decision: &Decision) -> Cause {
+    let waits = matches!(decision.step, Step::Wait(_));
+    let lasting = without_data(pair)
+        .or_else(|| pair.here.place.problem.clone())
+        .or_else(|| alarm(pair))
+        .or_else(|| pair.note(&pair.here, |notes| &notes.failed_step))
+        .or_else(|| beside(pair, pair.peer.as_ref().filter(|_| waits)?, decision))
+        .or_else(|| decision.problem())
+        .or_else(|| pair.here.place.unplanned.clone())
+        .or_else(|| pair.peer.is_none().then(|| only_by_order(pair, decision)).flatten());
+    lasting.map_or_else(|| (decision.reason.clone(), None), Cause::from)
+}
+
+fn without_data(pair: &Pair) -> Option<Problem> {
+    let f = &pair.facts;
+    let attributes = f.attributes.known().filter(|_| pair.sides().all(|side| side.data() == Some(&Data::Empty)))?;
+    let has_served = attributes.here(Attribute::ClusterId).or(attributes.peer(Attribute::ClusterId)).is_some();
+    Some(match has_served || !pair.plain {
+        true if pair.here.place.problem.is_some() => return None,
+        true => Advice::run("podman-etcd restore SNAPSHOT")
+            .after("If the data is on a disk that is not mounted, mount it. Otherwise choose from `podman-etcd backup list`:")
+            .cures("no node has data"),
+        false => Advice::run("podman-etcd init").cures("there is no data yet"),
+    })
+}
+
+/// What this node's wait comes down to, given its peer.
+fn beside(pair: &Pair, peer: &Side, decision: &Decision) -> Option<Problem> {
+    let (name, seed) = (peer.name(), Advice::run("podman-etcd seed"));
+    let has_data = pair.here.data() != Some(&Data::Empty);
+    match decision.rule {
+        Rule::Handover | Rule::HostNotReady | Rule::Certificates | Rule::ClusterUnknown | Rule::Unmanaged => None,
+        Rule::Diverged => {
+            let hint = "Choose the data to keep, and go on from that node. The other's data is set aside.";
+            Some(seed.after(hint).cures("the data on the two nodes has diverged"))
+        }
+        Rule::OlderCopy
+            if decision.problem().is_some_and(|problem| problem.cure.node.is_none()) && peer.holding.is_some() =>
+        {
+            None
+        }
+        Rule::PeerUnheard | Rule::PeerAlone | Rule::Unproven | Rule::FencingOff
+            if has_data && !peer.place.is_present() =>
+        {
+            let hint = format!(
+                "Bring {name} back, and nothing is lost. Only if that is impossible, go on without it, which loses every write that only {name} has."
+            );
+            Some(seed.after(hint).cures(&decision.reason))
+        }
+        _ => {
+            let absence =
+                peer.place.start_problem().map(|it| it.cure.cures(format!("{}; {}", it.why, decision.reason)));
+            let have_not_met = pair.facts.here.is_overdue(UNMET) && pair.facts.peer_active().is_some();
+            absence
+                .or_else(|| pair.note(peer, |notes| &notes.failed_step))
+                .or_else(|| only_by_order(pair, decision))
+                .or_else(|| decision.problem())
+                .or_else(|| pair.note(peer, |notes| &notes.waiting))
+                .or_else(|| have_not_met.then(|| Advice::open_ports().cures(&decision.reason)))
+        }
+    }
+}
+
+/// No node has a voter's log, so the best of what is left must be rebuilt.
+fn only_by_order(pair: &Pair, decision: &Decision) -> Option<Problem> {
+    let is_voter = |data: &Data| matches!(data.role(), Some(Role::Alone | Role::Paired | Role::Crowded));
+    let holdings: Option<Vec<_>> = pair.sides().map(|side| Some((side, side.holding.as_ref()?))).collect();
+    let holdings = holdings.filter(|all| !all.iter().any(|(_, holding)| is_voter(&holding.data)))?;
+    let candidates = holdings.iter().filter(|(_, holding)| matches!(holding.data, Data::Log(_) | Data::Damaged(_)));
+    let (best, _) = candidates.max_by_key(|(side, it)| (it.alone, it.data.log().map(Log::position), &side.name))?;
+    let seed = Advice::run("podman-etcd seed").after(format!(
+        "Go on from the database on {}, which loses every write that it lacks, or restore a snapshot.",
+        best.name
+    ));
+    Some(if best.name == pair.here.name { seed } else { seed.on(&best.name) }.cures(&decision.reason))
+}

@@ -1,0 +1,65 @@
+//! How far a dead node's replacement has come.
+
+use super::restart::must_be_idle;
+use super::{Refusal, must_be_plain, needs_actions, refuse};
+use crate::health::{Pair, Verdict};
+use crate::state::advice::Advice;
+use crate::state::data::Data;
+use crate::state::log::Role;
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Stage {
+    /// The new machine has yet to be added to Pacemaker's cluster.
+    Absent,
+    Blank,
+    Joining,
+}
+
+/// `renames`: `node_ip_map` has yet to get the new name or address.
+pub fn check(pair: &Pair, renames: bool) -> Result<Stage, Refusal> {
+    must_be_plain(pair.plain, "a node's replacement")?;
+    must_be_idle(pair)?;
+    let Some(peer) = &pair.peer else { return refuse("node_ip_map names no other node", None) };
+    let name = peer.name();
+    if pair.has_two_voters() || (renames && peer.place.is_present()) {
+        let hint = format!("To give up only its data, run this on {name}. To replace the machine, power it off first.");
+        return refuse(format!("{name} is not dead"), Advice::run("podman-etcd rejoin").on(name).after(hint));
+    }
+    if pair.is_split() || !pair.here.etcd.serving().is_some_and(|status| status.role() == Role::Alone) {
+        let verdict = Verdict::of(pair);
+        return refuse(format!("this node must first serve alone: {}", verdict.summary), verdict.next);
+    }
+    needs_actions(&pair.here)?;
+    Ok(match peer.data() {
+        _ if !peer.place.is_present() => Stage::Absent,
+        Some(Data::Log(_) | Data::Damaged(_) | Data::InUse) => Stage::Joining,
+        _ if peer.etcd.is_up() => Stage::Joining,
+        Some(Data::Empty | Data::Unknown(_)) | None => Stage::Blank,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::health::testing::*;
+    use crate::ops::refusal;
+
+    fn serving_beside(theirs: Option<Data>) -> Pair {
+        let mut pair = stopped(log(1, &[1]), theirs);
+        pair.here.etcd = serving(1, &[1]);
+        pair
+    }
+
+    #[test]
+    fn each_stage_follows_from_what_the_new_node_shows() {
+        let stages = [None, Some(Data::Empty), Some(log(2, &[1]))].map(|it| check(&serving_beside(it), false).unwrap());
+        assert_eq!(stages, [Stage::Absent, Stage::Blank, Stage::Joining]);
+    }
+
+    #[test]
+    fn refuses_a_node_that_lives_and_a_survivor_that_does_not_serve() {
+        assert!(refusal(check(&healthy(), false)).contains("b is not dead"));
+        assert!(refusal(check(&serving_beside(Some(Data::Empty)), true)).contains("b is not dead"));
+        assert!(refusal(check(&alone_after_blackout(), false)).ends_with("-> podman-etcd seed"));
+    }
+}

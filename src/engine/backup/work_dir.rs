@@ -1,0 +1,142 @@
+//! A folder for work in progress, held by one command at a time, and the watch over long work in it.
+
+use std::fs::File;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::thread;
+use std::time::Duration;
+
+use nix::sys::stat::{Mode, umask};
+
+use crate::config::backup::Settings;
+use crate::deadline::{Deadline, millis, secs};
+use crate::engine::agent::Agent;
+use crate::engine::failure::Failure;
+use crate::files::{self, failed_to};
+use crate::log;
+use crate::sys::host;
+use crate::sys::podman::helper::Helper;
+use crate::sys::store::StoreError;
+
+const GLANCE: Duration = millis(20);
+const BUSY: &str =
+    "waiting for another backup or restore; `systemctl stop podman-etcd-backup.service` ends the timer's";
+
+/// Shows how far long work has come.
+pub trait Meter {
+    /// The error says why the work must end.
+    fn measure(&mut self, stage: &str, done: u64, total: u64) -> Result<(), &'static str>;
+}
+
+pub struct WorkDir {
+    pub folder: PathBuf,
+    /// The container in which `etcdutl` runs.
+    pub(super) tool: Helper,
+    /// What must stay free on the folder's disk.
+    pub reserve: u64,
+    _lock: File,
+}
+
+/// Long work, which has done what is in its folder.
+pub(super) struct Growing<'a> {
+    pub stage: &'a str,
+    pub folder: &'a Path,
+    /// What was done before it began, and all that there is to do.
+    pub bytes: Range<u64>,
+}
+
+impl WorkDir {
+    /// On the disk of the backups, whose folder the nodes may share.
+    pub fn for_backup(agent: &Agent, settings: &Settings, meter: &mut dyn Meter) -> Result<WorkDir, Failure> {
+        let (params, node) = (&agent.params, &agent.node.name);
+        // Its absence can mean a missing mount, so it must not come into being on the way.
+        if settings.folder.starts_with(&params.data_dir) {
+            params.data_dir.metadata().map_err(failed_to("find", &params.data_dir))?;
+        }
+        WorkDir::open(agent, &settings.folder.join(format!(".podman-etcd-{node}-{}", params.name)), meter)
+    }
+
+    /// On the disk of the data.
+    pub fn for_restore(agent: &Agent, meter: &mut dyn Meter) -> Result<WorkDir, Failure> {
+        agent.store.make_durable_folder()?;
+        WorkDir::open(agent, &agent.store.restoring(), meter)
+    }
+
+    fn open(agent: &Agent, folder: &Path, meter: &mut dyn Meter) -> Result<WorkDir, Failure> {
+        // For what rclone writes too.
+        umask(Mode::S_IRWXG | Mode::S_IRWXO);
+        let lock = lock(agent, meter)?;
+        let tool = Helper::new(&agent.params.name, "backup");
+        let work_dir = WorkDir { folder: folder.into(), tool, reserve: 0, _lock: lock };
+        // A command that was killed has left its folder, and perhaps a tool that still writes there.
+        for left in [folder, &agent.store.restoring()].into_iter().filter(|folder| folder.exists()) {
+            work_dir.end_tool();
+            files::remove_tree(left)?;
+        }
+        files::make_private_folder(folder)?;
+        Ok(work_dir)
+    }
+
+    pub fn check_room(&self, bytes: u64) -> Result<(), Failure> {
+        let needed = bytes.saturating_add(self.reserve);
+        match host::free_bytes(&self.folder).filter(|free| *free < needed) {
+            Some(free) => Err(Failure::DiskFull { folder: files::folder_of(&self.folder).into(), free, needed }),
+            None => Ok(()),
+        }
+    }
+
+    /// Runs `work` beside the meter, and tells it when to give up. Files are flushed as they grow: one large flush
+    /// at the end would keep etcd's own waiting.
+    pub(super) fn watch<T: Send>(
+        &self,
+        Growing { stage, folder, bytes }: Growing,
+        meter: &mut dyn Meter,
+        work: impl FnOnce(&AtomicBool) -> Result<T, Failure> + Send,
+    ) -> Result<T, Failure> {
+        let (must_end, mut watched) = (AtomicBool::new(false), Ok(()));
+        let done = thread::scope(|scope| {
+            let worker = scope.spawn(|| work(&must_end));
+            while !worker.is_finished() && watched.is_ok() {
+                let shown = meter.measure(stage, bytes.start + flush(folder), bytes.end).map_err(Failure::CutShort);
+                watched = shown.and_then(|()| self.check_room(0));
+                thread::sleep(GLANCE);
+            }
+            if watched.is_err() {
+                must_end.store(true, Relaxed);
+                self.end_tool();
+            }
+            worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        });
+        // Ctrl-C reaches the programs too, and is then the cause of their failure.
+        let interrupted = if done.is_err() { meter.measure(stage, 0, bytes.end) } else { Ok(()) };
+        watched.and(interrupted.map_err(Failure::CutShort)).and(done)
+    }
+
+    fn end_tool(&self) {
+        self.tool.end(Deadline::after(secs(10))).unwrap_or_else(log::warn);
+    }
+}
+
+impl Drop for WorkDir {
+    fn drop(&mut self) {
+        files::remove_tree(&self.folder).unwrap_or_else(log::warn);
+    }
+}
+
+/// Keeps other backups and restores out until the file is dropped. It takes no room on the disk.
+pub fn lock(agent: &Agent, meter: &mut dyn Meter) -> Result<File, Failure> {
+    loop {
+        match agent.store.lock_backups(Deadline::after(millis(200))) {
+            Err(StoreError::Busy(_)) => meter.measure(BUSY, 0, 1).map_err(Failure::CutShort)?,
+            outcome => return Ok(outcome?),
+        }
+    }
+}
+
+/// Returns the size of the files in it.
+fn flush(folder: &Path) -> u64 {
+    let flush =
+        |path: PathBuf| files::open_regular(&path).and_then(|(file, size)| file.sync_data().map(|()| size)).ok();
+    files::paths_in(folder).unwrap_or_default().into_iter().filter_map(flush).sum()
+}

@@ -1,0 +1,3 @@
+mod devices;
+pub mod goal;
+pub mod timing;

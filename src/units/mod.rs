@@ -1,0 +1,4 @@
+//! What systemd and Pacemaker's alerts run, with nobody at a terminal.
+
+pub mod boot_alone;
+pub mod switch_on;

@@ -1,5 +1,7 @@
 //! When the first, empty cluster may be made.
 
+pub mod handshake;
+
 use super::{Plan, Refusal, describe, refuse};
 use crate::health::{Pair, Side};
 use crate::state::advice::Advice;

@@ -7,6 +7,8 @@ pub mod certs;
 pub mod defrag;
 pub mod drill;
 pub mod init;
+pub mod lock;
+pub mod next;
 pub mod rejoin;
 pub mod replace;
 pub mod restart;
@@ -24,7 +26,7 @@ use crate::state::advice::Advice;
 pub type Lines = Plan;
 pub type Plan = Vec<(&'static str, String)>;
 
-#[derive(Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Refusal {
     pub why: String,
     pub next: Option<Advice>,

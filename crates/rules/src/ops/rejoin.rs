@@ -1,5 +1,7 @@
 //! When a node's data may be given up.
 
+pub mod steps;
+
 use super::{Plan, Refusal, describe, needs_actions, needs_fit_host, refuse};
 use crate::decide::Rule;
 use crate::health::{Forecast, Pair};

@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 
 use super::place::Place;
+use crate::ops::activity::Operations;
 use crate::state::advice::{Advice, Problem};
 use crate::state::data::{Data, Holding};
 use crate::state::etcd::{Etcd, Status};
@@ -22,6 +23,7 @@ pub struct Pair {
     /// Not on OpenShift, so the first cluster is made by `init`.
     pub plain: bool,
     pub resource: String,
+    pub operations: Operations,
 }
 
 pub struct Side {

@@ -111,6 +111,7 @@ pub fn stopped(mine: Data, theirs: Option<Data>) -> Pair {
         distrust: Advice::run("install -D -m 600 NEW_FILE ca.crt"),
         resource: "etcd".into(),
         plain: true,
+        operations: Default::default(),
         facts: Facts {
             occasion: Occasion::Start,
             here,

@@ -44,11 +44,14 @@ fn a_peer_in_standby_is_named_with_its_cure() {
 }
 
 #[test]
-fn a_lone_voter_is_led_through_quorum_to_a_seed() {
+fn a_lone_voter_is_led_to_a_seed_with_or_without_quorum() {
     let mut pair = alone_after_blackout();
     assert_eq!(verdict(&pair), (Health::Down, "podman-etcd seed".into()));
     hinder(&mut pair.here, NodeState::Waiting(Await::Quorum, Activity::Stopped), "pcs quorum unblock");
-    assert_eq!(verdict(&pair), (Health::Down, "pcs quorum unblock".into()));
+    assert_eq!(verdict(&pair), (Health::Down, "podman-etcd seed".into()));
+    let mut blank = stopped(Data::Empty, None);
+    blank.here.place = pair.here.place;
+    assert_eq!(verdict(&blank), (Health::Down, "pcs quorum unblock".into()));
 }
 
 #[test]

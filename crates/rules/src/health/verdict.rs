@@ -4,8 +4,9 @@ use serde::Serialize;
 
 use super::forecast::Forecast;
 use super::pair::{Pair, Side};
-use super::{degraded, outage};
+use super::{Await, NodeState, degraded, outage};
 use crate::decide::keep_chosen;
+use crate::ops::seed;
 use crate::state::advice::Advice;
 use crate::state::log::Role;
 use crate::state::orders::Orders;
@@ -51,7 +52,29 @@ impl Verdict {
                 None => (Health::Down, "no member is seen to serve: ".into(), outage::cause(pair, &decision)),
             },
         };
-        Verdict { health, summary: lead + &why, next }
+        Verdict {
+            health,
+            summary: lead + &why,
+            next: if health == Health::Down { by_command(pair).or(next) } else { next },
+        }
+    }
+}
+
+/// The command that does, with its checks, what Pacemaker's own tool would do blindly.
+fn by_command(pair: &Pair) -> Option<Advice> {
+    match (pair.here.place.state, &pair.peer) {
+        (NodeState::Disabled, _) => {
+            let unfinished = pair.operations.unfinished.iter().find(|it| it.stops_etcd)?;
+            Some(Advice::run(&unfinished.command).after("This command has stopped etcd, and was cut short. Finish it:"))
+        }
+        (NodeState::Waiting(Await::Quorum, _), Some(peer)) if seed::check(pair, None).is_ok() => {
+            let hint = format!(
+                "Bring {0} back, and nothing is lost. Only if that is impossible, have it switched off and go on without it, which loses every write that only {0} has.",
+                peer.name
+            );
+            Some(Advice::run("podman-etcd seed").after(hint))
+        }
+        _ => None,
     }
 }
 

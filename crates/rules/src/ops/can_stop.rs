@@ -1,6 +1,6 @@
 //! Whether a node can be stopped now, with etcd still serving all its data.
 
-use super::restart::{must_be_calm, must_be_idle};
+use super::restart::must_be_calm;
 use super::{Refusal, needs_actions, refuse};
 use crate::health::{Pair, Verdict, alarm};
 use crate::state::advice::Advice;
@@ -23,7 +23,12 @@ pub fn check(pair: &Pair, node: &str) -> Result<String, Refusal> {
     if is_only_voter(node) {
         return refuse(format!("only {node} has the current data; {}", verdict.summary), verdict.next);
     }
-    must_be_idle(pair)?;
+    if let Some(running) = &pair.operations.running {
+        return Err(running.refusal());
+    }
+    if let Some(turn) = pair.operations.turn.as_ref().filter(|turn| turn.node != node && !is_only_voter(name)) {
+        return turn.refuse();
+    }
     if !is_only_voter(name) {
         return must_be_calm(pair, None).map(|()| format!("{name} votes too, and would go on alone"));
     }
@@ -41,6 +46,7 @@ pub fn check(pair: &Pair, node: &str) -> Result<String, Refusal> {
 mod tests {
     use super::*;
     use crate::health::testing::*;
+    use crate::ops::activity::{Running, Turn};
     use crate::ops::refusal;
     use crate::state::etcd::Etcd;
 
@@ -63,12 +69,19 @@ mod tests {
     }
 
     #[test]
+    fn only_the_node_that_has_the_turn_can_stop() {
+        let mut pair = healthy();
+        pair.operations.turn = Some(Turn { node: "b".into(), member: None, until: 1 });
+        assert!(check(&pair, "b").is_ok() && refusal(check(&pair, "a")).starts_with("b has the turn"));
+    }
+
+    #[test]
     fn nobody_stops_beside_an_unproven_voter_or_during_a_job() {
         let mut pair = healthy();
         pair.facts.here.permit = None;
         assert!(refusal(check(&pair, "b")).contains("yet to prove"));
         let mut pair = healthy();
-        peer(&mut pair).notes.as_mut().unwrap().job = Some("defrag".into());
+        pair.operations.running = Some(Running { command: "defrag".into(), node: "b".into() });
         assert!(refusal(check(&pair, "a")).contains("defrag is under way on b"));
     }
 }

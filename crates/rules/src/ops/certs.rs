@@ -1,6 +1,9 @@
 //! The order in which a CA is replaced, so that the members never stop trusting each other.
 
 pub mod clock;
+pub mod rotation;
+
+use serde::{Deserialize, Serialize};
 
 /// What one member's ports show.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -11,7 +14,8 @@ pub struct Trust {
     pub refuses_old: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Phase {
     AddCa,
     Reissue,

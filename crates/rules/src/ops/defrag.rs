@@ -1,8 +1,12 @@
 //! Which members are defragmented, and when that is safe. A member answers nobody meanwhile, but goes on voting.
 
-use super::restart::{must_be_idle, must_be_settled};
+pub mod steps;
+
+use super::activity::respect_turn;
+use super::restart::must_be_settled;
 use super::{Plan, Refusal, refuse};
 use crate::health::{Pair, Side, Verdict};
+use crate::state::alarm::Kind;
 use crate::state::etcd::Status;
 use crate::state::log::Role;
 
@@ -42,7 +46,11 @@ pub fn must_be_fit(pair: &Pair) -> Result<(), Refusal> {
 }
 
 pub fn check(pair: &Pair, wish: Wish) -> Result<Plan, Refusal> {
-    must_be_idle(pair)?;
+    respect_turn(pair)?;
+    // Nobody is there to know whether the node that has the turn is about to use it.
+    if let (true, Some(turn)) = (wish.scheduled, &pair.operations.turn) {
+        return turn.refuse();
+    }
     must_be_fit(pair)?;
     let due = turns(pair, wish);
     // Each node is asked again before its turn, so this only spares the question.
@@ -53,11 +61,14 @@ pub fn check(pair: &Pair, wish: Wish) -> Result<Plan, Refusal> {
     if let Some(name) = alone.filter(|_| wish.scheduled) {
         return refuse(format!("{name} is the only voter, so every client would have to wait"), None);
     }
-    let revision = pair.serving().filter(|_| wish.compact).map(|status| status.revision);
-    let mut plan = Vec::from_iter(revision.map(|it| ("Compacts", format!("the history before revision {it} goes"))));
-    plan.extend(due.iter().map(|(side, it)| {
-        ("Defragments", format!("{}: {} MiB, of which {}% is free", side.name, it.size >> 20, waste_percent(it)))
-    }));
+    let mut plan = Plan::default();
+    if let (true, Some(status)) = (wish.compact, pair.serving()) {
+        plan.push_with("Compacts", ("the history before ".into(), format!("revision {} goes", status.revision)));
+    }
+    for (side, it) in &due {
+        let figures = format!(": {} MiB, of which {}% is free", it.size >> 20, waste_percent(it));
+        plan.push_with("Defragments", (side.name.clone(), figures));
+    }
     plan.extend(match alone {
         Some(name) => {
             Some(("Costs", format!("a pause in all reads and writes until it ends: {name} is the only voter")))
@@ -67,6 +78,11 @@ pub fn check(pair: &Pair, wish: Wish) -> Result<Plan, Refusal> {
         }
     });
     Ok(plan)
+}
+
+/// Whether etcd's NOSPACE alarm stands.
+pub fn is_full(pair: &Pair) -> bool {
+    pair.sides().filter_map(|side| side.etcd.serving()).any(|status| status.has_alarm(Kind::NoSpace))
 }
 
 #[cfg(test)]
@@ -101,7 +117,7 @@ mod tests {
     fn an_only_voter_is_warned_of_the_pause_and_never_paused_by_the_timer() {
         let mut pair = healthy();
         (pair.here.etcd, peer(&mut pair).etcd) = (serving(1, &[1]), Etcd::Down);
-        assert!(check(&pair, Wish::default()).unwrap()[1].1.contains("pause in all reads and writes"));
+        assert!(check(&pair, Wish::default()).unwrap().lines()[1].1.contains("pause in all reads and writes"));
         assert!(refusal(check(&pair, Wish { scheduled: true, ..Wish::default() })).contains("only voter"));
     }
 

@@ -1,8 +1,12 @@
 //! When a node may be fenced for practice.
 
-use super::restart::{must_be_calm, must_be_idle};
+use serde::{Deserialize, Serialize};
+
+use super::activity::respect_turn;
+use super::next::{self, Journal, Next, Wait};
+use super::restart::must_be_calm;
 use super::{Plan, Refusal, refuse};
-use crate::health::{Pair, alarm};
+use crate::health::{Pair, Side, alarm};
 use crate::state::advice::{Advice, word};
 
 pub fn check(pair: &Pair, node: &str) -> Result<Plan, Refusal> {
@@ -14,13 +18,38 @@ pub fn check(pair: &Pair, node: &str) -> Result<Plan, Refusal> {
     if !node.eq_ignore_ascii_case(&peer.name) {
         return refuse(format!("the peer is {}", peer.name), None);
     }
-    must_be_idle(pair)?;
+    respect_turn(pair)?;
     alarm(pair).map_or(Ok(()), |it| refuse::<_, Refusal>(it.why, it.cure))?;
     must_be_calm(pair, None)?;
-    Ok(vec![
+    Ok(Plan::from([
         ("Fences", format!("{}: its power is cut, with everything that runs there", peer.name)),
         ("Costs", "an outage of some seconds, and one voter until it has booted and rejoined".into()),
-    ])
+    ]))
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Step {
+    /// Fences the peer, and times the takeover.
+    Fence,
+}
+
+impl next::Step for Step {
+    fn stage(&self) -> (u64, String) {
+        (5, "fencing the peer".into())
+    }
+}
+
+/// `timed` says what the fencing has shown.
+pub fn next(journal: &Journal<(), Step>, pair: &Pair, timed: Option<String>) -> Next<Step> {
+    let Some(timed) = timed else { return Next::Do(Step::Fence) };
+    match &pair.peer {
+        Some(Side { name, place, .. }) if !place.is_present() => {
+            let start = Advice::run("pcs cluster start").on(name).after(format!("Power {name} on, if it is off."));
+            Next::Wait(Wait { percent: 40, what: format!("waiting for {name} to boot"), cure: Some(start) })
+        }
+        _ => journal.until_redundant(pair).unwrap_or(Next::done(timed)),
+    }
 }
 
 #[cfg(test)]

@@ -19,7 +19,7 @@ pub fn check(pair: &Pair, folder: &str, folder_is_missing: bool) -> Result<Plan,
     {
         return refuse(&it.why, it.cure.clone());
     }
-    Ok(vec![("Makes", format!("an empty cluster in {folder}, with {} as its only member", pair.here.name))])
+    Ok(Plan::from([("Makes", format!("an empty cluster in {folder}, with {} as its only member", pair.here.name))]))
 }
 
 fn must_be_new(pair: &Pair, folder_is_missing: bool, resource: &str) -> Result<(), Refusal> {
@@ -28,7 +28,7 @@ fn must_be_new(pair: &Pair, folder_is_missing: bool, resource: &str) -> Result<(
         return refuse(format!("etcd on {} {}", side.name(), side.etcd), status());
     }
     if !folder_is_missing && !pair.here.data().is_some_and(Data::is_blank) {
-        return refuse(describe(&pair.here), status());
+        return refuse(describe(&pair.here).0, status());
     }
     let needs_presence = |side: &Side| match &side.place.problem {
         Some(absence) if !side.place.is_present() => {
@@ -41,7 +41,7 @@ fn must_be_new(pair: &Pair, folder_is_missing: bool, resource: &str) -> Result<(
     let (name, ask_again) = (peer.name(), Advice::run(format!("pcs resource refresh {resource}")));
     match peer.data() {
         Some(Data::Empty) => Ok(()),
-        Some(Data::Log(_) | Data::Damaged(_) | Data::InUse) => refuse(describe(peer), status()),
+        Some(Data::Log(_) | Data::Damaged(_) | Data::InUse) => refuse(describe(peer).0, status()),
         Some(Data::Unknown(why)) => refuse(
             format!("{name} may have data: {why}"),
             ask_again.after(format!("Create the data directory on {name}.")),

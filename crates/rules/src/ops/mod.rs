@@ -1,5 +1,6 @@
-//! Whether each command that changes things may go ahead, and what it would cost.
+//! Each command that changes things, as pure functions: its plan from the pair's state, and its next step.
 
+pub mod activity;
 pub mod backup;
 pub mod boot_alone;
 pub mod can_stop;
@@ -9,6 +10,8 @@ pub mod drill;
 pub mod init;
 pub mod lock;
 pub mod next;
+pub mod parameters;
+mod plan;
 pub mod rejoin;
 pub mod replace;
 pub mod restart;
@@ -19,12 +22,10 @@ pub mod tune;
 pub mod upgrade;
 
 use crate::decide::{Decision, Rule};
-use crate::health::Side;
+use crate::health::{Pair, Side};
 use crate::state::advice::Advice;
 
-/// What a command is about to do, as labels and sentences.
-pub type Lines = Plan;
-pub type Plan = Vec<(&'static str, String)>;
+pub use plan::{Lines, Plan};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Refusal {
@@ -63,16 +64,24 @@ fn keep_off(peer: &Side) -> (&'static str, String) {
     ("Warning", format!("{care}. Until it has heard of this, fencing switches it off and not on again"))
 }
 
-/// What a node runs or holds, in words.
-fn describe(side: &Side) -> String {
+/// What a node runs or holds, in words, and the figures that move while it serves.
+fn describe(side: &Side) -> (String, String) {
     match (side.etcd.status(), side.data()) {
-        (_, Some(data)) => format!("{} is {data}", side.name()),
+        (_, Some(data)) if side.etcd.is_up() => (format!("{} is ", side.name()), data.to_string()),
+        (_, Some(data)) => (format!("{} is {data}", side.name()), String::new()),
         (Some(status), None) => {
             let (name, role, cluster) = (side.name(), status.role(), status.identity.cluster);
-            format!("{name} is {role} of cluster {cluster} at index {}", status.index)
+            (format!("{name} is {role} of cluster {cluster}"), format!(" at index {}", status.index))
         }
-        (None, None) => format!("{} has not said what data it has", side.name()),
+
+        (None, None) => (format!("{} has not said what data it has", side.name()), String::new()),
     }
+}
+
+/// Whether the node's member leads another voter, to which it should hand over well before it is taken out.
+pub fn leads_voter(pair: &Pair, node: &str) -> bool {
+    let status = pair.sides().find(|side| side.name == node).and_then(|side| side.etcd.serving());
+    status.is_some_and(|it| it.leads() && it.role() == crate::state::log::Role::Paired)
 }
 
 /// The message and the next command of a check that must refuse.

@@ -51,6 +51,7 @@ pub struct Wait {
 
 /// How far an operation has come. It is on record for both nodes, but for what only one run can know.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(bound(deserialize = "G: Deserialize<'de>, S: Deserialize<'de>"))]
 pub struct Journal<G, S> {
     /// What the plan has fixed, such as the order of the nodes.
     pub goal: G,
@@ -60,6 +61,8 @@ pub struct Journal<G, S> {
     /// How many of `done` are from earlier runs.
     #[serde(skip)]
     pub inherited: usize,
+    #[serde(skip)]
+    pub is_resumed: bool,
     /// The last wait, and how long it has stood.
     #[serde(skip)]
     pub waiting: Option<(Wait, Duration)>,
@@ -96,7 +99,12 @@ impl<S> Next<S> {
 
 impl<G, S: Step> Journal<G, S> {
     pub fn new(goal: G) -> Journal<G, S> {
-        Journal { goal, done: Vec::new(), begun: None, inherited: 0, waiting: None }
+        Journal { goal, done: Vec::new(), begun: None, inherited: 0, is_resumed: false, waiting: None }
+    }
+
+    /// The journal of a run that goes on from this record.
+    pub fn resumed(self) -> Journal<G, S> {
+        Journal { inherited: self.done.len(), is_resumed: true, ..self }
     }
 
     pub fn has_done(&self, step: &S) -> bool {

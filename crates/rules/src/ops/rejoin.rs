@@ -2,6 +2,7 @@
 
 pub mod steps;
 
+use super::activity::respect_turn;
 use super::{Plan, Refusal, describe, needs_actions, needs_fit_host, refuse};
 use crate::decide::Rule;
 use crate::health::{Forecast, Pair};
@@ -36,6 +37,7 @@ pub fn check(pair: &Pair) -> Result<Plan, Refusal> {
         None => return refuse(format!("this may be the only good copy: etcd on {name} {}", peer.etcd), status()),
     }
     needs_actions(here)?;
+    respect_turn(pair)?;
     needs_fit_host(&decision)?;
     if let Some(rejoin_problem) = here.notes.as_ref().and_then(|notes| notes.rejoin_problem.clone()) {
         return refuse(format!("this node could not rejoin: {}", rejoin_problem.why), rejoin_problem.cure);
@@ -47,7 +49,10 @@ pub fn check(pair: &Pair) -> Result<Plan, Refusal> {
     let is_own = is_disputed || pair.facts.here.role() == Some(Role::Alone);
     let loss =
         if is_own { "every write that only this node has" } else { "nothing, but there is one voter until it ends" };
-    let mut plan = vec![("Sets aside", describe(here)), ("Copies", describe(peer)), ("Loses", loss.into())];
+    let mut plan = Plan::default();
+    plan.push_with("Sets aside", describe(here));
+    plan.push_with("Copies", describe(peer));
+    plan.push(("Loses", loss.into()));
     if is_disputed {
         let known = pair.facts.peer.report.known().map(Report::orders).unwrap_or_default();
         if pair.facts.here.holding().has_order_beyond(known) {
@@ -83,8 +88,8 @@ mod tests {
 
     #[test]
     fn gives_up_a_voter_for_nothing_and_diverged_data_at_a_cost() {
-        assert!(check(&healthy()).unwrap()[2].1.starts_with("nothing"));
-        assert!(check(&diverged()).unwrap()[2].1.starts_with("every write"));
+        assert!(check(&healthy()).unwrap().lines()[2].1.starts_with("nothing"));
+        assert!(check(&diverged()).unwrap().lines()[2].1.starts_with("every write"));
     }
 
     #[test]
@@ -98,7 +103,8 @@ mod tests {
 
     #[test]
     fn raises_the_revision_wherever_writes_go_even_at_the_price_of_a_pause() {
-        let labels = |pair: &Pair| Vec::from_iter(check(pair).unwrap().into_iter().skip(3).map(|(label, _)| label));
+        let labels =
+            |pair: &Pair| Vec::from_iter(check(pair).unwrap().lines().into_iter().skip(3).map(|(label, _)| label));
         let mut beside_server = diverged();
         peer_serves(&mut beside_server, serving(2, &[2]));
         assert_eq!([&beside_server, &diverged(), &healthy()].map(orders_peer), [true, true, false]);

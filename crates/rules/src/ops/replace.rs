@@ -1,6 +1,8 @@
 //! How far a dead node's replacement has come.
 
-use super::restart::must_be_idle;
+use serde::{Deserialize, Serialize};
+
+use super::next::{self, Journal, Next};
 use super::{Refusal, must_be_plain, needs_actions, refuse};
 use crate::health::{Pair, Verdict};
 use crate::state::advice::Advice;
@@ -18,7 +20,6 @@ pub enum Stage {
 /// `renames`: `node_ip_map` has yet to get the new name or address.
 pub fn check(pair: &Pair, renames: bool) -> Result<Stage, Refusal> {
     must_be_plain(pair.plain, "a node's replacement")?;
-    must_be_idle(pair)?;
     let Some(peer) = &pair.peer else { return refuse("node_ip_map names no other node", None) };
     let name = peer.name();
     if pair.has_two_voters() || (renames && peer.place.is_present()) {
@@ -36,6 +37,52 @@ pub fn check(pair: &Pair, renames: bool) -> Result<Stage, Refusal> {
         _ if peer.etcd.is_up() => Stage::Joining,
         Some(Data::Empty | Data::Unknown(_)) | None => Stage::Blank,
     })
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Goal {
+    /// The new node's name.
+    pub node: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Step {
+    /// Puts the new node into `node_ip_map`, for which Pacemaker restarts this node's instance.
+    Rename,
+    Prepare,
+}
+
+impl next::Step for Step {
+    fn stage(&self) -> (u64, String) {
+        match self {
+            Step::Rename => (5, "restarting with the new map".into()),
+            Step::Prepare => (30, "preparing the new node".into()),
+        }
+    }
+}
+
+pub struct Sight<'a> {
+    pub pair: &'a Pair,
+    pub renames: bool,
+    /// Pacemaker plans no stop or restart of the resource. That was read before `pair`.
+    pub is_at_rest: bool,
+    /// How the operator adds the new machine to Pacemaker's cluster.
+    pub enrolment: Advice,
+}
+
+pub fn next(journal: &Journal<Goal, Step>, sight: Sight) -> Next<Step> {
+    let (pair, node) = (sight.pair, &journal.goal.node);
+    if sight.renames {
+        return Next::Do(Step::Rename);
+    }
+    let serves = sight.is_at_rest && pair.here.place.is_started() && pair.here.etcd.serving().is_some();
+    match check(pair, false) {
+        _ if !serves && journal.may_have_done(&Step::Rename) => Next::wait(5, "restarting with the new map"),
+        Ok(Stage::Absent) => Next::stop(format!("{node} is not in Pacemaker's cluster yet"), sight.enrolment),
+        Ok(Stage::Blank) if !journal.has_just_done(&Step::Prepare) => Next::Do(Step::Prepare),
+        _ => journal.until_redundant(pair).unwrap_or(Next::done(format!("REDUNDANT: {node} has taken its place."))),
+    }
 }
 
 #[cfg(test)]

@@ -1,5 +1,8 @@
 //! When a member may be restarted.
 
+pub mod steps;
+
+use super::activity::respect_turn;
 use super::upgrade::{check_path, version_gap};
 use super::{Plan, Refusal, needs_actions, refuse};
 use crate::health::{Pair, Side, Verdict, is_redundant_but_for_space};
@@ -24,17 +27,6 @@ pub(super) fn must_be_steady(pair: &Pair, flagged: Option<&str>) -> Result<(), R
     must_be_settled(pair, flagged)
 }
 
-/// No command that takes a member out runs on either node.
-pub fn must_be_idle(pair: &Pair) -> Result<(), Refusal> {
-    let job = pair.sides().find_map(|side| Some((side.name(), side.notes.as_ref()?.job.as_deref()?)));
-    job.map_or(Ok(()), |(node, job)| busy_with(job, node))
-}
-
-pub fn busy_with<T>(job: &str, node: &str) -> Result<T, Refusal> {
-    let wait = Advice::see("podman-etcd can-stop --wait").after("If it was killed, that shows within 30 s.");
-    refuse(format!("{job} is under way on {node}"), wait)
-}
-
 /// No member restarts, or is about to.
 pub(super) fn must_be_settled(pair: &Pair, flagged: Option<&str>) -> Result<(), Refusal> {
     let facts = &pair.facts;
@@ -57,10 +49,10 @@ pub(super) fn must_be_settled(pair: &Pair, flagged: Option<&str>) -> Result<(), 
 }
 
 pub fn check(pair: &Pair) -> Result<Plan, Refusal> {
-    must_be_idle(pair)?;
+    respect_turn(pair)?;
     must_be_calm(pair, None)?;
     let names = Vec::from_iter(turns(pair).into_iter().map(Side::name));
-    Ok(vec![("Restarts", names.join(", then ")), ("Costs", "a pause in writes while each is down".into())])
+    Ok(Plan::from([("Restarts", names.join(", then ")), ("Costs", "a pause in writes while each is down".into())]))
 }
 
 /// Whether the members that the restarts would bring suit the cluster, and each other. A tag may name another etcd by now.
@@ -97,7 +89,7 @@ mod tests {
 
     #[test]
     fn the_leader_goes_last() {
-        assert_eq!(check(&healthy()).unwrap()[0].1, "b, then a");
+        assert_eq!(check(&healthy()).unwrap().lines()[0].1, "b, then a");
     }
 
     #[test]

@@ -3,7 +3,9 @@
 //! The new data is made beside the old while etcd still serves. With both instances stopped, one record then turns it
 //! into an order that has been given, which the rules carry out like any other.
 
-use super::{Plan, Refusal, describe, keep_off, needs_actions, refuse};
+pub mod steps;
+
+use super::{Lines, Plan, Refusal, describe, keep_off, needs_actions, refuse};
 use crate::decide::{HIGHEST_CEILING, ORDER_BUMP, ceiling_above, highest_ceiling};
 use crate::effects::{self, Effect};
 use crate::health::{Activity, NodeState, Pair, Side};
@@ -17,7 +19,7 @@ use crate::state::facts::{Facts, Presence};
 /// A restore and the first start write some pages themselves.
 const HEADROOM: u64 = 256 << 10;
 
-pub enum Next {
+pub enum Readiness {
     Wait(String),
     /// An order that stands on one of these nodes would undo the restore.
     DropOrders(Vec<String>),
@@ -42,13 +44,16 @@ pub fn check(pair: &Pair, revision: u64, copies: usize) -> Result<Plan, Refusal>
     }
     pair.peer.iter().try_for_each(|peer| can_be_stopped(pair, peer))?;
 
-    let mut plan: Plan = pair.sides().map(|side| ("Replaces", describe(side))).collect();
+    let mut plan = Plan::default();
+    pair.sides().for_each(|side| plan.push_with("Replaces", describe(side)));
     let loss = match pair.serving().map(|status| status.revision) {
-        Some(now) if now > revision => format!("every write after revision {revision}; etcd is at {now}"),
-        _ if pair.sides().all(|side| side.data() == Some(&Data::Empty)) => "nothing that either node still has".into(),
-        _ => "every write that the snapshot lacks".into(),
+        Some(now) if now > revision => ("every write", format!(" after revision {revision}; etcd is at {now}")),
+        _ if pair.sides().all(|side| side.data() == Some(&Data::Empty)) => {
+            ("nothing that either node still has", String::new())
+        }
+        _ => ("every write", " that the snapshot lacks".into()),
     };
-    plan.push(("Loses", loss));
+    plan.push_with("Loses", (loss.0.into(), loss.1));
     plan.push(match copies {
         0 => ("Deletes", "each node's old data once both vote again, as max_backup_snapshots is 0".into()),
         _ => ("Keeps", format!("each node's old data, set aside; of such copies, the newest {copies} stay")),
@@ -66,7 +71,7 @@ pub fn fits(database: u64, quota: u64) -> bool {
 }
 
 /// What a snapshot brings back beside its keys.
-pub fn side_effects(has_auth: bool, alarms: &[Kind]) -> Plan {
+pub fn side_effects(has_auth: bool, alarms: &[Kind]) -> Lines {
     let locks =
         "locks and leases: an old holder has its lock again, beside today's, so stop clients that elect a leader";
     let auth = if has_auth { "on: each node's certificate must name a user with the root role" } else { "off" };
@@ -130,13 +135,13 @@ pub fn revision(pair: &Pair, known: impl IntoIterator<Item = u64>) -> u64 {
 }
 
 /// What to do once Pacemaker has been told to stop both instances. The new data is at `revision`.
-pub fn next(f: &Facts, revision: u64) -> Next {
+pub fn readiness(f: &Facts, revision: u64) -> Readiness {
     let (here, peer) = (&f.here, &f.peer);
     if let Some(why) = f.unread() {
-        return Next::Wait(format!("cannot ask Pacemaker: {why}"));
+        return Readiness::Wait(format!("cannot ask Pacemaker: {why}"));
     }
     if here.launched || here.etcd != Etcd::Down || here.data == Data::InUse {
-        return Next::Wait(format!("stopping etcd on {}", here.name));
+        return Readiness::Wait(format!("stopping etcd on {}", here.name));
     }
     let is_peer_stopped = match f.cluster.known().map(|cluster| (cluster.peer, cluster.fencing)) {
         _ if peer.etcd.is_up() => false,
@@ -146,11 +151,11 @@ pub fn next(f: &Facts, revision: u64) -> Next {
         Some((Presence::Doubtful | Presence::Starting | Presence::Running, _)) | None => false,
     };
     if !is_peer_stopped {
-        return Next::Wait(format!("stopping etcd on {}", peer.name));
+        return Readiness::Wait(format!("stopping etcd on {}", peer.name));
     }
     let ordered = [(f.attribute(Attribute::ForceNewCluster).is_some(), &here.name), (f.peer_is_ordered(), &peer.name)];
     let ordered: Vec<_> = ordered.into_iter().filter(|(is, _)| *is).map(|(_, name)| name.clone()).collect();
-    if ordered.is_empty() { Next::Commit(effects::restoring(f, revision)) } else { Next::DropOrders(ordered) }
+    if ordered.is_empty() { Readiness::Commit(effects::restoring(f, revision)) } else { Readiness::DropOrders(ordered) }
 }
 
 #[cfg(test)]
@@ -176,7 +181,7 @@ mod tests {
     }
 
     fn commits(pair: &Pair) -> bool {
-        matches!(next(&pair.facts, 0), Next::Commit(_))
+        matches!(readiness(&pair.facts, 0), Readiness::Commit(_))
     }
 
     #[test]
@@ -213,11 +218,12 @@ mod tests {
 
     #[test]
     fn the_plan_says_what_is_lost() {
-        let loss = |pair| check(&pair, 50, 3).unwrap().into_iter().find(|(label, _)| *label == "Loses").unwrap().1;
+        let loss =
+            |pair| check(&pair, 50, 3).unwrap().lines().into_iter().find(|(label, _)| *label == "Loses").unwrap().1;
         assert_eq!(loss(healthy()), "every write after revision 50; etcd is at 70");
         assert!(loss(stopped(Data::Empty, Some(Data::Empty))).starts_with("nothing"));
         assert!(loss(stopped(Data::Empty, None)).starts_with("every write"));
-        assert_eq!([3, 0].map(|copies| check(&healthy(), 50, copies).unwrap()[3].0), ["Keeps", "Deletes"]);
+        assert_eq!([3, 0].map(|copies| check(&healthy(), 50, copies).unwrap().lines()[3].0), ["Keeps", "Deletes"]);
     }
 
     #[test]
@@ -241,7 +247,7 @@ mod tests {
         let both_stopped = seen_as(diverged(), Presence::Stopped, true);
         assert!(commits(&both_stopped));
         let ordered = with_attribute(both_stopped, Attribute::ForceNewCluster, "b");
-        assert!(matches!(next(&ordered.facts, 0), Next::DropOrders(nodes) if nodes == ["b"]));
+        assert!(matches!(readiness(&ordered.facts, 0), Readiness::DropOrders(nodes) if nodes == ["b"]));
     }
 
     #[test]
@@ -262,7 +268,7 @@ mod tests {
         offer.holding.orders = Orders([99, 0, 0, 0]);
         for nonce in 1..7 {
             pair.facts.here.nonce = nonce;
-            let Next::Commit(effects) = next(&pair.facts, 0) else { unreachable!() };
+            let Readiness::Commit(effects) = readiness(&pair.facts, 0) else { unreachable!() };
             let record =
                 effects.iter().find_map(|it| if let Effect::RecordRestored(it) = it { Some(*it) } else { None });
             assert_eq!(record.unwrap().orders.0[..2], [nonce, 99]);

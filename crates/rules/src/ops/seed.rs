@@ -1,11 +1,15 @@
 //! When a node may be ordered to go on alone.
 
+pub mod steps;
+
 use super::{Plan, Refusal, describe, keep_off, needs_actions, needs_fit_host, refuse};
 use crate::decide::Step;
-use crate::health::{Forecast, Pair, Side};
+use crate::health::{Await, Forecast, NodeState, Pair, Side};
 use crate::state::advice::Advice;
 use crate::state::data::Data;
 use crate::state::etcd::Etcd;
+use crate::state::fact::Fact;
+use crate::state::facts::Presence;
 use crate::state::log::Role;
 
 pub fn check(pair: &Pair, last_written: Option<&str>) -> Result<Plan, Refusal> {
@@ -17,8 +21,14 @@ pub fn check(pair: &Pair, last_written: Option<&str>) -> Result<Plan, Refusal> {
     if here.data() == Some(&Data::Empty) {
         return refuse("this node has no data to go on with", Advice::status());
     }
-    needs_actions(here)?;
+    let fences = must_fence(pair);
+    if fences.is_none() {
+        needs_actions(here)?;
+    }
     let mut ordered = pair.facts.clone();
+    if let (Some(_), Fact::Known(cluster)) = (fences, &mut ordered.cluster) {
+        cluster.peer = Presence::Offline;
+    }
     ordered.here.rescue = true;
     let decision = Forecast::of(ordered).decision;
     needs_fit_host(&decision)?;
@@ -27,13 +37,25 @@ pub fn check(pair: &Pair, last_written: Option<&str>) -> Result<Plan, Refusal> {
     }
 
     let written = last_written.map(|time| format!(", last written {time}")).unwrap_or_default();
-    let mut plan = vec![("Keeps", describe(here) + &written)];
-    plan.extend(pair.peer.iter().flat_map(|peer| [("Peer", describe(peer)), ("Loses", loss(pair, peer))]));
+    let (mut plan, (keeps, figures)) = (Plan::default(), describe(here));
+    plan.push_with("Keeps", (keeps, figures + &written));
+    if let Some(peer) = &pair.peer {
+        plan.push_with("Peer", describe(peer));
+        plan.push(("Loses", loss(pair, peer)));
+    }
+    let how = "its fence device switches it off. Only if that fails are you asked for your word that it is off";
+    plan.extend(fences.map(|peer| ("Fences", format!("{peer}: {how}"))));
     if !matches!(here.data().and_then(Data::role), Some(Role::Alone | Role::Paired | Role::Crowded)) {
         plan.push(("Loses", "what is only in this node's log, as the cluster is rebuilt from its database".into()));
     }
     plan.extend(pair.peer.as_ref().filter(|_| !pair.facts.peer_is_online()).map(keep_off));
     Ok(plan)
+}
+
+/// The peer, if Pacemaker runs no action here until that is known to be off, and is not about to see to it.
+pub fn must_fence(pair: &Pair) -> Option<&str> {
+    let is_stuck = matches!(pair.here.place.state, NodeState::Waiting(Await::Quorum | Await::FailedFencing, _));
+    if is_stuck { pair.peer.as_ref().map(Side::name) } else { None }
 }
 
 fn must_not_serve(peer: &Side) -> Result<(), Refusal> {
@@ -88,13 +110,21 @@ mod tests {
         pair.facts.here.start_problem =
             Some(StartProblem::Certificate(Advice::run("podman-etcd certs renew").cures("a.crt: expired")));
         assert_eq!(refused(&pair), "a.crt: expired -> podman-etcd certs renew");
+        hinder(&mut pair.here, NodeState::Standby, "pcs node unstandby a");
+        assert!(refused(&pair).ends_with("-> pcs node unstandby a"));
+    }
+
+    #[test]
+    fn without_quorum_the_plan_is_to_fence_the_peer() {
+        let mut pair = alone_after_blackout();
         hinder(&mut pair.here, NodeState::Waiting(Await::Quorum, Activity::Stopped), "pcs quorum unblock");
-        assert!(refused(&pair).ends_with("-> pcs quorum unblock"));
+        assert!(check(&pair, None).unwrap().lines().iter().any(|(label, _)| *label == "Fences"));
     }
 
     #[test]
     fn says_what_could_be_lost() {
-        let losses = |pair| Vec::from_iter(check(&pair, None).unwrap().into_iter().skip(2).map(|(_, text)| text));
+        let losses =
+            |pair| Vec::from_iter(check(&pair, None).unwrap().lines().into_iter().skip(2).map(|(_, text)| text));
         assert_eq!(losses(diverged()), ["every write that b took alone; its data is set aside"]);
         assert!(losses(alone_after_blackout())[0].ends_with("if it went on alone"));
         assert!(losses(stopped(log(1, &[2]), None))[1].contains("rebuilt from its database"));

@@ -1,5 +1,8 @@
 //! When a pair may be set up, and what is left once its resource exists.
 
+pub mod steps;
+pub mod undo;
+
 use super::{Refusal, init, must_be_plain, refuse};
 use crate::health::Pair;
 use crate::state::advice::{Advice, Problem};

@@ -1,6 +1,5 @@
 //! When a pair may be tuned, which nodes have yet to do their part, and whether a tuned pair is still safe.
 
-use super::restart::must_be_idle;
 use super::{Refusal, needs_actions, refuse};
 use crate::fencing::delays::{Lead, Span};
 use crate::health::Pair;
@@ -20,7 +19,7 @@ pub fn check(pair: &Pair, splits_reboot: bool) -> Result<(), Refusal> {
         let cure = pair.misconfigured.as_ref().map(|fault| fault.cure.clone());
         return refuse("fencing is off", cure.unwrap_or_else(|| Advice::run("pcs property set stonith-enabled=true")));
     }
-    must_be_idle(pair)?;
+
     pair.sides().try_for_each(needs_actions)
 }
 

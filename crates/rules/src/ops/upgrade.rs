@@ -1,6 +1,9 @@
 //! Which changes of image are safe, and where an upgrade stands.
 
-use super::restart::{must_be_calm, must_be_idle, must_be_steady};
+pub mod steps;
+
+use super::activity::respect_turn;
+use super::restart::{must_be_calm, must_be_steady};
 use super::{Plan, Refusal, must_be_plain, refuse};
 use crate::health::{Pair, Side, Verdict, alarm};
 use crate::state::advice::{Advice, Problem, word};
@@ -59,14 +62,14 @@ pub fn turns(pair: &Pair) -> Vec<&str> {
 
 pub fn check(pair: &Pair, stage: &Stage, image: &str) -> Result<Plan, Refusal> {
     must_be_plain(pair.plain, "the image")?;
-    must_be_idle(pair)?;
-    let goes_on = |what: String| Ok(vec![("Goes on", what)]);
+    let goes_on = |what: String| Ok(Plan::from([("Goes on", what)]));
     match stage {
         Stage::Begin => {}
         Stage::First(node) => return goes_on(format!("with {image}, which {node} has been given")),
         Stage::Second | Stage::Done => return goes_on(format!("with {image}, which both nodes have been given")),
         Stage::Back { node, given } => {
-            return check_back(pair, node, given).map(|()| vec![("Goes back", format!("to {image}, on {node}"))]);
+            return check_back(pair, node, given)
+                .map(|()| Plan::from([("Goes back", format!("to {image}, on {node}"))]));
         }
     }
     if pair.peer.is_none() {
@@ -75,16 +78,17 @@ pub fn check(pair: &Pair, stage: &Stage, image: &str) -> Result<Plan, Refusal> {
     }
     alarm(pair).map_or(Ok(()), |it| refuse::<_, Refusal>(it.why, it.cure))?;
     must_be_calm(pair, None)?;
+    respect_turn(pair)?;
     if let Some(side) = pair.sides().find(|side| image_on(side).is_none()) {
         let hint = "Install this version of podman-etcd there, and give it 30 s.";
         let check = Advice::see("podman-etcd --version").on(side.name()).after(hint);
         return refuse(format!("the agent on {} does not say which image it runs", side.name), check);
     }
-    Ok(vec![
+    Ok(Plan::from([
         ("Backs up", "before anything changes".into()),
         ("Replaces", format!("{}: each leaves, and rejoins on {image}", turns(pair).join(", then "))),
         ("Costs", "one voter until each has rejoined".into()),
-    ])
+    ]))
 }
 
 fn image_on(side: &Side) -> Option<&str> {
@@ -147,7 +151,7 @@ pub fn version_gap(pair: &Pair) -> Option<(String, Option<Advice>)> {
         let why =
             format!("{} could not return with etcd {next}, once {} had run {other} alone", older.name, newer.name);
         // On OpenShift, the operator is on its way to the other node.
-        let image = image_on(newer).filter(|_| pair.plain && must_be_idle(pair).is_ok());
+        let image = image_on(newer).filter(|_| pair.plain && pair.operations.running.is_none());
         let cure = image.map(|image| match image_on(older) == Some(image) {
             true if older.name == pair.here.name => Advice::run(format!("podman pull {}", word(image))),
             true => Advice::run(format!("podman pull {}", word(image))).on(older.name()),
@@ -304,7 +308,7 @@ mod tests {
 
     #[test]
     fn it_begins_only_on_a_redundant_pair_outside_openshift() {
-        assert!(check(&running(["old"; 2]), &Stage::Begin, "new").unwrap()[1].1.starts_with("b, then a"));
+        assert!(check(&running(["old"; 2]), &Stage::Begin, "new").unwrap().lines()[1].1.starts_with("b, then a"));
         assert!(refusal(check(&healthy(), &Stage::Begin, "new")).contains("does not say"));
         assert!(refusal(check(&diverged(), &Stage::Begin, "new")).contains("diverged"));
         let openshift = Pair { plain: false, ..healthy() };

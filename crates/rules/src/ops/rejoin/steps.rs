@@ -11,6 +11,8 @@ use crate::state::advice::Advice;
 use crate::state::etcd::{Etcd, Who};
 use crate::state::log::Identity;
 
+/// More than the advised timeouts of two stops.
+const STOPPING: Duration = Duration::from_secs(200);
 /// Longer than the pause when this node hands over leadership and leaves.
 const PEER_LOST: Duration = Duration::from_secs(5);
 
@@ -87,7 +89,7 @@ pub fn next(journal: &Journal<Goal, Step>, sight: &Sight) -> Next<Step> {
     };
     match journal.first_due(steps.iter().copied()) {
         Some(Next::Do(Step::OrderPeer)) if *course == Course::StopAndOrderPeer && !sight.is_stopped => {
-            return Next::wait(2, "stopping etcd");
+            return journal.wait_up_to(STOPPING, Wait::new(2, "stopping etcd"), Next::Do(Step::OrderPeer));
         }
         Some(step) => return step,
         None => {}

@@ -1,6 +1,5 @@
 //! etcd's alarms. They are replicated, so every member reports all of them, and they outlive the member that they name.
 
-use super::etcd::Status;
 use super::log::MemberId;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,21 +25,6 @@ impl Alarm {
             _ => return None,
         };
         Some(Alarm { kind, member: field("memberID:").and_then(|id| id.parse().ok()).map(MemberId) })
-    }
-}
-
-impl Status {
-    pub fn raised(&self, kind: Kind) -> impl Iterator<Item = Alarm> {
-        self.alarms.iter().filter_map(|text| Alarm::parse(text)).filter(move |alarm| alarm.kind == kind)
-    }
-
-    pub fn has_alarm(&self, kind: Kind) -> bool {
-        self.raised(kind).next().is_some()
-    }
-
-    /// A CORRUPT alarm names this member, or none.
-    pub fn is_suspect(&self) -> bool {
-        self.raised(Kind::Corrupt).any(|alarm| alarm.member.is_none_or(|id| id == self.identity.member))
     }
 }
 

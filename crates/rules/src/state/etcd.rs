@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::alarm::Kind;
+use super::alarm::{Alarm, Kind};
 use super::log::{Identity, MemberId, Role};
 
 /// How far a learner may lag when it is promoted. etcd's own test, 90% of the index, can be millions of entries.
@@ -126,5 +126,18 @@ impl Status {
 
     pub fn leads(&self) -> bool {
         self.leader == Some(self.identity.member)
+    }
+
+    pub fn raised(&self, kind: Kind) -> impl Iterator<Item = Alarm> {
+        self.alarms.iter().filter_map(|text| Alarm::parse(text)).filter(move |alarm| alarm.kind == kind)
+    }
+
+    pub fn has_alarm(&self, kind: Kind) -> bool {
+        self.raised(kind).next().is_some()
+    }
+
+    /// A CORRUPT alarm names this member, or none.
+    pub fn is_suspect(&self) -> bool {
+        self.raised(Kind::Corrupt).any(|alarm| alarm.member.is_none_or(|id| id == self.identity.member))
     }
 }

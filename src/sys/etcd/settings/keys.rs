@@ -1,6 +1,6 @@
 //! The keys of etcd's configuration file that a user may set, and the versions that know each.
 
-use crate::sys::etcd::config::EtcdVersion;
+use rules::state::version::EtcdVersion;
 
 #[derive(Clone, Copy)]
 pub enum Kind {

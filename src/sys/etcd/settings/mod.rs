@@ -8,10 +8,10 @@ use std::path::{Path, PathBuf};
 
 use keys::Kind;
 pub use keys::other_spelling;
+use rules::state::version::EtcdVersion;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::config::EtcdVersion;
 use super::tuning::{parse_duration, parse_flag};
 use crate::input::document::{self, DocumentError, MAX_BYTES};
 use crate::input::{self, BadFile, Unreadable, quote};

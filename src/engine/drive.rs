@@ -21,7 +21,7 @@ use rules::memory::Since;
 use rules::state::advice::Problem;
 use rules::state::alarm::Kind;
 use rules::state::data::Ground;
-use rules::state::etcd::{Etcd, NO_ROLE};
+use rules::state::etcd::Etcd;
 use rules::state::facts::{Bundle, Facts, Here, Occasion};
 
 const REPEAT_WAIT: Duration = secs(30);
@@ -106,9 +106,7 @@ fn with_own_cure(agent: &Agent, facts: &Facts, decision: Decision) -> Decision {
     let is_own_problem = decision.rule == Rule::Certificates && matches!(facts.here.etcd, Etcd::Untrusted(_));
     match is_own_problem.then(|| observe::culprit(agent)).flatten() {
         Some(error) => decision.advising(cure::certificate(&error).cure),
-        None if decision.rule == Rule::Certificates && decision.reason.contains(NO_ROLE) => {
-            decision.advising(cure::grant_root(agent))
-        }
+        None if decision.waits_for_role => decision.advising(cure::grant_root(agent)),
         None if decision.rule == Rule::Certificates && facts.here.start_problem.is_none() => {
             decision.advising(cure::distrust(agent))
         }
@@ -149,6 +147,7 @@ fn note_progress(agent: &mut Agent, Round { facts, decision, .. }: &Round, was_r
     // A report and the attributes come before a wait, and do not end it.
     if !matches!(decision.step, Step::Publish(_) | Step::SetAttributes(_)) {
         agent.memo.notes.waiting = decision.problem();
+        agent.memo.notes.waits_for_role = decision.waits_for_role;
     }
 }
 

@@ -10,7 +10,7 @@ use crate::sys::etcd::client::{Connection, EtcdError, knock};
 use crate::sys::etcd::tls::{Credentials, DialError};
 use rules::observe::Patience;
 use rules::state::alarm::{Alarm, Kind};
-use rules::state::etcd::{Etcd, Member, NO_ROLE, Status, Who};
+use rules::state::etcd::{Etcd, Member, Status, Who};
 use rules::state::log::{ClusterId, Identity, MemberId};
 
 /// `limit` is for each call. `Down` means only that the client port refuses connections.
@@ -28,7 +28,7 @@ pub fn ask_with(agent: &Agent, node: &Node, patience: Patience) -> Etcd {
         Err(EtcdError::Dial(_, DialError::Refused)) => Etcd::Down,
         Err(EtcdError::Dial(_, DialError::Untrusted(why))) => Etcd::Untrusted(why),
         // From 3.6 even a status takes a user. An etcd that says no is neither down nor hung.
-        Err(error) if error.is_denial() => Etcd::Untrusted(NO_ROLE.into()),
+        Err(error) if error.is_denial() => Etcd::denying(),
         Err(error) => diagnose(&credentials, node, &error, agent.deadline.within(2 * patience.handshake)),
     }
 }

@@ -134,7 +134,9 @@ fn without_quorum(f: &Facts) -> Decision {
         return alarm;
     }
     match (etcd, &f.peer.etcd) {
-        (Etcd::Untrusted(why), _) | (_, Etcd::Untrusted(why)) => Rule::Certificates.wait(Until::Repair, why),
+        (untrusted @ Etcd::Untrusted(why), _) | (_, untrusted @ Etcd::Untrusted(why)) => {
+            Decision::distrusting(untrusted, why)
+        }
         _ if f.here.role() == Some(Role::Paired) && f.presence() == Some(Presence::Offline) => {
             Rule::PeerUnheard.wait(Until::Repair, format!("{} may have newer data: start it", f.peer.name))
         }

@@ -8,7 +8,7 @@ use super::rule::Rule;
 use crate::state::advice::{Advice, Problem};
 use crate::state::attributes::Change;
 use crate::state::data::{Ground, Record};
-use crate::state::etcd::Who;
+use crate::state::etcd::{Etcd, Who};
 use crate::state::log::MemberId;
 use crate::state::report::Report;
 
@@ -19,6 +19,9 @@ pub struct Decision {
     pub reason: String,
     #[serde(skip)]
     pub(super) cure: Advice,
+    /// This is a wait for an etcd that denies the agent's user.
+    #[serde(skip)]
+    pub waits_for_role: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -108,7 +111,7 @@ pub enum Until {
 
 impl Rule {
     pub(crate) fn then(self, step: Step, reason: impl Into<String>) -> Decision {
-        Decision { rule: self, step, reason: reason.into(), cure: self.advice() }
+        Decision { rule: self, step, reason: reason.into(), cure: self.advice(), waits_for_role: false }
     }
 
     pub(super) fn wait(self, until: Until, reason: impl Into<String>) -> Decision {
@@ -117,6 +120,11 @@ impl Rule {
 }
 
 impl Decision {
+    /// The wait for an `etcd` that is untrusted, over a certificate or over the user that it names.
+    pub(super) fn distrusting(etcd: &Etcd, reason: impl Into<String>) -> Decision {
+        Decision { waits_for_role: etcd.is_denying(), ..Rule::Certificates.wait(Until::Repair, reason) }
+    }
+
     /// What an operator runs next, if this is a wait, a refusal or a failure.
     pub fn advice(&self) -> Option<&Advice> {
         matches!(self.step, Step::Wait(_) | Step::Fail | Step::Yield).then_some(&self.cure)

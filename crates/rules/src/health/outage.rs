@@ -8,7 +8,7 @@ use crate::decide::{Decision, Rule, Step};
 use crate::state::advice::{Advice, Problem};
 use crate::state::attributes::Attribute;
 use crate::state::data::Data;
-use crate::state::etcd::{Etcd, NO_ROLE};
+use crate::state::etcd::Etcd;
 use crate::state::log::{Log, Role};
 
 /// By then two members that run have either met, or one has given way.
@@ -36,7 +36,8 @@ pub(super) fn blindness(pair: &Pair) -> Option<Problem> {
 
 /// A node whose own etcd refuses it knows the cure.
 fn denial(pair: &Pair) -> Option<Problem> {
-    pair.any_note(|notes| &notes.waiting).filter(|problem| problem.why.contains(NO_ROLE))
+    let first_wait = pair.sides().find_map(|side| Some((side.notes.as_ref()?, pair.note(side, |it| &it.waiting)?)));
+    first_wait.and_then(|(notes, wait)| notes.waits_for_role.then_some(wait))
 }
 
 pub(super) fn cause(pair: &Pair, decision: &Decision) -> Cause {

@@ -180,3 +180,14 @@ fn an_only_voter_that_cannot_run_is_led_to_the_best_other_copy() {
     assert_eq!(way(log(1, &[1, 2]), Some(log(2, &[1, 2]))), "pcs resource cleanup");
     assert_eq!(crate::decide::way_out(&alone_after_blackout().facts).line(), "pcs cluster start # on b");
 }
+
+#[test]
+fn a_node_that_waits_for_a_role_gives_the_cure() {
+    for waits_for_role in [true, false] {
+        let mut pair = alone_after_blackout();
+        let waiting = Some(Advice::run("grant").cures("denied"));
+        peer(&mut pair).etcd = Etcd::denying();
+        peer(&mut pair).notes = Some(Notes { waiting, waits_for_role, ..Notes::default() });
+        assert_eq!(verdict(&pair).1 == "grant @b", waits_for_role);
+    }
+}

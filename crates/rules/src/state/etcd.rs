@@ -10,6 +10,7 @@ use super::log::{Identity, MemberId, Role};
 /// How far a learner may lag when it is promoted. etcd's own test, 90% of the index, can be millions of entries.
 const CAUGHT_UP: u64 = 2000;
 
+/// The reason that is given when etcd denies the agent's user. The last release sends it to its peer word for word.
 pub const NO_ROLE: &str = "etcd's authentication is on, and this node's user lacks the root role";
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -67,6 +68,16 @@ pub enum Who {
 }
 
 impl Etcd {
+    /// An etcd that accepts the agent's certificate, and denies the user that it names.
+    pub fn denying() -> Etcd {
+        Etcd::Untrusted(NO_ROLE.into())
+    }
+
+    /// Whether etcd denies the agent's user, which a role mends and no certificate does.
+    pub fn is_denying(&self) -> bool {
+        *self == Etcd::denying()
+    }
+
     pub fn status(&self) -> Option<&Status> {
         match self {
             Etcd::Answers(status) => Some(status),
@@ -96,7 +107,7 @@ impl fmt::Display for Etcd {
             Etcd::Unknown(why) => write!(f, "cannot be reached ({why})"),
             Etcd::Silent => f.write_str("does not answer"),
             Etcd::Waiting => f.write_str("waits for quorum"),
-            Etcd::Untrusted(why) if why == NO_ROLE => write!(f, "refuses the agent ({why})"),
+            Etcd::Untrusted(why) if self.is_denying() => write!(f, "refuses the agent ({why})"),
             Etcd::Untrusted(why) => write!(f, "has a certificate problem ({why})"),
             Etcd::Answers(status) if status.serving => f.write_str("serves"),
             Etcd::Answers(status) if status.leader.is_none() => f.write_str("has no leader"),

@@ -110,3 +110,10 @@ fn a_voter_without_a_permit_decides_afresh_when_the_peer_will_not_resume() {
 fn an_order_to_rejoin_does_not_cost_a_survivor_its_permit() {
     without_quorum().peer_is(Presence::Offline).with(|f| f.here.renounced = true).leads_to(Rule::Survivor, Step::Halt);
 }
+
+#[test]
+fn a_denied_user_is_told_from_a_refused_certificate() {
+    let beside = |etcd| cut_off(Some(Proof::Permit)).with(|f| (f.here.name, f.peer.etcd) = ("c".into(), etcd));
+    assert!(crate::decide::decide(&beside(Etcd::denying())).waits_for_role);
+    assert!(!crate::decide::decide(&beside(Etcd::Untrusted("expired".into()))).waits_for_role);
+}

@@ -3,21 +3,25 @@
 mod tls;
 mod trial;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::advice::Problem;
+use super::etcd::NO_ROLE;
 use super::version::EtcdVersion;
 pub use tls::Tls;
 pub use trial::{Answer, Next, Trial};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, remote = "Self")]
 pub struct Notes {
     /// The step that fails, in the failing program's own words.
     #[serde(rename = "setback")]
     pub failed_step: Option<Problem>,
     /// The wait that takes a person to end.
     pub waiting: Option<Problem>,
+    /// That wait is for an etcd that denies this node's user. It has no key, and is recovered on decoding.
+    #[serde(skip)]
+    pub waits_for_role: bool,
     /// Why this node could not be brought back, were it lost now.
     #[serde(rename = "weakness")]
     pub rejoin_problem: Option<Problem>,
@@ -43,4 +47,19 @@ pub struct Notes {
     pub settings: Option<String>,
     /// The command that runs on this node, and beside which no other may.
     pub job: Option<String>,
+}
+
+impl Serialize for Notes {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        Notes::serialize(self, serializer)
+    }
+}
+
+/// A report names a missing role only in the text of its wait, so decoding turns that text into the fact.
+impl<'de> Deserialize<'de> for Notes {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Notes, D::Error> {
+        let notes = Notes::deserialize(deserializer)?;
+        let waits_for_role = notes.waiting.as_ref().is_some_and(|wait| wait.why.contains(NO_ROLE));
+        Ok(Notes { waits_for_role, ..notes })
+    }
 }

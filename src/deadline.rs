@@ -11,12 +11,12 @@ impl Deadline {
         Deadline(Instant::now() + limit)
     }
 
-    /// `limit` from now, or this deadline if that is sooner.
+    /// The deadline `limit` from now, or this deadline if that is sooner.
     pub fn within(self, limit: Duration) -> Deadline {
         self.min(Deadline::after(limit))
     }
 
-    /// Leaves `reserve` for what comes after.
+    /// An earlier deadline, which leaves `reserve` for what comes after.
     pub fn keeping(self, reserve: Duration) -> Deadline {
         Deadline::after(self.left().saturating_sub(reserve))
     }

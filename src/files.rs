@@ -32,7 +32,7 @@ pub fn read(path: &Path, limit: usize) -> Result<Option<Vec<u8>>, FileError> {
     unless_missing(read()).map_err(failed_to("read", path))
 }
 
-/// The file and its size.
+/// Opens a regular file, and gives it with its size.
 pub fn open_regular(path: &Path) -> io::Result<(File, u64)> {
     // Opening a FIFO would block for ever.
     let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
@@ -40,7 +40,7 @@ pub fn open_regular(path: &Path) -> io::Result<(File, u64)> {
     if metadata.is_file() { Ok((file, metadata.len())) } else { Err(io::Error::other("not a regular file")) }
 }
 
-/// Empty only if the folder is, or certainly does not exist.
+/// The paths in a folder. There are none only if it is empty, or certainly does not exist.
 pub fn paths_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
     match unless_missing(fs::read_dir(folder))? {
         Some(entries) => entries.map(|entry| Ok(entry?.path())).collect(),
@@ -52,7 +52,7 @@ pub fn paths_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
     }
 }
 
-/// From the kernel's table, as the mount itself may never answer.
+/// Whether something is mounted at `path`. The kernel's table tells, as the mount itself may never answer.
 pub fn is_mount_point(path: &Path) -> bool {
     let escaped = path.to_string_lossy().replace('\\', "\\134").replace(' ', "\\040");
     let table = fs::read("/proc/self/mounts").unwrap_or_default();
@@ -79,7 +79,7 @@ pub fn remove_tree(path: &Path) -> Result<(), FileError> {
     unless_missing(fs::remove_dir_all(path)).map(drop).map_err(failed_to("remove", path))
 }
 
-/// With its parents, for root alone.
+/// Makes a folder and its parents, for root alone.
 pub fn make_private_folder(folder: &Path) -> Result<(), FileError> {
     fs::DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(failed_to("create", folder))
 }
@@ -95,7 +95,7 @@ pub fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     }
 }
 
-/// A path that cannot be looked up is unknown, and so not absent.
+/// Whether `path` certainly does not exist. A path that cannot be looked up is unknown, and so not absent.
 pub fn is_absent(path: &Path) -> bool {
     path.try_exists().is_ok_and(|exists| !exists)
 }

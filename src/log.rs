@@ -23,7 +23,7 @@ struct Sinks {
     debug_file: Option<String>,
 }
 
-/// Until this is called, only warnings and errors are shown, on standard error.
+/// Opens the log's sinks. Until this is called, only warnings and errors are shown, on standard error.
 pub fn open(instance: &str, env: &dyn Fn(&str) -> Option<String>) {
     let setting = |name| env(name).filter(|value| !value.is_empty() && value != "none");
     SINKS.get_or_init(|| Sinks {
@@ -35,7 +35,7 @@ pub fn open(instance: &str, env: &dyn Fn(&str) -> Option<String>) {
     });
 }
 
-/// For a job that no action runs, and so has none of Pacemaker's settings.
+/// Opens syslog for a job that no action runs, and so has none of Pacemaker's settings.
 pub fn open_syslog(job: &str) {
     open(job, &|name| (name == "HA_LOGFACILITY").then(|| "daemon".into()));
 }

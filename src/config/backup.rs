@@ -14,7 +14,7 @@ use crate::input::document::{self, DocumentError, MAX_BYTES};
 use crate::input::{self, BadFile, Unreadable, quote};
 
 pub const FILE: &str = "/etc/podman-etcd/backup.yaml";
-/// Outside the data directory, which OpenShift's restore script empties.
+/// The default folder of backups. It is outside the data directory, which OpenShift's restore script empties.
 pub const DEFAULT_FOLDER: &str = "/var/lib/podman-etcd/backups";
 
 #[derive(Clone, Debug, PartialEq)]
@@ -22,10 +22,11 @@ pub struct Settings {
     pub folder: PathBuf,
     /// Where version 0.1.0 kept backups by default, unless the user has chosen a folder.
     pub former: Option<PathBuf>,
-    /// The file names one at most, and `--to` adds another.
+    /// The remotes that backups are sent to. The file names one at most, and `--to` adds another.
     pub to: Vec<Remote>,
     pub retention: Retention,
-    /// Of the folder's disk. By default as much as the kubelet wants before it evicts pods.
+    /// The share of the folder's disk that stays free. By default it is as much as the kubelet wants before it evicts
+    /// pods.
     pub keep_free_percent: u64,
 }
 
@@ -99,7 +100,7 @@ impl Settings {
 #[serde(try_from = "String")]
 pub struct Remote(String);
 
-/// It does not repeat the text, as rclone's connection strings hold secrets.
+/// The error for text that names no remote. It does not repeat the text, as rclone's connection strings hold secrets.
 #[derive(Debug, thiserror::Error)]
 #[error("must be REMOTE:PATH, with the name of a remote from `rclone config`, where its credentials stay")]
 pub struct NoRemote;

@@ -25,7 +25,7 @@ pub const DEFAULT_RUN_ROOT: &str = "/run/resource-agents";
 pub struct Agent {
     pub params: Params,
     pub resource: String,
-    /// Has the loopback address if the map lacks this node, as it may at a stop or a probe.
+    /// This node. It has the loopback address if the map lacks this node, as it may at a stop or a probe.
     pub node: Node,
     pub peer: Option<Node>,
     pub promotable: bool,
@@ -41,12 +41,12 @@ pub struct Agent {
     pub replays: bool,
     /// The container, as it was seen to have ended. That holds while `config.yaml` is away, and asking podman again is slow.
     pub halted: Option<Container>,
-    /// From the last look at the peer's report.
+    /// The peer's notes, from the last look at its report.
     pub peer_notes: Option<Notes>,
 }
 
 impl Agent {
-    /// `name` is this node's name in Pacemaker, if the caller knows it.
+    /// Makes the agent for one run. `name` is this node's name in Pacemaker, if the caller knows it.
     pub fn new(params: Params, resource: &str, name: Option<String>, run_root: PathBuf, deadline: Deadline) -> Agent {
         let map = &params.node_ip_map;
         let name = name.unwrap_or_else(|| find_own_name(map, deadline));
@@ -116,7 +116,8 @@ impl Agent {
         Bundle::read(&self.store.loaded_bundle()).ok()
     }
 
-    /// Trusts what etcd loaded as well as what is on disk, so that a bad new bundle does not blind the agent.
+    /// The credentials to dial etcd with. They trust what etcd loaded as well as what is on disk, so that a bad new
+    /// bundle does not blind the agent.
     pub fn credentials(&self) -> Result<Credentials, Failure> {
         let files = self.client_files();
         let bundles = match (self.loaded_bundle(), Bundle::read(&files.ca)) {

@@ -66,7 +66,7 @@ pub fn corosync_file(peer: &str, problem: &str) -> Advice {
         .after(format!("Mend {file} by hand, or give it up for that of {peer}:"))
 }
 
-/// For a refused certificate, where each file on this node is sound in itself.
+/// The cure of a refused certificate, where each file on this node is sound in itself.
 pub fn distrust(agent: &Agent) -> Advice {
     Advice::run(certs::replace(&agent.client_files().ca))
         .after("Set both clocks right. If they are, give both nodes one CA bundle, which holds the CA of each:")
@@ -100,8 +100,8 @@ pub fn other_image(agent: &Agent) -> Advice {
     cure.after("Put a working image under that name, or name another:")
 }
 
-/// Halfway through an upgrade, the peer runs the image that this node needs. Setting the parameter by hand would leave
-/// the upgrade's rule behind.
+/// The advice to finish an upgrade. Halfway through an upgrade, the peer runs the image that this node needs. Setting
+/// the parameter by hand would leave the upgrade's rule behind.
 fn catch_up(agent: &Agent) -> Option<Advice> {
     let image =
         agent.peer_notes.as_ref()?.image.as_ref().filter(|image| Some(*image) != agent.params.image.as_ref())?;
@@ -115,7 +115,8 @@ fn edit_settings(agent: &Agent) -> Advice {
     }
 }
 
-/// With authentication on, a client certificate's common name is its user.
+/// The advice that gives this node's user the root role. With authentication on, a client certificate's common name is
+/// its user.
 pub fn grant_root(agent: &Agent) -> Advice {
     let name = Leaf::read(&agent.client_files()).ok().and_then(|leaf| certs::common_name(leaf.own()));
     let name = name.map_or_else(|| "COMMON_NAME".into(), word);

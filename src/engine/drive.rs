@@ -26,7 +26,7 @@ use rules::state::facts::{Bundle, Facts, Here, Occasion};
 
 const REPEAT_WAIT: Duration = secs(30);
 const REPEAT_WARNING: Duration = secs(300);
-/// A step that has not failed again by then is no longer tried. The longest pause between two tries is 40 s.
+/// A step that has not failed again within this time is no longer tried. The longest pause between two tries is 40 s.
 const FAILED_STEP_LASTS: Duration = secs(60);
 
 pub struct Round {
@@ -36,7 +36,7 @@ pub struct Round {
 }
 
 impl Round {
-    /// As the rules for an action that began its rounds at `began` take it.
+    /// This round, as the rules for an action that began its rounds at `began` take it.
     pub fn turn(&self, agent: &Agent, began: Instant) -> Turn<'_> {
         let (facts, decision, failed) = (&self.facts, &self.decision, self.result.is_err());
         Turn { facts, decision, failed, spent: began.elapsed(), left: agent.deadline.left() }
@@ -51,7 +51,7 @@ impl Round {
     }
 }
 
-/// `None` if a monitor found all well here and had no need to ask further.
+/// Takes a monitor's round, or gives `None` if all is well here and there is no need to ask further.
 pub fn glance_or_round(agent: &mut Agent, must_ask: bool) -> Result<Option<Round>, Failure> {
     agent.exclusively(|agent| {
         let here = observe::here(agent, Occasion::Monitor);
@@ -101,10 +101,11 @@ fn take_step(agent: &mut Agent, facts: Facts) -> Round {
     round
 }
 
-/// The rules know only that a handshake with this node's etcd fails. The file to blame has a cure of its own.
+/// Gives a wait over certificates the cure that fits. The rules know only that a handshake with this node's etcd fails.
+/// The file to blame has a cure of its own.
 fn with_own_cure(agent: &Agent, facts: &Facts, decision: Decision) -> Decision {
-    let is_own_problem = decision.rule == Rule::Certificates && matches!(facts.here.etcd, Etcd::Untrusted(_));
-    match is_own_problem.then(|| observe::culprit(agent)).flatten() {
+    let distrusts_own_etcd = decision.rule == Rule::Certificates && matches!(facts.here.etcd, Etcd::Untrusted(_));
+    match distrusts_own_etcd.then(|| observe::culprit(agent)).flatten() {
         Some(error) => decision.advising(cure::certificate(&error).cure),
         None if decision.waits_for_role => decision.advising(cure::grant_root(agent)),
         None if decision.rule == Rule::Certificates && facts.here.start_problem.is_none() => {
@@ -114,7 +115,7 @@ fn with_own_cure(agent: &Agent, facts: &Facts, decision: Decision) -> Decision {
     }
 }
 
-/// Tells one step from another, whatever its details.
+/// A key that tells one step from another, whatever its details.
 fn key(decision: &Decision) -> String {
     format!("{} {:?}", decision.rule, std::mem::discriminant(&decision.step))
 }
@@ -225,7 +226,7 @@ pub fn remember(agent: &mut Agent, rule: Rule, reason: &str, took: Duration, tim
     history::append(&agent.store, &event).unwrap_or_else(log::debug);
 }
 
-/// What needs an operator's eye, though no rule acts on it.
+/// Logs what needs an operator's eye, though no rule acts on it.
 fn warn(agent: &mut Agent, here: &Here) {
     let alarms = [(Kind::Corrupt, Rule::Corrupt, "CORRUPT"), (Kind::NoSpace, Rule::NoSpace, "NOSPACE")];
     let alarm = alarms.into_iter().find(|(kind, ..)| here.etcd.status().is_some_and(|status| status.has_alarm(*kind)));

@@ -52,7 +52,7 @@ pub enum Failure {
     /// A trial has failed, and so nothing was installed.
     #[error("refused: {0}")]
     Refused(Box<Failure>),
-    /// Timed out, or interrupted.
+    /// The work timed out, or was interrupted.
     #[error("{0}")]
     CutShort(&'static str),
     #[error("the peer's port 2380 cannot be reached: {0}")]

@@ -18,11 +18,11 @@ use crate::sys::etcd::tls::{Credentials, Handshake};
 
 pub struct Verifiers {
     pub agent: Agent,
-    /// Those that could be read, beside that of this process.
+    /// The clocks that could be read, beside that of this process.
     pub clocks: Vec<Clock>,
 }
 
-/// A look has a limit of its own, as a dead peer must not use up the caller's time.
+/// The deadline of one look. Each has its own, as a dead peer must not use up the caller's time.
 fn soon() -> Deadline {
     Deadline::after(secs(3))
 }
@@ -33,7 +33,7 @@ pub fn clock_of(agent: &Agent, node: &Node, deadline: Deadline) -> Option<Clock>
     read_clock(&node.name, || peer_port::date(&credentials, node.ip, deadline))
 }
 
-/// `ask` gives the other clock's time in whole seconds.
+/// Compares the clock of `node` with this one. `ask` gives its time in whole seconds.
 pub fn read_clock(node: &str, ask: impl FnOnce() -> Option<Timestamp>) -> Option<Clock> {
     let (asked, told, answered) = (Timestamp::now(), ask()?, Timestamp::now());
     Some(Clock::read(node, told.as_second(), asked.as_second()..=answered.as_second()))
@@ -43,7 +43,8 @@ pub fn time_on(clock: &Clock) -> Timestamp {
     Timestamp::now().checked_add(SignedDuration::from_secs(clock.ahead_by)).unwrap_or(Timestamp::MAX)
 }
 
-/// Once the CA has expired there is no trust to keep, and no member takes the new certificates until it restarts.
+/// Whether the payload replaces an expired CA. Once the CA has expired there is no trust to keep, and no member takes
+/// the new certificates until it restarts.
 fn is_rescue(payload: &Payload, contents: &Contents) -> bool {
     let replaces_all = payload.provisioning.is_none() && contents.bundle.is_some() && contents.leaf.is_some();
     let is_spent = |ca: Authority| ca.has_expired() || Some(ca.certificate()) == contents.newest_ca.as_ref();
@@ -56,7 +57,8 @@ impl Verifiers {
         Verifiers { clocks: nodes.filter_map(|node| clock_of(&agent, node, soon())).collect(), agent }
     }
 
-    /// Where the peer's clock is unknown, a new certificate begins with `ca`, so that it is valid wherever that is.
+    /// When a new certificate should begin. Where the peer's clock is unknown, a new certificate begins with `ca`, so
+    /// that it is valid wherever that is.
     pub fn safe_start(&self, ca: &X509) -> Option<Timestamp> {
         if self.knows_peers_clock() { None } else { certs::start(ca) }
     }
@@ -69,7 +71,7 @@ impl Verifiers {
         self.agent.peer.as_ref().is_none_or(|peer| self.clocks.iter().any(|clock| clock.node == peer.name))
     }
 
-    /// Refuses a parcel, for either node, that a member would not work with.
+    /// Refuses a payload, for either node, that a member would not work with.
     pub fn check(&self, payload: &Payload) -> Result<(), Refusal> {
         let contents = payload.contents().or_else(|why| refuse::<_, Refusal>(format!("the file sent {why}"), None))?;
         let (agent, name) = (&self.agent, &payload.node);
@@ -115,14 +117,14 @@ impl Verifiers {
         peer_port::present(&credentials, node.ip, soon()).ok()
     }
 
-    /// The one that etcd would get at its next start.
+    /// The bundle that etcd would get at its next start.
     fn bundle_on_disk(&self) -> Result<Bundle, Refusal> {
         Bundle::read(&self.agent.client_files().ca).or_else(|error| {
             self.agent.loaded_bundle().map_or_else(|| refuse(error.to_string(), cure::certificate(&error).cure), Ok)
         })
     }
 
-    /// `None` stands for the clock of this process.
+    /// The time on each clock. `None` stands for the clock of this process.
     fn times(&self) -> impl Iterator<Item = (Option<&Clock>, Timestamp)> {
         self.clocks.iter().map(|clock| (Some(clock), time_on(clock))).chain([(None, Timestamp::now())])
     }
@@ -147,7 +149,8 @@ impl Verifiers {
         }
     }
 
-    /// A member checks a client's certificate as it does its peer's: by its own clock, and the bundle that it loaded.
+    /// Refuses a certificate that a running member turns down. A member checks a client's certificate as it does its
+    /// peer's: by its own clock, and the bundle that it loaded.
     fn check_on_members(&self, what: &str, leaf: &Leaf) -> Result<(), Refusal> {
         for node in self.agent.params.node_ip_map.nodes() {
             if let Some(alert) = self.present(leaf, node).and_then(|handshake| handshake.refusal) {
@@ -161,7 +164,8 @@ impl Verifiers {
         Ok(())
     }
 
-    /// The note of what etcd loaded can lag behind a restart by hand, so it counts only where etcd does not answer.
+    /// Refuses a certificate that this node's bundles do not admit. The note of what etcd loaded can lag behind a
+    /// restart by hand, so it counts only where etcd does not answer.
     fn check_on_own_bundles(&self, what: &str, leaf: &Leaf, purpose: Purpose) -> Result<(), Refusal> {
         let (agent, what) = (&self.agent, format!("on {}, {what}", self.agent.node.name));
         if !agent.memo.etcd().is_some_and(|etcd| etcd.is_alive()) {

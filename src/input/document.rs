@@ -9,7 +9,8 @@ use super::one_line;
 pub const MAX_BYTES: usize = 1024 * 1024;
 const MAX_EXPANDED_BYTES: usize = 2 * MAX_BYTES;
 pub const MAX_DEPTH: usize = 64;
-/// Keys count too. The size alone does not bound memory: a five-byte map takes over 600 bytes once parsed.
+/// The most values in a document, keys included. The size alone does not bound memory: a five-byte map takes over 600
+/// bytes once parsed.
 pub const MAX_VALUES: usize = 50_000;
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -32,12 +33,12 @@ pub enum DocumentError {
     Yaml(String),
 }
 
-/// A JSON document. An empty one is null.
+/// Reads a JSON document. An empty one is null.
 pub fn json(bytes: &[u8]) -> Result<Value, DocumentError> {
     parse(bytes, parse_json)
 }
 
-/// A YAML or JSON document. An empty one is null. Of two equal keys the last counts, as it does for etcd.
+/// Reads a YAML or JSON document. An empty one is null. Of two equal keys the last counts, as it does for etcd.
 pub fn yaml_or_json(bytes: &[u8]) -> Result<Value, DocumentError> {
     parse(bytes, |text| {
         if !text.trim_start().starts_with('{') {

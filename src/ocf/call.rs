@@ -50,7 +50,8 @@ impl Call {
         agent.peer.as_ref().is_some_and(|peer| self.listed(&format!("{operation}_uname")).contains(&peer.name))
     }
 
-    /// OpenShift's documented rescue sets this one list by hand. Pacemaker always sets the node names beside it.
+    /// Whether this call is OpenShift's documented rescue, which sets `start_resource` by hand. Pacemaker always sets
+    /// the node names beside it.
     pub fn is_rescue(&self) -> bool {
         self.listed("start_resource").len() == 1 && parameter("CRM_meta_notify_start_uname").is_none()
     }
@@ -59,7 +60,8 @@ impl Call {
         Params::parse(&parameter)
     }
 
-    /// For an etcd that already runs, a wrong parameter is no reason to stop caring for it.
+    /// An agent whose bad parameters give way to their defaults. For an etcd that already runs, a wrong parameter is no
+    /// reason to stop caring for it.
     pub fn lenient_agent(&self) -> Agent {
         self.agent(Params::lenient(&parameter))
     }

@@ -6,22 +6,22 @@ use std::io::Write;
 use super::watchdog;
 use crate::log;
 
-/// Pacemaker cuts a reason here, with no regard for UTF-8.
+/// Pacemaker cuts a reason after this many bytes, with no regard for UTF-8.
 const REASON_LIMIT: usize = 128;
-/// These lead a command that changes something, and one that only shows something.
+/// The words that lead a command that changes something, and one that only shows something.
 const ADVICE: [&str; 2] = ["; run: ", "; see: "];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Code {
     Success = 0,
-    /// Tried again.
+    /// Pacemaker tries again.
     Error = 1,
-    /// Bans this node.
+    /// Pacemaker bans this node.
     WrongHere = 2,
     Unimplemented = 3,
-    /// Bans this node.
+    /// Pacemaker bans this node.
     NotInstalled = 5,
-    /// Bans every node.
+    /// Pacemaker bans every node.
     WrongEverywhere = 6,
     NotRunning = 7,
     Promoted = 8,
@@ -57,7 +57,8 @@ impl Exit {
     }
 }
 
-/// An abort would give Pacemaker no reason, and could leave a core dump with a private key in it.
+/// Turns a panic into an exit with a reason. An abort would give Pacemaker no reason, and could leave a core dump with
+/// a private key in it.
 pub fn report_panics() {
     std::panic::set_hook(Box::new(|panic| {
         let bug = format!("a bug in podman-etcd: {panic}");
@@ -69,7 +70,7 @@ pub fn report_panics() {
     }));
 }
 
-/// Cuts the middle out, so that the command to run survives. The log has the whole text.
+/// Cuts the middle out of a long reason, so that the command to run survives. The log has the whole text.
 fn shorten(reason: &str) -> String {
     if reason.len() <= REASON_LIMIT {
         return reason.into();

@@ -31,7 +31,7 @@ const ACTIONS: [(&str, Action); 7] = [
     ("validate-all", validate::validate_all),
 ];
 
-/// Pacemaker or one of its tools is the caller, so every word is an OCF action or an unimplemented one.
+/// Whether Pacemaker or one of its tools is the caller, so every word is an OCF action or an unimplemented one.
 pub fn is_caller() -> bool {
     ["OCF_ROOT", "OCF_RESOURCE_INSTANCE"].iter().any(|name| std::env::var_os(name).is_some())
 }

@@ -21,7 +21,7 @@ use rules::actions::monitor::{Monitor, must_ask_again};
 use rules::actions::probe::{Found, found};
 use rules::memory::{Since, Stage};
 
-/// Just under 30 s, so that a monitor at that interval sweeps every time.
+/// The time between sweeps. It is just under 30 s, so that a monitor at that interval sweeps every time.
 const SWEEP_EVERY: Duration = millis(29_500);
 
 pub fn monitor(call: &Call) -> Exit {
@@ -43,7 +43,7 @@ pub fn monitor(call: &Call) -> Exit {
     };
     let problem = match supervised {
         Ok(problem) => problem,
-        // The agent's own trouble is no failure of etcd.
+        // A problem of the agent's own is no failure of etcd.
         Err(own) if is_alive(&mut agent) => {
             log::warn(own);
             None
@@ -121,7 +121,7 @@ fn supervise_and_review(agent: &mut Agent) -> Result<Option<String>, Failure> {
     Ok(problem)
 }
 
-/// Returns the reason to fail with, if there is one.
+/// Takes the monitor's rounds, and returns the reason to fail with, if there is one.
 fn supervise(agent: &mut Agent, request: &mut Option<String>) -> Result<Option<String>, Failure> {
     let (mut monitor, began, mut must_ask) = (Monitor::default(), Instant::now(), agent.revision_is_due);
     while let Some(round) = drive::glance_or_round(agent, must_ask)? {
@@ -144,7 +144,8 @@ fn supervise(agent: &mut Agent, request: &mut Option<String>) -> Result<Option<S
     Ok(None)
 }
 
-/// A `podman exec` that hangs or fails by itself says nothing about etcd, and lost quorum is for the rules to handle.
+/// Runs `monitor_cmd`, and gives the reason if that fails the monitor. A `podman exec` that hangs or fails by itself
+/// says nothing about etcd, and lost quorum is for the rules to handle.
 fn check_command(agent: &Agent) -> Option<String> {
     let (name, command) = (&agent.params.name, &agent.params.monitor_cmd);
     (!command.is_empty() && agent.memo.state.works()).then_some(())?;
@@ -159,7 +160,7 @@ fn check_command(agent: &Agent) -> Option<String> {
         }
     }
     let reason = format!("monitor_cmd: {}", refusal?);
-    // Quorum may have gone since the last look, and a failed monitor would cost a survivor its token.
+    // Quorum may have gone since the last look, and a failed monitor would cost a survivor its permit.
     if observe::etcd::ask(agent, &agent.node, secs(1)).serving().is_none() {
         log::warn(reason);
         return None;
@@ -167,7 +168,7 @@ fn check_command(agent: &Agent) -> Option<String> {
     Some(reason)
 }
 
-/// Changes no data, member or container.
+/// Answers a probe, and changes no data, member or container.
 fn probe(agent: &mut Agent) -> Exit {
     let look = |agent: &mut Agent| {
         let process = observe::process(agent);

@@ -21,7 +21,8 @@ use rules::memory::{Order, Since, Stage};
 use rules::state::attributes::Attribute;
 use rules::state::facts::{Facts, Occasion};
 
-/// The peer's start may only be waiting for what it is ordered after.
+/// How long the peer's start must be queued before this one makes way. It may only be waiting for what it is ordered
+/// after.
 const QUEUED: Duration = secs(1);
 
 pub fn start(call: &Call) -> Exit {
@@ -88,7 +89,7 @@ fn finish(agent: &mut Agent, started: bool) {
     }
 }
 
-/// The inner error is the reason that the rules give.
+/// Takes the start's rounds. The inner error is the reason that the rules give.
 fn follow_rules(agent: &mut Agent) -> Result<Result<(), String>, Failure> {
     let (mut waiting, mut start) = (Waiting::default(), Start::default());
     loop {
@@ -119,8 +120,8 @@ impl Default for Waiting {
 }
 
 impl Waiting {
-    /// Pacemaker begins nothing new, not even fencing, until this start ends. What it has queued may be the very
-    /// thing that this start waits for.
+    /// Whether this start holds up something that Pacemaker has queued. Pacemaker begins nothing new, not even fencing,
+    /// until this start ends. What it has queued may be the very thing that this start waits for.
     fn is_in_the_way(&mut self, agent: &Agent, facts: &Facts) -> bool {
         if agent.memo.controller.is_none() || agent.memo.state.order.is_seed() || !self.next_look.has_passed() {
             return false;

@@ -1,4 +1,4 @@
-//! `stop`. A failed stop fences the node, so only two things must succeed: giving up the token, and ending etcd.
+//! `stop`. A failed stop fences the node, so only two things must succeed: giving up the permit, and ending etcd.
 
 use std::time::{Duration, Instant};
 
@@ -23,11 +23,11 @@ use rules::observe::Patience;
 use rules::state::attributes::{Attribute, Attributes};
 use rules::state::fact::Fact;
 
-/// The most that one phase gets of a long timeout.
+/// The most time that one phase gets of a long timeout.
 const LONGEST_SHARE: Duration = secs(12);
-/// For an etcd that is slow to die, and for the offer.
+/// The time that is kept after the grace, for an etcd that is slow to die, and for the offer.
 const AFTER_GRACE: Duration = secs(8);
-/// Without the answer the member stays in the list, which is safe.
+/// The time that the CIB gets to answer. Without the answer the member stays in the list, which is safe.
 const CIB_ANSWERS: Duration = secs(2);
 const FOR_OFFER: Duration = secs(2);
 
@@ -67,13 +67,13 @@ fn go_through_phases(agent: &mut Agent, call: &Call) -> Result<Code, Failure> {
     Ok(Code::Success)
 }
 
-/// OpenShift's tests look for these words.
+/// Logs how many instances are active and stopping. OpenShift's tests look for these words.
 pub fn log_lists(call: &Call) {
     let [active, stopping] = ["active_resource", "stop_resource"].map(|list| call.listed(list).len());
     log::info(format_args!("found {active} active etcd resources and {stopping} stopping etcd resources"));
 }
 
-/// Returns how long etcd may take to stop by itself.
+/// Does what this member owes its peer before it stops, and returns how long etcd may take to stop by itself.
 fn take_leave(agent: &mut Agent, call: &Call) -> Duration {
     let began = Instant::now();
     let peer_stays = call.lists_peer(agent, "active") && !call.lists_peer(agent, "stop");
@@ -103,7 +103,7 @@ fn end_etcd(agent: &mut Agent, grace: Duration, share: impl Fn(u32) -> Deadline)
     container::kill(agent)
 }
 
-/// With etcd down and no token that counts: forgets the run, and offers the data to the peer.
+/// Forgets the run, and offers the data to the peer. etcd must be down, with no permit that counts.
 pub fn offer(agent: &mut Agent) {
     for effect in stop::CLOSING {
         act::carry_out(agent, &[effect]).unwrap_or_else(log::warn);

@@ -28,7 +28,7 @@ pub fn arm(action: &'static str, timeout: Duration) {
     let _ = thread::Builder::new().spawn(bark);
 }
 
-/// What is left of the action is a courtesy, and no reason to fail it.
+/// Notes that the action has reached its goal. What is left of it is a courtesy, and no reason to fail it.
 pub fn goal_reached() {
     GOAL_REACHED.store(true, Ordering::Relaxed);
 }

@@ -7,7 +7,7 @@ use crate::files::{self, FileError};
 use crate::sys::host::program::{self, ProgramError};
 
 pub const NAME: &str = "podman-etcd-boot-alone.service";
-/// From the root: the unit, and the link that enables it.
+/// The unit and the link that enables it, as paths from the root.
 pub const FILES: [&str; 2] = [
     "etc/systemd/system/podman-etcd-boot-alone.service",
     "etc/systemd/system/corosync.service.wants/podman-etcd-boot-alone.service",
@@ -29,7 +29,8 @@ pub fn is_on() -> bool {
     FILES.iter().all(|file| Path::new("/").join(file).exists()) && !is_unasked()
 }
 
-/// The `setup` of 0.1.0 wrote the unit on every pair. Such a unit does nothing, and the agent removes it.
+/// Whether the unit is one that the `setup` of 0.1.0 wrote on every pair. Such a unit does nothing, and the agent
+/// removes it.
 pub fn is_unasked() -> bool {
     is_from("setup")
 }
@@ -39,7 +40,7 @@ fn is_from(command: &str) -> bool {
     text.is_some_and(|text| text.starts_with(heading(command).as_bytes()))
 }
 
-/// `agent` is this program's path, and `command` the one that is running.
+/// Writes the unit and enables it. `agent` is this program's path, and `command` the one that is running.
 pub fn turn_on(agent: &str, resource: &str, command: &str, deadline: Deadline) -> Result<(), UnitError> {
     let text = format!(
         "{}[Unit]

@@ -11,29 +11,31 @@ use crate::deadline::Deadline;
 use crate::sys::host::program::{self, ProgramError, garbage};
 
 const RCLONE: &str = "rclone";
-/// Its defaults try for many minutes, and the next backup tries again anyway.
+/// The options that make rclone give up soon. Its defaults try for many minutes, and the next backup tries again
+/// anyway.
 const IMPATIENT: [&str; 4] = ["--retries=1", "--low-level-retries=3", "--contimeout=15s", "--timeout=60s"];
-/// Its exit codes for a folder and for a file that is not there.
+/// rclone's exit codes for a folder and for a file that is not there.
 const NOT_FOUND: [Option<i32>; 2] = [Some(3), Some(4)];
 
-/// `None` if the place is not there.
+/// Runs rclone and gives its output, or `None` if the place is not there.
 fn run(words: &[&dyn AsRef<OsStr>], input: &str, deadline: Deadline) -> Result<Option<String>, ProgramError> {
     let words = words.iter().map(|it| it.as_ref()).chain(IMPATIENT.map(OsStr::new));
     let output = program::run_fed(RCLONE, words, input.as_bytes(), deadline)?;
     if NOT_FOUND.contains(&output.status.code()) { Ok(None) } else { output.checked().map(Some) }
 }
 
-/// Skips a file that is there already, by its size and, where the remote has one, its hash.
+/// Copies a file, but skips one that is there already, by its size and, where the remote has one, its hash.
 pub fn copy(from: &dyn AsRef<OsStr>, to: &dyn AsRef<OsStr>, deadline: Deadline) -> Result<(), ProgramError> {
     transfer("--checksum", [from.as_ref(), to.as_ref()], deadline)
 }
 
-/// Without a hash, a damaged file at the remote would pass for the same.
+/// Copies a file over any that is there. Without a hash, a damaged file at the remote would pass for the same.
 pub fn overwrite(from: &dyn AsRef<OsStr>, to: &dyn AsRef<OsStr>, deadline: Deadline) -> Result<(), ProgramError> {
     transfer("--ignore-times", [from.as_ref(), to.as_ref()], deadline)
 }
 
-/// rclone would begin by creating an S3 bucket, which few keys may, so it gets to do that only where there is none.
+/// Copies one file. rclone would begin by creating an S3 bucket, which few keys may, so it gets to do that only where
+/// there is none.
 fn transfer(comparison: &str, places: [&OsStr; 2], deadline: Deadline) -> Result<(), ProgramError> {
     let attempt = |flags: &[&str]| {
         let words = ["copyto", comparison].into_iter().chain(flags.iter().copied()).chain(IMPATIENT);
@@ -71,7 +73,7 @@ pub fn delete(folder: &Remote, names: &[String], deadline: Deadline) -> Result<(
     run_on(names, &[&"delete", &folder.to_string()], deadline)
 }
 
-/// A file that is not there is no error.
+/// Runs rclone on the files with these names. A file that is not there is no error.
 fn run_on(names: &[String], words: &[&dyn AsRef<OsStr>], deadline: Deadline) -> Result<(), ProgramError> {
     if names.is_empty() {
         return Ok(());

@@ -1,4 +1,4 @@
-//! A voter that holds its token goes on alone when its peer is known to be fenced, and on nothing less.
+//! A voter that holds its permit goes on alone when its peer is known to be fenced, and on nothing less.
 
 use std::fs;
 
@@ -60,7 +60,7 @@ fn slow_a_damaged_permit_is_no_permit() {
     });
 }
 
-/// A failed monitor brings a stop, which would cost the token and leave the cluster down until an order.
+/// A failed monitor brings a stop, which would cost the permit and leave the cluster down until an order.
 #[test]
 #[ignore = "slow: make check runs it"]
 fn slow_a_passing_fault_of_podman_fails_no_monitor_of_the_survivor() {

@@ -47,7 +47,7 @@ pub enum Problem {
 }
 
 impl Manifest {
-    /// `None` if there is no such file.
+    /// Reads the manifest, or gives `None` if there is no such file.
     pub fn read(path: &Path) -> Result<Option<Self>, ManifestError> {
         let read = || {
             let Some(text) = input::read(path, document::MAX_BYTES)? else { return Ok(None) };
@@ -106,7 +106,7 @@ fn env_of(container: &Value) -> Option<BTreeMap<String, String>> {
     container["env"].as_array()?.iter().map(variable).collect()
 }
 
-/// People leave numbers and booleans unquoted in YAML.
+/// A scalar as text. People leave numbers and booleans unquoted in YAML.
 fn scalar_text(value: &Value) -> Option<String> {
     match value {
         Value::Null => Some(String::new()),

@@ -25,11 +25,11 @@ pub enum Kind {
     MountedFolder,
     /// A file whose folder is mounted in the container.
     MountedFile,
-    /// Separated by commas.
+    /// A list of paths, separated by commas.
     Paths,
-    /// Separated by white space.
+    /// A list of words, separated by white space.
     Words,
-    /// Anything goes, since nothing reads it. Holds the OCF type to advertise.
+    /// A value that nothing reads, so anything goes. The variant holds the OCF type to advertise.
     Unused(&'static str),
 }
 

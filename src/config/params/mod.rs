@@ -31,7 +31,7 @@ pub struct ParamError {
 pub struct Params {
     pub node_ip_map: NodeMap,
     pub pod_manifest: PathBuf,
-    /// `None` stands for the manifest's image.
+    /// The image to run. `None` stands for the manifest's.
     pub image: Option<String>,
     pub name: String,
     pub authfile: PathBuf,
@@ -51,28 +51,30 @@ pub struct Params {
     pub kubeconfig: PathBuf,
     pub etcd_certs_dir: PathBuf,
     pub always_bump: bool,
-    /// Set for use without OpenShift, where no manifest is read.
+    /// The certificate files for use without OpenShift, where no manifest is read.
     pub plain: Option<TlsFiles>,
-    /// In milliseconds.
+    /// etcd's election timeout, in milliseconds.
     pub election_timeout: Option<u64>,
-    /// In milliseconds.
+    /// etcd's heartbeat interval, in milliseconds.
     pub heartbeat_interval: Option<u64>,
     pub settings_file: Option<PathBuf>,
 }
 
 impl Params {
-    /// `get` takes a parameter's bare name, such as `oom`.
+    /// Reads and checks every parameter. `get` takes a parameter's bare name, such as `oom`.
     pub fn parse(get: &dyn Fn(&str) -> Option<String>) -> Result<Self, ParamError> {
         let (values, errors) = Values::read(get);
         errors.into_iter().next().map_or_else(|| Ok(values.params()), Err)
     }
 
-    /// For the actions that must work whatever is configured: each bad value gives way to its default.
+    /// Reads the parameters for the actions that must work whatever is configured: each bad value gives way to its
+    /// default.
     pub fn lenient(get: &dyn Fn(&str) -> Option<String>) -> Self {
         Values::read(get).0.params()
     }
 
-    /// With a configuration file, etcd reads neither flags nor variables. Names them without their values.
+    /// Names the flags and variables that etcd would ignore, without their values. With a configuration file it reads
+    /// neither.
     pub fn ignored_by_etcd(&self) -> Option<String> {
         let name = |word: &str| word.split('=').next().unwrap_or_default().to_owned();
         let flags = self.run_cmd_opts.iter().filter(|word| word.starts_with("--")).map(|word| name(word));

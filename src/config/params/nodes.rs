@@ -7,7 +7,7 @@ use crate::input::quote;
 
 pub const CLIENT_PORT: u16 = 2379;
 pub const PEER_PORT: u16 = 2380;
-/// In place of the client port, while a seed replays its log.
+/// The port that takes the place of the client port, while a seed replays its log.
 pub const REPLAY_PORT: u16 = 2378;
 const MAX_NAME_BYTES: usize = 253;
 
@@ -33,7 +33,7 @@ impl Node {
     }
 }
 
-/// One or two nodes, in the order given. Only the default has none.
+/// One or two nodes, in the order given. Only the default map has none.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct NodeMap(Vec<Node>);
 
@@ -100,7 +100,8 @@ fn parse_node(entry: &str) -> Result<Node, MapError> {
     Ok(Node { name: name.into(), ip: ip.ok_or_else(|| MapError::BadAddress(address.into()))? })
 }
 
-/// Names become file names, arguments and parts of `initial-cluster`, which has no quoting.
+/// Whether `text` is safe as a name. Names become file names, arguments and parts of `initial-cluster`, which has no
+/// quoting.
 pub fn is_name(text: &str) -> bool {
     text.len() <= MAX_NAME_BYTES
         && text.starts_with(|first: char| first.is_ascii_alphanumeric())

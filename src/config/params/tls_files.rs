@@ -10,7 +10,7 @@ pub struct TlsFiles {
 }
 
 impl TlsFiles {
-    /// Relative paths, placed in `folder`.
+    /// These relative paths, placed in `folder`.
     pub fn under(&self, folder: &Path) -> Self {
         Self { ca: folder.join(&self.ca), cert: folder.join(&self.cert), key: folder.join(&self.key) }
     }

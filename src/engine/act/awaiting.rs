@@ -13,24 +13,24 @@ use crate::sys::etcd::snapshot;
 use crate::sys::etcd::tls::{Credentials, DialError};
 use rules::observe::Patience;
 
-/// A tenth of a second: more than an etcd that only waits uses in a few.
+/// The CPU time that shows etcd to be busy: a tenth of a second, which is more than one that only waits uses in a few.
 const BUSY_TICKS: u64 = 10;
 
-/// Says whether the wait is over for good.
+/// Polls `is_up` for a while, and says whether the wait is over for good.
 fn until(agent: &Agent, setup: &Setup, mut is_up: impl FnMut(Deadline) -> bool) -> bool {
     let Some(process) = agent.memo.etcd() else { return true };
     let deadline = agent.deadline.keeping(secs(2)).within(secs(2) + 2 * setup.election_timeout);
     deadline.poll(millis(50), || !process.is_alive() || is_up(deadline))
 }
 
-/// For a member that can reach quorum.
+/// Waits for the status of a member that can reach quorum.
 pub fn status(agent: &Agent, setup: &Setup) {
     if let Ok(credentials) = agent.credentials() {
         status_with(agent, setup, &credentials, Duration::ZERO);
     }
 }
 
-/// Waits again while etcd is busy, as with a long log, until `replay` has passed.
+/// Waits for a status, and again while etcd is busy, as with a long log, until `replay` has passed.
 pub fn status_with(agent: &Agent, setup: &Setup, credentials: &Credentials, replay: Duration) {
     let limit = agent.deadline.keeping(secs(6)).within(replay);
     let ticks = || agent.memo.etcd().and_then(|process| process.cpu_ticks()).unwrap_or(0);
@@ -47,7 +47,7 @@ fn answers(agent: &Agent, credentials: &Credentials, patience: Duration) -> bool
     observe::etcd::status_with(agent, credentials, &agent.node, Patience::of(patience)).is_ok()
 }
 
-/// For a new learner. Says whether it is stuck behind its own snapshot.
+/// Waits for a new learner, and says whether it is stuck behind its own snapshot.
 ///
 /// etcd opens its client port once it has applied its first proposal. If the leader's snapshot already holds that
 /// proposal, it never does, and proposes again only after 5 s and two election timeouts.
@@ -70,7 +70,7 @@ pub fn learner(agent: &Agent, setup: &Setup) -> bool {
     is_stuck
 }
 
-/// For a member that cannot reach quorum, and so answers no client.
+/// Waits for the peer port of a member that cannot reach quorum, and so answers no client.
 pub fn peer_port(agent: &Agent, setup: &Setup) {
     let Ok(credentials) = agent.credentials() else { return };
     let address = SocketAddr::new(agent.node.ip, PEER_PORT);

@@ -23,7 +23,7 @@ use crate::sys::etcd::setup::Setup;
 use crate::sys::host::program::ProgramError;
 use crate::sys::podman::{self, Container, image::Image};
 
-/// A digest of the arguments that the container was made with.
+/// The label that holds a digest of the arguments that the container was made with.
 const ARGUMENTS_LABEL: &str = "io.podman-etcd.arguments";
 
 /// The container that the next launch runs.
@@ -37,7 +37,8 @@ pub struct Blueprint {
 }
 
 impl Blueprint {
-    /// With `renew`, a container that no longer fits the manifest or the parameters is replaced.
+    /// Chooses the container for the next launch. With `renew`, a container that no longer fits the manifest or the
+    /// parameters is replaced.
     pub fn draw(agent: &mut Agent, renew: bool) -> Result<Blueprint, Failure> {
         let (mut existing, mut halted) = (Ok(None), agent.halted.take());
         agent.deadline.within(secs(2)).poll(millis(20), || {
@@ -78,7 +79,7 @@ impl Blueprint {
         self.reuse = true;
     }
 
-    /// That of the container that is launched again, or else of the image.
+    /// The stored version of etcd in the container, if that container is launched again.
     pub fn known_version(&self, agent: &Agent) -> Option<EtcdVersion> {
         agent.store.etcd_version(&self.setup.image).filter(|_| self.reuse)
     }
@@ -136,7 +137,7 @@ impl Blueprint {
     }
 }
 
-/// Made for etcd by this agent, or by the shell agent, which sets no label.
+/// Whether the container was made for etcd by this agent, or by the shell agent, which sets no label.
 pub fn is_own(agent: &Agent, container: &Container) -> bool {
     container.label(ARGUMENTS_LABEL).is_some() || container.has_argument(&agent.config_argument())
 }
@@ -178,7 +179,7 @@ pub fn program(agent: &Agent, image: Option<&Image>) -> Vec<String> {
     }
 }
 
-/// Those of `run_opts` that a trial needs, with their folders made.
+/// The options in `run_opts` that a trial needs, with their folders made.
 pub fn users_options(agent: &Agent) -> Result<Vec<String>, Failure> {
     make_mount_points(agent)?;
     Ok(seen_by_etcd(&agent.params.run_opts))
@@ -223,7 +224,8 @@ fn arguments(agent: &Agent, setup: &Setup, program: &[String]) -> Vec<String> {
     [&own[..], &common_options(agent, setup), &params.run_opts, &image, program, &config, &params.run_cmd_opts].concat()
 }
 
-/// It goes by the parameters alone, so that it can be checked without asking the image.
+/// The value of the container's label. It goes by the parameters alone, so that it can be checked without asking the
+/// image.
 fn label_for(agent: &Agent, setup: &Setup) -> String {
     digest(&arguments(agent, setup, &agent.params.run_cmd))
 }
@@ -256,7 +258,7 @@ pub fn last_words(agent: &Agent) -> Option<String> {
     logged(&logs.stderr, &["fatal", "panic"])
 }
 
-/// The same from the log of an etcd that is known to have ended. It calls a refusal of its settings a warning.
+/// The last error in the log of an etcd that is known to have ended. etcd logs a refusal of its settings as a warning.
 pub fn last_error(log: &str) -> Option<String> {
     [&["fatal", "panic"][..], &["error"], &["warn"]].into_iter().find_map(|levels| logged(log, levels))
 }
@@ -287,7 +289,8 @@ pub fn terminate(agent: &mut Agent, grace: Duration) -> Result<bool, Failure> {
     }
 }
 
-/// An etcd that is killed or falls over meanwhile is gone too, so only its exit code shows that it wrote its database.
+/// Stops etcd, and fails unless it ends cleanly. An etcd that is killed or falls over meanwhile is gone too, so only
+/// its exit code shows that it wrote its database.
 pub fn flush(agent: &mut Agent, grace: Duration) -> Result<(), Failure> {
     // Unless it is the container's first process, etcd ends its shutdown by raising SIGTERM again.
     const CLEAN: [i32; 2] = [0, 128 + Signal::SIGTERM as i32];

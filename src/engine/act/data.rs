@@ -59,12 +59,13 @@ pub fn lacks_etcdutl(error: &ProgramError) -> bool {
     matches!(&error.problem, Problem::Failed(status, words) if image_cannot_bump(status.code(), words))
 }
 
-/// podman exits 126 for its own passing faults too. etcdutl before 3.5.10 lacks the flags.
+/// Whether this failure shows that the image cannot raise the revision. podman exits 126 for its own passing faults
+/// too. etcdutl before 3.5.10 lacks the flags.
 fn image_cannot_bump(code: Option<i32>, words: &str) -> bool {
     (matches!(code, Some(126 | 127)) && words.contains("etcdutl")) || words.contains("unknown flag")
 }
 
-/// Rebuilt data that was never recorded only takes room.
+/// Removes rebuilt data that was never recorded, as it only takes room.
 pub fn remove_unrecorded(agent: &Agent) -> Result<(), Failure> {
     let (seed, rebuilt) = (agent.store.record()?.filter(|record| record.seed.is_some()), agent.store.rebuilt());
     let is_other =
@@ -119,7 +120,7 @@ pub fn stored_bytes(agent: &Agent) -> u64 {
     snapshot::database(&agent.params.data_dir).metadata().map_or(0, |file| file.len())
 }
 
-/// Deletes older copies if it must, but never the newest.
+/// Makes room for a database of this size. It deletes older copies if it must, but never the newest.
 pub fn make_room(agent: &Agent, database: u64) -> Result<(), Failure> {
     check_room(agent, database).or_else(|_| {
         aside::prune(&agent.params, 1, None);

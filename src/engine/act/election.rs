@@ -17,12 +17,12 @@ use rules::state::log::Identity;
 
 const PATIENCE: Duration = millis(500);
 const RETRY: Duration = millis(40);
-/// Some gigabytes of log take this long. After that, etcd's own timer calls the election.
+/// Some gigabytes of log take this long to replay. After that, etcd's own timer calls the election.
 const LONG_REPLAY: Duration = millis(30_000);
-/// Long enough for a vote to be synced on both sides.
+/// The time that one election gets: long enough for a vote to be synced on both sides.
 const BALLOT: Duration = millis(200);
 
-/// Repeats the call, as the member heeds it only once it has replayed its log.
+/// Calls an election on the only voter. It repeats the call, as the member heeds it only once it has replayed its log.
 pub fn of_sole_voter(agent: &Agent, setup: &Setup, identity: Identity) {
     while_awaiting(agent, setup, LONG_REPLAY, |caller| {
         while caller.goes_on() {
@@ -32,8 +32,9 @@ pub fn of_sole_voter(agent: &Agent, setup: &Setup, identity: Identity) {
     });
 }
 
-/// Only the longer log can win, so the two voters are called in turn: first the launched one, as a peer that is
-/// campaigning already ignores the call. The calls are few, or on a slow disk each would cut the last one short.
+/// Calls an election between two voters. Only the longer log can win, so the two voters are called in turn: first the
+/// launched one, as a peer that is campaigning already ignores the call. The calls are few, or on a slow disk each
+/// would cut the last one short.
 pub fn in_pair(agent: &Agent, setup: &Setup, mine: Identity, peers: Identity) {
     let Some(peer) = &agent.peer else { return };
     while_awaiting(agent, setup, Duration::ZERO, |caller| {
@@ -61,8 +62,8 @@ impl Caller {
         !self.is_over.load(Relaxed) && !self.deadline.has_passed()
     }
 
-    /// etcd 3.6 trims its log in memory a moment before raft learns that the first entries are applied. A call in that
-    /// moment makes it panic.
+    /// Waits until the member has applied its first entries. etcd 3.6 trims its log in memory a moment before raft
+    /// learns that the first entries are applied. A call in that moment makes it panic.
     fn await_replay(&self, ip: IpAddr) {
         while self.goes_on() && !has_applied(&self.credentials, ip, self.deadline.within(PATIENCE)) {
             self.deadline.sleep(RETRY);
@@ -70,7 +71,7 @@ impl Caller {
         self.deadline.sleep(RETRY);
     }
 
-    /// Says whether the member took the message.
+    /// Tells a member to campaign, and says whether it took the message.
     fn call(&self, ip: IpAddr, identity: Identity) -> bool {
         call_election(&self.credentials, ip, identity, self.deadline.within(PATIENCE)).map_err(log::debug).is_ok()
     }

@@ -20,7 +20,7 @@ use crate::sys::podman::{self, drop_in};
 use crate::{files, log};
 use rules::memory::Stage;
 
-/// Its key names are understood by the most versions.
+/// The version that is assumed where the image gives none. Its key names are understood by the most versions.
 pub(super) const ASSUMED_VERSION: EtcdVersion = EtcdVersion { major: 3, minor: 6, patch: 0 };
 
 pub fn hold_config(agent: &Agent) -> Result<(), Failure> {
@@ -61,7 +61,7 @@ pub fn configure(agent: &mut Agent, launch: &Launch) -> Result<Blueprint, Failur
     Ok(blueprint)
 }
 
-/// An entrypoint of the user's own may not take the question, and yet run etcd.
+/// Asks the image for its version of etcd. An entrypoint of the user's own may not take the question, and yet run etcd.
 fn ask_version(agent: &mut Agent, setup: &Setup) -> Result<EtcdVersion, Failure> {
     let why = match trial::version_in(agent, setup, true) {
         Ok(Some(version)) => {
@@ -164,7 +164,7 @@ pub fn settle(agent: &mut Agent, launch: &Launch, version: Option<&str>) -> Resu
     Ok(())
 }
 
-/// If this fails, a sweep tries again. It holds nothing else up.
+/// Installs the container's systemd drop-in. If that fails, a sweep tries again, and nothing else is held up.
 pub fn install_drop_in(agent: &mut Agent) {
     let install = || match podman::inspect(&agent.params.name, agent.deadline)? {
         Some(container) => drop_in::install(&container.id, agent.deadline),

@@ -15,13 +15,13 @@ use crate::engine::agent::Agent;
 use crate::engine::failure::Failure;
 use crate::sys::etcd::client::{Connection, EtcdError, knock};
 
-/// A change is one entry in the log, and may have to wait out an election.
+/// The time for a change of members. A change is one entry in the log, and may have to wait out an election.
 const CHANGE: Duration = secs(5);
-/// A member answers from its own view, with no quorum.
+/// The time for a list of members. A member answers from its own view, with no quorum.
 const LISTING: Duration = secs(1);
 /// A handover that takes longer is no quicker than the election that it would spare.
 const HAND_OVER: Duration = secs(3);
-/// etcd removes a voter only over a link that is 5 s old.
+/// The time for leaving the member list. etcd removes a voter only over a link that is 5 s old.
 const LEAVE: Duration = secs(8);
 
 /// The node that is asked, and the other.
@@ -61,7 +61,8 @@ pub fn readdress(agent: &Agent, member: MemberId, who: Who) -> Result<(), Failur
     change(agent, &agent.node, is_made, |etcd, deadline| etcd.readdress(member, url.clone(), deadline))
 }
 
-/// Both nodes may ask for the same change at once. raft then drops the second, whose caller never gets an answer.
+/// Asks for a change of members. Both nodes may ask for the same change at once. raft then drops the second, whose
+/// caller never gets an answer.
 fn change(
     agent: &Agent,
     asked: &Node,

@@ -25,9 +25,9 @@ use crate::sys::pacemaker::report;
 use crate::sys::store::aside;
 use container::Blueprint;
 
-/// Open watches would hold a graceful stop up for 7 s and more, and etcd is safe to kill.
+/// The grace of a brief ending. Open watches would hold a graceful stop up for 7 s and more, and etcd is safe to kill.
 const BRIEF_GRACE: Duration = secs(1);
-/// With no client connected, a stop waits only for the disk.
+/// The time that etcd gets to write its database out. With no client connected, a stop waits only for the disk.
 const FLUSH_GRACE: Duration = secs(15);
 
 pub fn carry_out(agent: &mut Agent, effects: &[Effect]) -> Result<(), Failure> {
@@ -41,7 +41,7 @@ pub fn carry_out(agent: &mut Agent, effects: &[Effect]) -> Result<(), Failure> {
     })
 }
 
-/// `drawn` is the container that `config.yaml` has just been written for.
+/// Carries one effect out. `drawn` is the container that `config.yaml` has just been written for.
 fn apply(agent: &mut Agent, effect: &Effect, drawn: &mut Option<Blueprint>) -> Result<(), Failure> {
     let no_config = || Failure::Changed("config.yaml");
     match effect {

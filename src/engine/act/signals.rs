@@ -42,7 +42,7 @@ pub fn overwrite(agent: &mut Agent, names: &[Attribute], value: &str) -> Result<
     }
 }
 
-/// Returns once the CIB shows the changes, so that the next look does not act on the old values.
+/// Writes the attributes. Returns once the CIB shows the changes, so that the next look does not act on the old values.
 pub fn set_attributes(agent: &mut Agent, changes: &[Change]) -> Result<(), Failure> {
     agent.revision_is_due = false;
     let (resource, node) = (&agent.resource, &agent.node.name);

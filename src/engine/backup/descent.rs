@@ -22,16 +22,16 @@ const FILE: &str = "descent.json";
 const FILE_LIMIT: usize = 64 << 10;
 const ATTRIBUTE: &str = "podman_etcd_descent";
 const MOST_STORED: usize = 256;
-/// The peer's descriptions have the older ones.
+/// The most links that the attribute holds. The peer's descriptions have the older ones.
 const MOST_PUBLISHED: usize = 8;
 
 #[derive(Default, Serialize, Deserialize)]
 struct Stored {
-    /// Each is `CHILD:PARENT`, and the newest comes first.
+    /// The links between clusters. Each is `CHILD:PARENT`, and the newest comes first.
     links: Vec<String>,
 }
 
-/// All that these descriptions say.
+/// The descent that the descriptions of these backups give.
 pub fn described<'a>(backups: impl IntoIterator<Item = &'a Backup>) -> Descent {
     let mut descent = Descent::default();
     for about in backups.into_iter().map(|it| &it.about) {
@@ -40,7 +40,7 @@ pub fn described<'a>(backups: impl IntoIterator<Item = &'a Backup>) -> Descent {
     descent
 }
 
-/// All that these descriptions say, and what either node has noted.
+/// The descent that the descriptions of these backups give, with what either node has noted.
 pub fn known<'a>(agent: &Agent, backups: impl IntoIterator<Item = &'a Backup>) -> Descent {
     let (mut descent, stored) = (described(backups), stored(agent));
     let cib = Cib::query(agent.deadline.within(secs(3))).ok();
@@ -53,7 +53,7 @@ pub fn known<'a>(agent: &Agent, backups: impl IntoIterator<Item = &'a Backup>) -
     descent
 }
 
-/// For the data that an order has just made from this node's own.
+/// Notes the descent of the data that an order has just made from this node's own.
 pub fn note_rebuilt(agent: &Agent) {
     let recorded = || Some(agent.store.record().ok()??.identity.cluster);
     if let Some(parent) = cluster_in(&agent.params.data_dir).or_else(recorded) {
@@ -61,7 +61,8 @@ pub fn note_rebuilt(agent: &Agent) {
     }
 }
 
-/// For the new data in `data_dir`, before it is in force. The parent comes first among the `ancestors`.
+/// Notes the descent of the new data in `data_dir`, before it is in force. The parent comes first among the
+/// `ancestors`.
 pub fn note(agent: &Agent, data_dir: &Path, ancestors: &[String]) {
     let Some(child) = cluster_in(data_dir).filter(|_| !ancestors.is_empty()) else { return };
     let children = [child.to_string()].into_iter().chain(ancestors.iter().cloned());

@@ -18,9 +18,11 @@ use crate::sys::rclone;
 use crate::sys::store::backups::{Backup, Catalog, Description};
 
 const DESCRIPTION_LIMIT: u64 = 64 << 10;
-/// At a remote that forbids deleting, the expired ones pile up. Each turn tries only the oldest few.
+/// The most backups that one turn tries to delete, the oldest first. At a remote that forbids deleting, the expired
+/// ones pile up.
 const MOST_DELETED: usize = 100;
-/// Beyond so many of them, this node forgets the oldest, which it will then never delete.
+/// The most expired backups that this node remembers. It forgets the oldest beyond that, and will then never delete
+/// them.
 const MOST_REMEMBERED: usize = 2000;
 
 /// The size of each file at a remote, by name.
@@ -80,7 +82,8 @@ fn has_proven(copies: &[Backup], backup: &Backup) -> bool {
     copies.iter().any(|copy| copy.is_proven() && copy.about.is_of_same_snapshot(&backup.about))
 }
 
-/// This reads the copy back, as `verify` cannot mark a damaged one at a remote that forbids replacing.
+/// Whether the remote's copy of a backup is sound. This reads the copy back, as `verify` cannot mark a damaged one at a
+/// remote that forbids replacing.
 fn is_sound_at(
     remote: &Remote,
     backup: &Backup,
@@ -102,7 +105,7 @@ fn is_sound_at(
     }
 }
 
-/// One that was damaged while it waited would be called proven at the remote.
+/// Checks a backup again before it is sent. One that was damaged while it waited would be called proven at the remote.
 fn is_still_sound(backup: &mut Backup, meter: &mut dyn Meter) -> Result<bool, Failure> {
     match Source::of(backup).check(meter) {
         Err(damage) if super::is_damage(&damage) => {
@@ -123,9 +126,10 @@ pub fn describe(remote: &Remote, about: &Description, work_dir: &WorkDir, deadli
 /// The places of the descriptions that were wrong about a remote.
 #[derive(Debug, Default, PartialEq)]
 pub struct Corrected {
-    /// These no longer name the remote.
+    /// The descriptions that no longer name the remote.
     pub lost: Vec<usize>,
-    /// These have no file here, and their copy has failed a trial. They still name the remote, so that it is pruned.
+    /// The backups that have no file here, and whose copy has failed a trial. They still name the remote, so that it is
+    /// pruned.
     failed: Vec<usize>,
 }
 
@@ -170,7 +174,7 @@ fn prune(settings: &Settings, own: &[Backup], to: &Remote, sizes: &Sizes, deadli
     outcome
 }
 
-/// Gives those that are seen to be gone, and fails unless that is all of them.
+/// Deletes backups at a remote. It gives those that are seen to be gone, and fails unless that is all of them.
 pub fn delete<'a>(
     remote: &Remote,
     backups: &[&'a Backup],
@@ -194,7 +198,7 @@ pub fn delete<'a>(
     (gone, outcome)
 }
 
-/// Each `path` is the remote's.
+/// The backups at a remote. The `path` of each is the remote's.
 pub fn catalog(remote: &Remote, deadline: Deadline) -> Result<Catalog, Failure> {
     let sizes = rclone::list(remote, deadline)?;
     read(remote, &sizes, sizes.keys().filter(|name| Description::is_named_like_one(name)).cloned(), deadline)
@@ -225,7 +229,7 @@ fn read(
     Ok(catalog)
 }
 
-/// Copies a snapshot into the workshop, with its description if it has one.
+/// Copies a snapshot into the work dir, with its description if it has one.
 pub fn fetch(agent: &Agent, work_dir: &WorkDir, file: &Remote, meter: &mut dyn Meter) -> Result<PathBuf, Failure> {
     let ((remote, name), folder) = (file.split(), work_dir.folder.join("fetched"));
     let sizes = rclone::list(&remote, agent.deadline)?;

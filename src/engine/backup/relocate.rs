@@ -20,7 +20,8 @@ use crate::sys::store::backups::{Backup, Catalog, Description};
 
 const PIECE: u64 = 16 << 20;
 
-/// What stays behind is a warning, as it is no reason to go without a new backup.
+/// Moves the backups that are in the former folder. What stays behind is a warning, as it is no reason to go without a
+/// new backup.
 pub fn run(agent: &Agent, settings: &Settings, meter: &mut dyn Meter) -> Result<(), Failure> {
     let Some(former) = settings.former.as_deref() else { return Ok(()) };
     let mut attempt = || {
@@ -41,7 +42,7 @@ pub fn run(agent: &Agent, settings: &Settings, meter: &mut dyn Meter) -> Result<
     Ok(())
 }
 
-/// The newest go first. `draft` is a free name on the disk of `to`, where `spare` bytes stay free.
+/// Moves each backup, the newest first. `draft` is a free name on the disk of `to`, where `spare` bytes stay free.
 fn move_all(from: &Path, to: &Path, draft: &Path, spare: u64, meter: &mut dyn Meter) -> Result<(), Failure> {
     let mut outcome = Ok(());
     for backup in Catalog::read(from, Catalog::PATIENCE)?.backups {

@@ -15,14 +15,14 @@ use crate::sys::store::backups::{Backup, Description};
 use crate::{files, log};
 
 pub struct Source {
-    /// On this node, and unpacked.
+    /// The snapshot's file on this node, unpacked.
     pub path: PathBuf,
     /// The file as it was found, which is another if it was packed.
     pub found: PathBuf,
     pub about: Option<Description>,
 }
 
-/// What names no file here, and reads as `REMOTE:PATH`.
+/// The remote that `name` stands for, if it names no file here and reads as `REMOTE:PATH`.
 pub fn remote_in(name: &Path) -> Option<Remote> {
     name.to_str().filter(|_| name.symlink_metadata().is_err())?.parse().ok()
 }
@@ -74,7 +74,7 @@ pub(super) fn is_openshifts(path: &Path) -> bool {
     files::name_of(path).to_string().starts_with("snapshot_") && path.extension().is_some_and(|it| it == "db")
 }
 
-/// In a folder that OpenShift's `cluster-backup.sh` has filled, or in a member's that was set aside.
+/// The snapshot in a folder that OpenShift's `cluster-backup.sh` has filled, or in a member's that was set aside.
 fn snapshot_in(folder: &Path) -> Option<PathBuf> {
     let newest =
         files::paths_in(folder).ok()?.into_iter().filter(|path| is_openshifts(&unpack::plain_name(path))).max();

@@ -23,7 +23,7 @@ use crate::sys::etcd::database::{Checksum, Database};
 use crate::sys::host;
 use crate::sys::store::backups::{Backup, Catalog, Description, Label};
 
-/// For one piece of the snapshot, or for the count of its keys.
+/// The time allowed for one piece of the snapshot, or for the count of its keys.
 const PATIENCE: Duration = secs(30);
 
 /// What the backup of a database of this size takes on the disk of `folder`, which exists.
@@ -95,7 +95,7 @@ pub fn take(
     Ok(Backup { about, path, found_bytes: Some(size_bytes) })
 }
 
-/// Names tell seconds apart.
+/// Waits until the backup's name is free. Names tell only seconds apart.
 fn await_free_name(agent: &Agent, settings: &Settings, about: &mut Description) -> Result<(), Failure> {
     let is_free = |name: String| {
         [&settings.folder].into_iter().chain(&settings.former).all(|it| it.join(&name).symlink_metadata().is_err())

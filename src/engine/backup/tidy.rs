@@ -17,7 +17,7 @@ pub fn expired<'a>(settings: &Settings, own: &'a [Backup]) -> Vec<&'a Backup> {
     settings.retention.expired(&kept(own), Timestamp::now().as_second()).into_iter().map(|at| &own[at]).collect()
 }
 
-/// Those that must go before their time, so that a new one fits on the disk of `folder`.
+/// The backups that must go before their time, so that a new one fits on the disk of `folder`.
 pub fn in_the_way<'a>(own: &'a [Backup], folder: &Path, Room { needed, .. }: Room) -> Result<Vec<&'a Backup>, Failure> {
     let free = host::free_bytes(folder).unwrap_or(needed);
     // One that is still in the former folder may be on another disk.
@@ -63,7 +63,8 @@ pub fn save_or_forget(settings: &Settings, backup: &Backup) -> Result<(), FileEr
     if is_gone { files::remove(&backup.description_path()).map(drop) } else { backup.save() }
 }
 
-/// A description stays while a copy is at a remote in use, as only that shows whose the copy is.
+/// Whether a remote in use holds a copy. A description stays while a copy is at a remote in use, as only that shows
+/// whose the copy is.
 fn is_off_site(settings: &Settings, backup: &Backup) -> bool {
     settings.to.iter().any(|remote| backup.about.off_site.contains(remote))
 }

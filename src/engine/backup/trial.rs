@@ -14,9 +14,9 @@ use crate::sys::etcd::database::{Database, Flaw};
 use crate::sys::etcd::{snapshot, wal};
 use crate::sys::host::program::{Problem, ProgramError};
 
-/// Where the container sees the snapshot and the workshop.
+/// Where the container sees the snapshot and the work dir.
 const SNAPSHOT: &str = "/podman-etcd/snapshot.db";
-const WORKSHOP: &str = "/podman-etcd/work";
+const WORK_DIR: &str = "/podman-etcd/work";
 const DATA: &str = "data";
 
 pub fn prove(agent: &Agent, work_dir: &WorkDir, file: &Path, meter: &mut dyn Meter) -> Result<(), Failure> {
@@ -26,7 +26,7 @@ pub fn prove(agent: &Agent, work_dir: &WorkDir, file: &Path, meter: &mut dyn Met
     Ok(files::remove_tree(&work_dir.folder.join(DATA))?)
 }
 
-/// Leaves a one-member cluster at `revision` in the workshop, safely on the disk.
+/// Leaves a one-member cluster at `revision` in the work dir, safely on the disk.
 pub fn stage(
     agent: &Agent,
     work_dir: &WorkDir,
@@ -55,13 +55,13 @@ fn restore(
 ) -> Result<Database, Failure> {
     work_dir.check_room(database.size.saturating_add(ROOM_FOR_LOG))?;
     let (setup, data_dir) = (agent.container_setup()?, work_dir.folder.join(DATA));
-    let volumes = [volume(agent, file, SNAPSHOT)? + ":ro", volume(agent, &work_dir.folder, WORKSHOP)?];
+    let volumes = [volume(agent, file, SNAPSHOT)? + ":ro", volume(agent, &work_dir.folder, WORK_DIR)?];
     let options = ["--entrypoint=etcdutl", &work_dir.tool.option(), &volumes[0], &volumes[1]];
     let etcdutl = |arguments: &[String]| {
         let output = container::run_once(agent, &setup, &options, arguments.iter().map(String::as_str));
         output.map(drop).map_err(|error| blame(file, error))
     };
-    let mut arguments = data::restoring(agent, SNAPSHOT.as_ref(), &Path::new(WORKSHOP).join(DATA), bump);
+    let mut arguments = data::restoring(agent, SNAPSHOT.as_ref(), &Path::new(WORK_DIR).join(DATA), bump);
     arguments.extend((!database.has_hash).then(|| "--skip-hash-check".into()));
     let stage = if bump.is_some() { "making the new data, beside the old" } else { "restoring it on trial" };
     let made = snapshot::database(&data_dir);
@@ -76,7 +76,8 @@ fn restore(
     Ok(Database::read(&made)?)
 }
 
-/// Through a link, as podman's option cannot hold a path with a colon.
+/// The option that mounts `host` at `inside`. It goes through a link, as podman's option cannot hold a path with a
+/// colon.
 fn volume(agent: &Agent, host: &Path, inside: &str) -> Result<String, Failure> {
     let link = agent.store.transient(&files::name_of(inside.as_ref()).to_string());
     files::remove(&link)?;
@@ -84,11 +85,12 @@ fn volume(agent: &Agent, host: &Path, inside: &str) -> Result<String, Failure> {
     Ok(format!("--volume={}:{inside}", link.display()))
 }
 
-/// `etcdutl` exits 1 for an error and 2 for a panic. Other codes are podman's, or a signal's.
+/// Blames a failed restore on the snapshot, the image or podman. `etcdutl` exits 1 for an error and 2 for a panic.
+/// Other codes are podman's, or a signal's.
 fn blame(file: &Path, error: ProgramError) -> Failure {
     match &error.problem {
         _ if data::lacks_etcdutl(&error) => Failure::NoEtcdutl(error),
-        Problem::Failed(status, words) if matches!(status.code(), Some(1 | 2)) && !words.contains(WORKSHOP) => {
+        Problem::Failed(status, words) if matches!(status.code(), Some(1 | 2)) && !words.contains(WORK_DIR) => {
             Flaw::Damaged(format!("etcdutl cannot restore it: {words}")).of(file).into()
         }
         _ => error.into(),

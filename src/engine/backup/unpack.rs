@@ -50,7 +50,7 @@ pub fn into(
     Ok(Some(target))
 }
 
-/// The only database, or the newest if all are from OpenShift's `cluster-backup.sh`.
+/// The index of the archive's only database, or the newest if all are from OpenShift's `cluster-backup.sh`.
 fn snapshot_among(archive: &mut ZipArchive<impl Read + Seek>) -> io::Result<usize> {
     let mut found = Vec::new();
     for index in 0..archive.len() {
@@ -102,7 +102,7 @@ fn head_of(content: &mut dyn Read) -> io::Result<Vec<u8>> {
     content.take(HEAD).read_to_end(&mut head).map(|_| head)
 }
 
-/// Only an error of the system's own may pass.
+/// Blames an error on the packed file, unless it is the system's own. Only such an error may pass.
 fn blame(path: &Path, error: io::Error) -> Failure {
     if error.raw_os_error().is_some() { error.into() } else { Flaw::Packed(error.to_string()) }.of(path).into()
 }

@@ -18,12 +18,13 @@ use rules::observe::{self, Patience, PeerReadings, Planned, Scheduled, Told};
 use rules::state::fact::Fact;
 use rules::state::facts::{Bundle, Facts, Here, Occasion};
 
-/// Without a controller Pacemaker's other tools are slow to give up, so one quick question comes first.
+/// The time that the CIB gets to answer. Without a controller Pacemaker's other tools are slow to give up, so one quick
+/// question comes first.
 const CIB_ANSWERS: Duration = secs(2);
-/// What a slow API leaves for the step that follows.
+/// The time that a slow API leaves for the step that follows.
 const AFTER_MACHINE_CHECK: Duration = secs(5);
 
-/// Must follow the look at this node, never precede it.
+/// Adds the facts beyond this node. It must follow the look at this node, and never precede it.
 pub fn beyond(agent: &mut Agent, here: Here, occasion: Occasion) -> Facts {
     let told = ask_pacemaker(agent, &here, occasion);
     if told.status.known().is_some() {

@@ -13,7 +13,8 @@ use rules::state::alarm::{Alarm, Kind};
 use rules::state::etcd::{Etcd, Member, Status, Who};
 use rules::state::log::{ClusterId, Identity, MemberId};
 
-/// `limit` is for each call. `Down` means only that the client port refuses connections.
+/// Asks the member on `node` how it is. `limit` is for each call. `Down` means only that the client port refuses
+/// connections.
 pub fn ask(agent: &Agent, node: &Node, limit: Duration) -> Etcd {
     ask_with(agent, node, Patience::of(limit))
 }
@@ -94,8 +95,9 @@ fn needs_vote(members: &[Member], of: Option<Who>) -> bool {
     voters().count() == 2 && voters().any(|voter| Some(voter.who) == of)
 }
 
-/// The member that answers is its node's, whatever its entry says. Of the others, one that has not started has no
-/// name, so the address decides, and the name only where no entry has the address.
+/// Works out whose each listed member is. The member that answers is its node's, whatever its entry says. Of the
+/// others, one that has not started has no name, so the address decides, and the name only where no entry has the
+/// address.
 fn members(agent: &Agent, listed: &[etcd_client::Member], answering: (&Node, MemberId)) -> Vec<Member> {
     let is_at = |entry: &etcd_client::Member, node: &Node| entry.peer_urls().iter().any(|url| node.has_peer_url(url));
     let id_of = |node: &Node| {

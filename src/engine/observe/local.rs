@@ -90,7 +90,7 @@ fn config_file(agent: &mut Agent) -> ConfigFile {
     }
 }
 
-/// From `revision.json`. A sweep tells of one that is damaged.
+/// The raft index in `revision.json`. A sweep tells of one that is damaged.
 pub fn raft_index(agent: &Agent) -> Option<u64> {
     revision::read(&agent.params.data_dir).ok()??.max_raft_index
 }
@@ -128,7 +128,7 @@ fn etcd(agent: &mut Agent, occasion: Occasion, is_held: bool) -> (Fact<Process>,
     }
 }
 
-/// `ours`: the etcd that runs, if any, is this agent's.
+/// What the data directory holds. `ours` means that the etcd that runs, if any, is this agent's.
 fn data(agent: &Agent, ours: bool) -> Data {
     let folder = &agent.params.data_dir;
     if !folder.is_dir() {

@@ -1,4 +1,4 @@
-//! Runs etcd with an outfit's files while they are still in a temporary folder.
+//! Runs etcd with the files that provision a node, while they are still in a temporary folder.
 
 use std::path::{Path, PathBuf};
 
@@ -13,7 +13,7 @@ use crate::sys::etcd::config::ConfigError;
 
 impl Payload {
     /// Fails unless this node has room for etcd's data, and the image serves with these files and has a usable
-    /// `etcdutl`. It leaves only the image behind. A parcel without an outfit has nothing to try.
+    /// `etcdutl`. It leaves only the image behind. A payload without provisioning has nothing to try.
     pub fn try_out(&self, deadline: Deadline) -> Result<(), Failure> {
         let params = self.params();
         let (Some(_), Some(image)) = (&self.provisioning, &params.image) else { return Ok(()) };

@@ -19,16 +19,18 @@ use openssl::x509::{X509, X509Name};
 use super::fitness::check_dates;
 use super::{CertError, Leaf, Problem, TlsFiles};
 
-/// Outside the folder that the container sees. Each file holds a certificate and its key.
+/// The file of the CA in use, outside the folder that the container sees. Each CA's file holds a certificate and its
+/// key.
 pub const CURRENT: &str = "/etc/podman-etcd/authority/ca.pem";
-/// Only during a rotation.
+/// The file of the next CA, which exists only during a rotation.
 pub const NEXT: &str = "/etc/podman-etcd/authority/next.pem";
 
 pub const CA_DAYS: u32 = 3650;
 pub const LEAF_DAYS: u32 = 730;
-/// The peer's or a client's clock may be behind.
+/// How far a certificate is backdated, as the peer's or a client's clock may be behind.
 const BACKDATED_SECONDS: i64 = 86_400;
-/// With authentication on, etcd takes the common name for the user, and `root` is one that it cannot lack.
+/// The common name of a node's certificate. With authentication on, etcd takes the common name for the user, and `root`
+/// is one that it cannot lack.
 const NODE_USER: &str = "root";
 
 #[derive(Clone)]
@@ -38,7 +40,7 @@ pub struct Authority(pub Leaf);
 pub struct Validity {
     /// A certificate is valid from this time, or from a day ago if that is earlier.
     pub since: Option<Timestamp>,
-    /// From now.
+    /// The number of days from now until the certificate expires.
     pub days: u32,
 }
 
@@ -87,7 +89,7 @@ impl Authority {
         check_dates(self.certificate(), Timestamp::now()).is_ok()
     }
 
-    /// Whatever the dates.
+    /// Whether this CA has signed the certificate, whatever the dates.
     pub fn has_signed(&self, certificate: &X509) -> bool {
         certificate.verify(&self.0.key).unwrap_or(false)
     }

@@ -15,7 +15,8 @@ use openssl::x509::{X509, X509StoreContext, X509VerifyResult};
 use super::pem::{self, Block};
 use super::{CertError, Problem, expiry};
 
-/// Two bundles are equal when they hold the same certificates, whatever their order, repeats and comments.
+/// The certificates of a CA file. Two bundles are equal when they hold the same certificates, whatever their order,
+/// repeats and comments.
 #[derive(Clone)]
 pub struct Bundle {
     certificates: Vec<X509>,
@@ -33,7 +34,7 @@ impl Bundle {
         Self::from_blocks(&pem::visible_blocks(text)?)
     }
 
-    /// A quick yes for two files that spell the same certificates. A no proves nothing.
+    /// Whether two files spell the same certificates. This is a quick test, and a no proves nothing.
     pub fn is_same_in(one: &Path, other: &Path) -> bool {
         let texts = |path| pem::read(path, |blocks| Ok(blocks.iter().map(Block::text).collect::<BTreeSet<_>>())).ok();
         texts(one).is_some_and(|one| !one.is_empty() && Some(one) == texts(other))
@@ -103,7 +104,8 @@ impl Bundle {
         self.anchors(chain).filter_map(path).collect()
     }
 
-    /// To be tried one at a time: of two CAs with one name OpenSSL may try only the first, where Go tries both.
+    /// The certificates that could anchor a chain. They are to be tried one at a time: of two CAs with one name OpenSSL
+    /// may try only the first, where Go tries both.
     fn anchors(&self, chain: &[X509]) -> impl Iterator<Item = &X509> {
         self.certificates.iter().filter(|anchor| {
             chain.first() == Some(anchor) || chain.iter().any(|link| anchor.issued(link) == X509VerifyResult::OK)

@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use crate::files::folder_of;
 
-/// As in the kernel.
+/// The most symbolic links that one path may go through, as in the kernel.
 const MAX_LINKS: usize = 40;
 
 /// The latest status change of the file, of each link on the way to it, and of the folders that a swap would
@@ -26,7 +26,7 @@ pub fn changed_at(path: &Path) -> Option<SystemTime> {
 
 struct Walk {
     own_folder: PathBuf,
-    /// Free of links.
+    /// The path that the walk has reached, which is free of links.
     at: PathBuf,
     links: usize,
     latest: SystemTime,

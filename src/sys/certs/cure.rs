@@ -4,7 +4,8 @@ use std::path::Path;
 
 use super::{CertError, Problem, authority};
 
-/// Works in place where the file has all that is needed. Otherwise `NEW_FILE` is for the operator to fill in.
+/// The command that mends the file. It works in place where the file has all that is needed. Otherwise `NEW_FILE` is
+/// for the operator to fill in.
 pub fn cure(error: &CertError) -> String {
     let file = quoted(&error.path);
     let edit = |script: &str| format!("LC_ALL=C sed -i --follow-symlinks {script} {file}");
@@ -22,7 +23,7 @@ pub fn cure(error: &CertError) -> String {
     }
 }
 
-/// For a file whose certificate expires, which may be the CA's.
+/// The command that renews a file whose certificate expires, which may be the CA's.
 pub fn renew(path: &Path, is_ca: bool) -> String {
     match (Path::new(authority::CURRENT).exists(), is_ca) {
         (true, false) => "podman-etcd certs renew".into(),

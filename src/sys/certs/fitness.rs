@@ -15,7 +15,7 @@ use openssl::x509::{X509, X509ExtendedKeyUsage as Usage, X509KeyUsage};
 use super::{Bundle, CertError, Problem, TlsFiles, common_name, expiry, leaf};
 use crate::input::{BadFile, quote};
 
-/// The agent's OpenSSL takes no shorter key, and Go no longer one.
+/// The sizes that an RSA key may have. The agent's OpenSSL takes no shorter key, and Go no longer one.
 const RSA_BITS: std::ops::RangeInclusive<u32> = 2048..=8192;
 const TLS_CURVES: [Nid; 3] = [Nid::X9_62_PRIME256V1, Nid::SECP384R1, Nid::SECP521R1];
 const SIGNATURES: [Nid; 6] = [
@@ -28,7 +28,7 @@ const SIGNATURES: [Nid; 6] = [
 ];
 /// Each hash that Go takes for RSA-PSS, with the one length of salt that it takes beside it.
 const PSS: [(&str, &str); 3] = [("sha256", "0x20"), ("sha384", "0x30"), ("sha512", "0x40")];
-/// Go cannot read a certificate in which one of these is critical.
+/// Go cannot read a certificate in which one of these extensions is critical.
 const NEVER_CRITICAL: [&str; 3] =
     ["X509v3 Authority Key Identifier", "X509v3 Subject Key Identifier", "Authority Information Access"];
 /// The extensions that Go understands are those of X.509 itself, whose names begin so.
@@ -47,7 +47,7 @@ pub enum Purpose {
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[error("{}{flaw}", ca.as_ref().map(|name| format!("comes with the CA {}, which ", quote(name))).unwrap_or_default())]
 pub struct Unfit {
-    /// The CA that has the flaw, if the leaf has not.
+    /// The CA that has the flaw, if the leaf does not.
     pub ca: Option<String>,
     pub is_in_bundle: bool,
     pub flaw: Flaw,
@@ -160,7 +160,8 @@ fn has_usable_key(certificate: &X509, curves: &[Nid]) -> bool {
     })
 }
 
-/// True also for a key that has no curve. Go knows a curve only by its name, and not by its parameters.
+/// Whether the key is on one of `curves`. That is true also for a key that has no curve. Go knows a curve only by its
+/// name, and not by its parameters.
 fn has_curve_among(certificate: &X509, curves: &[Nid]) -> bool {
     let key = certificate.public_key().and_then(|key| key.ec_key()).ok();
     key.is_none_or(|key| {
@@ -169,7 +170,7 @@ fn has_curve_among(certificate: &X509, curves: &[Nid]) -> bool {
     })
 }
 
-/// Go verifies a signature made on P-224, though its TLS cannot use such a key.
+/// The curves that Go knows. Go verifies a signature made on P-224, though its TLS cannot use such a key.
 fn known_curves() -> Vec<Nid> {
     [&TLS_CURVES[..], &[Nid::SECP224R1]].concat()
 }
@@ -199,7 +200,7 @@ fn check_issuer(issuer: &X509) -> Result<(), Flaw> {
     require(issuer.version() < 2 || extensions(issuer).iter().any(is_ca), Flaw::NotACa)
 }
 
-/// A CA's extended key usage limits all that it issues.
+/// Checks one link's extended key usage. A CA's extended key usage limits all that it issues.
 fn check_usage(link: &X509, purpose: Purpose) -> Result<(), Flaw> {
     let allows = |usage| link.extended_key_usage().is_none_or(|allowed| allowed.intersects(usage));
     // For Go "any" is enough. The agent's OpenSSL, which checks servers, wants the usage by name.
@@ -240,7 +241,8 @@ fn text_of(certificate: &X509) -> String {
     String::from_utf8_lossy(&certificate.to_text().unwrap_or_default()).into()
 }
 
-/// The binding has no list of extensions, so this takes OpenSSL's printed one, which sets each name in by 12 columns.
+/// The certificate's extensions. The binding has no list of extensions, so this takes OpenSSL's printed one, which sets
+/// each name in by 12 columns.
 fn extensions(certificate: &X509) -> Vec<Extension> {
     let (text, mut all) = (text_of(certificate), Vec::<Extension>::new());
     let listing = text.lines().skip_while(|line| line.trim() != "X509v3 extensions:").skip(1);

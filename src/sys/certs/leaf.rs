@@ -29,7 +29,8 @@ impl Leaf {
         }
     }
 
-    /// From text that is about to be written to the files, and so must be as etcd can read it.
+    /// Reads a chain and its key from text that is about to be written to the files, and so must be as etcd can read
+    /// it.
     pub fn parse(chain: &str, key: &str) -> Result<Self, Problem> {
         let (chain, key) = (pem::certificates(&pem::visible_blocks(chain)?)?, private_key(&pem::visible_blocks(key)?)?);
         if chain[0].public_key()?.public_eq(&key) { Ok(Self { chain, key }) } else { Err(Problem::KeyOfAnother) }

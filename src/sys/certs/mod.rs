@@ -34,7 +34,7 @@ use crate::input::{BadFile, Unreadable, quote};
 
 pub type CertError = BadFile<Problem>;
 
-/// No variant holds anything from inside a file, which may be a key.
+/// What is wrong with a certificate or key file. No variant holds anything from inside a file, which may be a key.
 #[derive(Debug, thiserror::Error)]
 pub enum Problem {
     #[error("does not exist")]
@@ -100,7 +100,7 @@ pub fn check(bundle: &Bundle, files: &TlsFiles) -> Result<(), CertError> {
     })
 }
 
-/// Seconds until the first of the file's certificates expires; negative once one has.
+/// The seconds until the first of the file's certificates expires. They are negative once one has.
 pub fn expires_in(path: &Path) -> Result<i64, CertError> {
     pem::read(path, |blocks| {
         let certificates = pem::certificates(blocks)?;

@@ -15,7 +15,7 @@ const END: &str = "-----END ";
 const BOM: &[u8] = "\u{feff}".as_bytes();
 const DASHES: &str = "-----";
 
-/// Has no `Debug`, since it may hold a key.
+/// One block of a PEM file. It has no `Debug`, since it may hold a key.
 pub struct Block {
     pub label: String,
     pub line: usize,
@@ -37,7 +37,7 @@ impl Block {
         self.hidden_by.map_or(Ok(()), |cause| Err(Problem::Hidden(self.line, cause)))
     }
 
-    /// The same for equal blocks, however their lines are broken.
+    /// The block as text, which is the same for equal blocks, however their lines are broken.
     pub fn text(&self) -> String {
         format!("{} {}", self.label, self.body)
     }
@@ -61,7 +61,7 @@ pub fn certificates(blocks: &[Block]) -> Result<Vec<X509>, Problem> {
     if certificates.is_empty() { Err(Problem::NoCertificate) } else { Ok(certificates) }
 }
 
-/// Text between the blocks is comment, in any encoding.
+/// The blocks of a file. Text between them is comment, in any encoding.
 pub fn blocks(bytes: &[u8]) -> Result<Vec<Block>, Problem> {
     let (text, encoding, _) = UTF_8.decode(bytes);
     let (mut blocks, mut open) = (Vec::new(), None::<Block>);
@@ -95,7 +95,7 @@ pub fn blocks(bytes: &[u8]) -> Result<Vec<Block>, Problem> {
     open.map_or(Ok(blocks), |block| Err(Problem::CutOff(block.line)))
 }
 
-/// Fails if etcd would pass over a block.
+/// The blocks of `text`, or an error if etcd would pass over one.
 pub fn visible_blocks(text: &str) -> Result<Vec<Block>, Problem> {
     let all = blocks(text.as_bytes())?;
     all.iter().try_for_each(Block::check_visible).map(|()| all)

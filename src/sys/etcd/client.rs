@@ -30,12 +30,12 @@ pub enum EtcdError {
 }
 
 impl EtcdError {
-    /// etcd tells its errors apart by their text alone.
+    /// Whether etcd's refusal holds these words. etcd tells its errors apart by their text alone.
     pub fn says(&self, words: &str) -> bool {
         matches!(self, EtcdError::Refused(_, message) if message.contains(words))
     }
 
-    /// etcd's own authentication is on, and this node's user may not do that.
+    /// Whether etcd's own authentication is on, and this node's user may not do that.
     pub fn is_denial(&self) -> bool {
         DENIALS.iter().any(|words| self.says(words))
     }
@@ -135,7 +135,7 @@ impl Connection {
         Ok(())
     }
 
-    /// The member's own view, which needs no quorum.
+    /// The members in this member's own view, which needs no quorum.
     pub fn members(&mut self, deadline: Deadline) -> Result<Vec<etcd_client::Member>, EtcdError> {
         Ok(self.call("the member list", deadline, async |client| client.member_list().await)?.members().to_vec())
     }
@@ -163,7 +163,8 @@ impl Connection {
         self.call("a new peer URL", deadline, async |client| client.member_update(member.0, [peer_url]).await).map(drop)
     }
 
-    /// Asks to promote a member that cannot exist. etcd checks the right first, and writes nothing.
+    /// Whether etcd denies this user a change of members. It asks to promote a member that cannot exist, as etcd checks
+    /// the right first, and writes nothing.
     pub fn is_denied_changes(&mut self, deadline: Deadline) -> bool {
         self.promote(MemberId(0), deadline).is_err_and(|error| error.is_denial())
     }
@@ -175,7 +176,7 @@ impl Connection {
         forgiving(reply, &["has been compacted"])
     }
 
-    /// Of this member alone. It goes on if the caller gives up.
+    /// Defragments this member alone. etcd goes on with that if the caller gives up.
     pub fn defragment(&mut self, deadline: Deadline) -> Result<(), EtcdError> {
         self.call("a defragmentation", deadline, async |client| client.defragment().await).map(drop)
     }
@@ -194,7 +195,7 @@ impl Connection {
         Ok(())
     }
 
-    /// Only the leader takes this call.
+    /// Hands leadership to another member. Only the leader takes this call.
     pub fn move_leader(&mut self, to: MemberId, deadline: Deadline) -> Result<(), EtcdError> {
         let reply = self.call("a change of leader", deadline, async |client| client.move_leader(to.0).await);
         forgiving(reply, &["not leader"])

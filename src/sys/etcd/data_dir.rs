@@ -12,7 +12,7 @@ pub enum Contents {
     Damaged(String),
 }
 
-/// An error says that the log could not be reached, and nothing about the data.
+/// What the data directory holds. An error says that the log could not be reached, and nothing about the data.
 pub fn contents(data_dir: &Path) -> Result<Contents, WalError> {
     let database = snapshot::database(data_dir);
     match wal::examine(data_dir) {

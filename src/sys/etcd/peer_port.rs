@@ -34,7 +34,7 @@ pub enum PeerPortError {
     Refused(StatusCode),
 }
 
-/// It has no term, and so fits whichever term the member is in.
+/// A message of raft. It has no term, and so fits whichever term the member is in.
 #[derive(Message)]
 struct RaftMessage {
     #[prost(int32, tag = "1")]

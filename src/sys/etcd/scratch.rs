@@ -32,7 +32,8 @@ pub const MEMORY: &str = "/podman-etcd/memory";
 pub const CONFIG: &str = "config.yaml";
 pub const BUNDLE: &str = "ca.crt";
 pub const SNAPSHOT: &str = "snapshot.db";
-/// The peer port gets none, as etcd speaks no TLS on a socket there. Its settings for TLS are those of the client port.
+/// The socket of the client port. The peer port gets none, as etcd speaks no TLS on a socket there. Its settings for
+/// TLS are those of the client port.
 const SOCKET: &str = "client:0";
 
 #[derive(Debug, thiserror::Error)]
@@ -43,7 +44,7 @@ pub enum Fault {
     Handshake(String),
     #[error("it refuses {0}: {1}")]
     Refused(&'static str, String),
-    /// The agent's own trouble, which says nothing about etcd.
+    /// A problem of the agent's own, which says nothing about etcd.
     #[error(transparent)]
     Own(#[from] std::io::Error),
 }

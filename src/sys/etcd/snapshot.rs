@@ -5,19 +5,22 @@ use std::time::UNIX_EPOCH;
 
 use crate::files::{self, name_of, paths_in};
 
-/// Without keys of the former API, a `*.snap` file holds only the list of members.
+/// The most that is read of a `*.snap` file. Without keys of the former API, a `*.snap` file holds only the list of
+/// members.
 const SNAP_LIMIT: usize = 4 << 20;
 
 pub fn database(data_dir: &Path) -> PathBuf {
     data_dir.join("member/snap/db")
 }
 
-/// etcd stores what it has applied within a tenth of a second, and leaves the file alone otherwise.
+/// When etcd last wrote its database. etcd stores what it has applied within a tenth of a second, and leaves the file
+/// alone otherwise.
 pub fn last_write(data_dir: &Path) -> Option<jiff::Timestamp> {
     database(data_dir).metadata().ok()?.modified().ok()?.try_into().ok()
 }
 
-/// etcd receives the database as `*.snap.db`, then writes `*.snap`, and last renames the database into place.
+/// Whether the leader's snapshot is in place. etcd receives the database as `*.snap.db`, then writes `*.snap`, and last
+/// renames the database into place.
 pub fn is_installed(data_dir: &Path) -> bool {
     let paths = paths_in(&data_dir.join("member/snap")).unwrap_or_default();
     let has = |ending: &str| paths.iter().any(|path| path.as_os_str().as_encoded_bytes().ends_with(ending.as_bytes()));

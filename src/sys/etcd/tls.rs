@@ -45,7 +45,7 @@ impl From<ErrorStack> for DialError {
 /// What a port shows, and what it makes of the certificate that it is shown.
 pub struct Handshake {
     pub shown: Vec<X509>,
-    /// The alert with which it turns the certificate down.
+    /// The alert with which the port turns the certificate down.
     pub refusal: Option<String>,
 }
 
@@ -76,12 +76,13 @@ impl Credentials {
         Ok(Credentials { context: context.build(), files, ignores_dates: false })
     }
 
-    /// For a look that must work while this node's clock is wrong.
+    /// These credentials with no check of dates, for a look that must work while this node's clock is wrong.
     pub fn ignoring_dates(self) -> Credentials {
         Credentials { ignores_dates: true, ..self }
     }
 
-    /// Nothing is sent after the handshake, so the port need not be trusted: the caller judges what it shows.
+    /// Shows a port this node's certificate. Nothing is sent after the handshake, so the port need not be trusted: the
+    /// caller judges what it shows.
     pub(super) async fn present(&self, address: SocketAddr) -> Result<Handshake, DialError> {
         let mut session = Ssl::new(&self.context)?;
         session.set_verify(SslVerifyMode::NONE);
@@ -107,7 +108,7 @@ impl Credentials {
         self.dial_with(Ssl::new(&self.context)?, address).await
     }
 
-    /// The metrics port would take up an offer of HTTP/2.
+    /// Dials with an offer of HTTP/1.1 alone, as the metrics port would take up one of HTTP/2.
     pub(super) async fn dial_http1(&self, address: SocketAddr) -> Result<SslStream<TcpStream>, DialError> {
         let mut session = Ssl::new(&self.context)?;
         session.set_alpn_protos(b"\x08http/1.1")?;
@@ -132,7 +133,8 @@ impl Credentials {
         }
     }
 
-    /// Under TLS 1.3 the server turns a client's certificate down only after the handshake, with an alert.
+    /// Waits for the server's verdict. Under TLS 1.3 the server turns a client's certificate down only after the
+    /// handshake, with an alert.
     pub(super) async fn verdict(
         &self,
         stream: &mut SslStream<TcpStream>,

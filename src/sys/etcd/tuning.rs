@@ -8,7 +8,7 @@ use crate::config::manifest::Manifest;
 use crate::config::params::MAX_ELECTION_MS;
 use crate::input::quote;
 
-/// What is `None` is left to etcd's default.
+/// The manifest's settings for etcd. Each that is `None` is left to etcd's default.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Tuning {
     pub election_timeout: Option<Duration>,
@@ -77,7 +77,7 @@ fn parse_millis(text: &str) -> Option<Duration> {
     Some(Duration::from_millis(millis.unsigned_abs()))
 }
 
-/// The spellings that etcd takes for a boolean, in Go or in YAML 1.1.
+/// Reads a boolean in any spelling that etcd takes, in Go or in YAML 1.1.
 pub fn parse_flag(text: &str) -> Option<bool> {
     match text.to_ascii_lowercase().as_str() {
         "true" | "t" | "1" | "yes" | "y" | "on" => Some(true),
@@ -86,14 +86,14 @@ pub fn parse_flag(text: &str) -> Option<bool> {
     }
 }
 
-/// A duration as Go writes it, within the 63 bits of nanoseconds that Go has for one.
+/// Reads a duration as Go writes it, within the 63 bits of nanoseconds that Go has for one.
 pub fn parse_duration(text: &str) -> Option<Duration> {
     let duration = if text == "0" { SignedDuration::ZERO } else { text.replace(['µ', 'μ'], "u").parse().ok()? };
     let nanos = i64::try_from(duration.as_nanos()).ok()?;
     u64::try_from(nanos).ok().map(Duration::from_nanos)
 }
 
-/// Takes etcd's spelling and that of OpenShift's TLS profiles. etcd speaks nothing older than 1.2.
+/// Reads a TLS version in etcd's spelling or that of OpenShift's TLS profiles. etcd speaks nothing older than 1.2.
 fn parse_tls_version(text: &str) -> Option<&'static str> {
     let text = text.to_ascii_lowercase().replace('.', "");
     match text.strip_prefix("version").unwrap_or(&text) {

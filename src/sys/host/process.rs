@@ -38,7 +38,8 @@ struct Stat {
     started: u64,
 }
 
-/// `None` once every thread has ended. Until then the process keeps its ports and locks.
+/// A process's line in `/proc`, or `None` once every thread has ended. Until then the process keeps its ports and
+/// locks.
 fn stat(pid: i32) -> Option<Stat> {
     let text = fs::read(format!("/proc/{pid}/stat")).ok()?;
     let text = String::from_utf8_lossy(&text);
@@ -94,7 +95,7 @@ impl Process {
         stat(self.pid).filter(|stat| stat.started == self.started)
     }
 
-    /// Whether one of its files in `/proc`, such as `cgroup`, holds the text.
+    /// Whether one of the process's files in `/proc`, such as `cgroup`, holds the text.
     pub fn mentions(self, file: &str, text: &str) -> bool {
         fs::read(format!("/proc/{}/{file}", self.pid)).is_ok_and(|bytes| String::from_utf8_lossy(&bytes).contains(text))
     }

@@ -44,7 +44,7 @@ pub enum Problem {
 }
 
 impl ProgramError {
-    /// The program ran to its end and said no.
+    /// Whether the program ran to its end and said no.
     pub fn is_refusal(&self) -> bool {
         matches!(self.problem, Problem::Failed(..))
     }
@@ -91,7 +91,8 @@ pub fn run<A: AsRef<OsStr>>(
     run_on(program, arguments, Stdio::null(), deadline)
 }
 
-/// The input comes from a file in memory, so that a program that does not read it holds nothing up.
+/// Runs a program with this input, which comes from a file in memory, so that a program that does not read it holds
+/// nothing up.
 pub fn run_fed<A: AsRef<OsStr>>(
     program: &'static str,
     arguments: impl IntoIterator<Item = A>,
@@ -140,7 +141,8 @@ fn run_on<A: AsRef<OsStr>>(
     Ok(Output { program, status, stdout: text(stdout), stderr: text(stderr) })
 }
 
-/// Ends with the program, and not with its pipes: a daemon that it started may keep those open.
+/// Collects a program's output. It ends with the program, and not with its pipes: a daemon that it started may keep
+/// those open.
 fn collect(child: &mut Child, deadline: Deadline) -> Result<(ExitStatus, [Vec<u8>; 2]), Problem> {
     let allowed = deadline.left();
     let pipes = [child.stdout.take().map(OwnedFd::from), child.stderr.take().map(OwnedFd::from)];

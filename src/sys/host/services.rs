@@ -5,7 +5,7 @@ use std::path::Path;
 use crate::files;
 
 pub const CLUSTER: [&str; 2] = ["corosync", "pacemaker"];
-/// Links under `/run` end with the boot, and so do not count.
+/// The folders in which a link enables a unit. Links under `/run` end with the boot, and so do not count.
 const FOLDERS: [&str; 3] = ["etc/systemd/system", "usr/lib/systemd/system", "lib/systemd/system"];
 
 /// A service that would not start at the next boot.

@@ -12,7 +12,8 @@ const MACHINE_APIS: [(&str, &str); 2] = [
     ("machines.cluster.x-k8s.io", "openshift-cluster-api"),
 ];
 
-/// The API is often down just when this is asked, and must hold nothing up: no answer means no.
+/// Whether the Machine of `node` is being deleted. The API is often down just when this is asked, and must hold nothing
+/// up: no answer means no.
 pub fn is_being_deleted(node: &str, kubeconfig: &Path, deadline: Deadline) -> bool {
     let deadline = deadline.within(secs(5));
     let kubeconfig = format!("--kubeconfig={}", kubeconfig.display());
@@ -23,7 +24,7 @@ pub fn is_being_deleted(node: &str, kubeconfig: &Path, deadline: Deadline) -> bo
     MACHINE_APIS.into_iter().find_map(list).unwrap_or(false)
 }
 
-/// `None` if the list has no Machines at all.
+/// Whether the list shows the Machine of `node` as being deleted, or `None` if it has no Machines at all.
 fn deleted_among(list: &str, node: &str) -> Option<bool> {
     #[derive(serde::Deserialize)]
     struct List {

@@ -13,7 +13,7 @@ const MAX_BUMP: u64 = 1_000_000_000;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Revision {
     pub cluster_id: Option<u64>,
-    /// The highest over all members that answered, so it says nothing of this node's own log.
+    /// The highest raft index over all members that answered, so it says nothing of this node's own log.
     pub max_raft_index: Option<u64>,
 }
 
@@ -31,7 +31,7 @@ pub enum Problem {
     NotANumber(&'static str),
 }
 
-/// `None` if there is no file. An empty file has neither value.
+/// Reads `revision.json`, or gives `None` if there is no such file. An empty file has neither value.
 pub fn read(data_dir: &Path) -> Result<Option<Revision>, RevisionError> {
     let path = data_dir.join("revision.json");
     let text = input::read(&path, MAX_BYTES).map_err(|problem| BadFile::new(&path, problem))?;

@@ -32,7 +32,7 @@ struct Metadata {
     name: String,
 }
 
-/// An exited container counts: the kubelet would start it again.
+/// Whether the static pod has an etcd container. An exited container counts: the kubelet would start it again.
 pub fn has_etcd(deadline: Deadline) -> Result<bool, ProgramError> {
     if !program::is_installed(CRICTL) {
         return Ok(false);

@@ -12,7 +12,7 @@ use crate::sys::host::program::{self, Problem, ProgramError};
 
 const TRANSIENT_UNITS: &str = "/run/systemd/transient";
 const SWITCHES: [&str; 2] = ["/etc/sysconfig/podman_drop_in", "/etc/default/podman_drop_in"];
-/// A `systemctl` that had less may not have reached systemd.
+/// A `systemctl` that had less time than this may not have reached systemd.
 const TIME_TO_ASK: Duration = secs(2);
 
 #[derive(Debug, thiserror::Error)]

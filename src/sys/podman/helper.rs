@@ -12,7 +12,7 @@ pub struct Helper {
 }
 
 impl Helper {
-    /// `owner` is the name of etcd's own container.
+    /// The helper for one job. `owner` is the name of etcd's own container.
     pub fn new(owner: &str, job: &str) -> Helper {
         Helper { label: format!("{LABEL}={owner}/{job}") }
     }
@@ -22,7 +22,7 @@ impl Helper {
         format!("--label={}", self.label)
     }
 
-    /// Also ends one that a killed agent has left running.
+    /// Removes this helper's container, and any that a killed agent has left running.
     pub fn end(&self, deadline: Deadline) -> Result<(), ProgramError> {
         let arguments = ["ps", "--all", "--quiet", "--no-trunc", &format!("--filter=label={}", self.label)];
         let listed = run(arguments, deadline.within(QUICK))?.checked()?;

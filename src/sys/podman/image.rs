@@ -58,7 +58,8 @@ impl Image {
         }
     }
 
-    /// The same for the same files. The ID is not, where each node has built or imported the image itself.
+    /// The image's layers, which are the same for the same files. The ID is not, where each node has built or imported
+    /// the image itself.
     pub fn layers(&self) -> &[String] {
         &self.root.layers
     }

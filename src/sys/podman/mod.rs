@@ -16,14 +16,14 @@ use crate::sys::host::process::Process;
 use crate::sys::host::program::{self, Output, ProgramError, garbage};
 
 const PODMAN: &str = "podman";
-/// For calls that only read or write podman's own state. They can queue behind one another's locks.
+/// The time allowed for calls that only read or write podman's own state. They can queue behind one another's locks.
 const QUICK: Duration = secs(10);
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(rename_all = "PascalCase")]
 pub struct Container {
     pub id: String,
-    /// The ID of its image, which a tag may have left since.
+    /// The ID of the container's image, which a tag may have left since.
     #[serde(default)]
     pub image: String,
     state: State,
@@ -45,7 +45,7 @@ struct Config {
 }
 
 impl Container {
-    /// Its main process, if that runs. podman's own idea of the state can lag, and the PID be reused.
+    /// The container's main process, if that runs. podman's own idea of the state can lag, and the PID be reused.
     pub fn process(&self) -> Option<Process> {
         Process::with_pid(self.state.pid)
             .filter(|it| it.mentions("cgroup", &self.id) || it.mentions("cmdline", "--config-file="))
@@ -55,7 +55,7 @@ impl Container {
         self.state.pid == 0
     }
 
-    /// podman has yet to notice that it ended, and would take a start for a no-op.
+    /// Whether podman has yet to notice that the container ended, and would take a start for a no-op.
     pub fn is_stale(&self) -> bool {
         self.state.pid > 0 && self.process().is_none()
     }
@@ -80,7 +80,7 @@ fn order<'a>(arguments: impl IntoIterator<Item = &'a str>, deadline: Deadline) -
 pub fn inspect(name: &str, deadline: Deadline) -> Result<Option<Container>, ProgramError> {
     let output = run(["container", "inspect", name], deadline.within(QUICK))?;
     if !output.status.success() {
-        // inspect exits 125 for a missing container and for podman's own trouble alike.
+        // inspect exits 125 for a missing container and for podman's own errors alike.
         if !exists("container", name, deadline)? {
             return Ok(None);
         }
@@ -89,8 +89,9 @@ pub fn inspect(name: &str, deadline: Deadline) -> Result<Option<Container>, Prog
     parse(&output.stdout).map(Some)
 }
 
-/// `inspect` refuses a container that has lost its storage, though its etcd may still run. `ps` needs only podman's
-/// database. Such a container refuses to start, and is then replaced like any other that does.
+/// The container as `ps` lists it. `inspect` refuses a container that has lost its storage, though its etcd may still
+/// run. `ps` needs only podman's database. Such a container refuses to start, and is then replaced like any other that
+/// does.
 fn listed(name: &str, deadline: Deadline) -> Option<Container> {
     let arguments = ["ps", "--all", "--format=json", &format!("--filter=name={name}")];
     let text = run(arguments, deadline.within(QUICK)).ok()?.checked().ok()?;
@@ -135,7 +136,7 @@ pub fn stop(name: &str, grace: Duration, deadline: Deadline) -> Result<(), Progr
     order(["stop", "--ignore", "--time", &grace.as_secs().to_string(), name], deadline)
 }
 
-/// Of a container whose process has ended. podman learns it a moment later.
+/// The exit code of a container whose process has ended. podman learns it a moment later.
 pub fn exit_code(name: &str, deadline: Deadline) -> Result<i32, ProgramError> {
     run(["wait", name], deadline.within(QUICK))?.checked()?.trim().parse().map_err(|why| garbage(PODMAN, why))
 }

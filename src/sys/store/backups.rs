@@ -15,7 +15,8 @@ use super::{StoreError, load, versioned};
 use crate::config::backup::Remote;
 use crate::files::{self, FileError, failed_to};
 
-/// Written before its snapshot gets a name, and kept for as long as a copy may be off-site.
+/// What is known of a backup. It is written before its snapshot gets a name, and kept for as long as a copy may be
+/// off-site.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Description {
     pub node: String,
@@ -23,14 +24,14 @@ pub struct Description {
     pub taken: Timestamp,
     pub cluster: String,
     pub revision: u64,
-    /// Unknown if a compaction came between the snapshot and the count.
+    /// The number of keys. It is unknown if a compaction came between the snapshot and the count.
     pub keys: Option<u64>,
     pub etcd_version: String,
     pub size_bytes: u64,
     pub sha256: String,
-    /// When it was last restored on trial. Never, once a trial has failed.
+    /// When the snapshot was last restored on trial, or `None` once a trial has failed.
     pub proven: Option<Timestamp>,
-    /// Where it has been sent.
+    /// The remotes to which the backup has been sent.
     pub off_site: Vec<Remote>,
     #[serde(flatten)]
     pub label: Label,
@@ -95,7 +96,7 @@ impl Description {
 pub struct Backup {
     pub about: Description,
     pub path: PathBuf,
-    /// That of the regular file at `path`, if there is one.
+    /// The size of the regular file at `path`, if there is one.
     pub found_bytes: Option<u64>,
 }
 
@@ -113,7 +114,7 @@ impl Backup {
         if self.found_bytes.is_none() && self.about.proven.is_none() { &[] } else { &self.about.off_site }
     }
 
-    /// For one on this node, whose folder may be the former one.
+    /// Stores the description of a backup on this node, whose folder may be the former one.
     pub fn save(&self) -> Result<(), FileError> {
         self.about.save_in(files::folder_of(&self.path))
     }
@@ -128,7 +129,8 @@ impl Backup {
         Candidate { cluster, revision: *revision, taken: taken.as_second(), proven, may_share_id }
     }
 
-    /// A backup that was killed before it had its name leaves such a description. One that was packed in place does not.
+    /// Whether the description has no snapshot anywhere. A backup that was killed before it had its name leaves such a
+    /// one. One that was packed in place does not.
     fn describes_nothing(&self) -> bool {
         self.found_bytes.is_none()
             && self.about.off_site.is_empty()
@@ -136,7 +138,7 @@ impl Backup {
             && self.packed().is_empty()
     }
 
-    /// The files into which somebody has packed it in place.
+    /// The files into which somebody has packed the snapshot in place.
     pub fn packed(&self) -> Vec<PathBuf> {
         let paths = ["db.gz", "db.zip"].map(|ending| self.path.with_extension(ending));
         paths.into_iter().filter(|path| !files::is_absent(path)).collect()
@@ -156,7 +158,7 @@ impl Backup {
 
 #[derive(Default)]
 pub struct Catalog {
-    /// The newest first.
+    /// The backups, the newest first.
     pub backups: Vec<Backup>,
     /// Descriptions that cannot be read. Their snapshots are left alone.
     pub unread: Vec<StoreError>,
@@ -165,7 +167,7 @@ pub struct Catalog {
 impl Catalog {
     pub const PATIENCE: Duration = Duration::from_secs(20);
 
-    /// The folder may be a network's, and never answer.
+    /// Reads a folder's backups within `patience`, as the folder may be a network's, and never answer.
     pub fn read(folder: &Path, patience: Duration) -> Result<Catalog, FileError> {
         let ((sender, receiver), owned) = (mpsc::channel(), folder.to_owned());
         thread::spawn(move || sender.send(Catalog::scan(&owned)).is_ok());
@@ -192,7 +194,8 @@ impl Catalog {
         self
     }
 
-    /// With what is still in the former folder. A move that was cut short leaves a backup in both, and it counts once.
+    /// This catalog with what is still in the former folder. A move that was cut short leaves a backup in both, and it
+    /// counts once.
     pub fn with(mut self, former: Catalog) -> Catalog {
         for old in former.backups {
             match self.backups.iter_mut().find(|it| it.about.is_of_same_snapshot(&old.about)) {
@@ -205,7 +208,7 @@ impl Catalog {
         self.sorted()
     }
 
-    /// Those that this instance wrote. A file of another size is not what it wrote.
+    /// The backups that this instance wrote. A file of another size is not what it wrote.
     pub fn own(self, node: &str, resource: &str) -> Vec<Backup> {
         let is_own = |it: &Backup| {
             let is_intact = it.is_here() || it.path.symlink_metadata().is_err();
@@ -224,7 +227,7 @@ pub mod tests {
     pub const VERSION_1: &str = r#"{"version":1,"node":"a","resource":"etcd","taken":"2026-01-02T03:04:05Z","cluster":"c1","revision":7,"keys":3,"etcd_version":"3.5.16","size_bytes":4,"sha256":"ab","proven":"2026-01-02T03:04:06Z","off_site":["s3:b/site"]}"#;
     pub const NAME: &str = "backup-20260102T030405Z-a.db";
 
-    /// Proven, here and off-site.
+    /// A backup that is proven, and is both here and off-site.
     pub fn described() -> Backup {
         Backup { about: versioned::decode(VERSION_1.as_bytes()).unwrap(), path: NAME.into(), found_bytes: Some(4) }
     }

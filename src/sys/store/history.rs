@@ -66,7 +66,7 @@ pub fn append(store: &Store, event: &Event) -> Result<(), FileError> {
     file.and_then(|mut file| file.write_all(line.as_bytes())).map_err(failed_to("append to", &current))
 }
 
-/// From the oldest to the newest, without lines that cannot be read.
+/// The events from the oldest to the newest, without lines that cannot be read.
 pub fn read(store: &Store) -> Result<Vec<Event>, FileError> {
     let mut events = Vec::new();
     for name in FILES.into_iter().rev() {

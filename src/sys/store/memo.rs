@@ -19,7 +19,7 @@ const VERSION: u32 = 2;
 #[serde(default)]
 pub struct Memo {
     pub boot: String,
-    /// All that a rule can see. The rest serves the container, the log and the screen.
+    /// All that a rule can see. The rest serves the container, the log and `status`.
     #[serde(flatten)]
     pub state: Memory,
     /// The reason that the next monitor must fail with.
@@ -46,9 +46,9 @@ pub struct Memo {
     /// The rule whose step failed last, and when that was last logged and last seen.
     pub failing: Option<(String, Duration, Duration)>,
     pub notes: Notes,
-    /// The command that `notes.job` lapses with.
+    /// The process of the command that `notes.job` lapses with.
     pub worker: Option<Process>,
-    /// As they were last published or read back.
+    /// The notes as they were last published or read back.
     pub shown: Option<Notes>,
 }
 
@@ -90,7 +90,7 @@ impl Memo {
     }
 }
 
-/// Version 1 has loose keys for etcd's process, for an order, and for one of the timers.
+/// Migrates a memo of version 1, which has loose keys for etcd's process, for an order, and for one of the timers.
 fn from_version_1(mut content: Content) -> Result<Memo, serde_json::Error> {
     #[derive(Default, Deserialize)]
     #[serde(default)]

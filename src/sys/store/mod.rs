@@ -39,8 +39,8 @@ pub enum StoreError {
     Busy(PathBuf),
 }
 
-/// Says that this log is complete and that the peer can commit nothing without it. It lapses with the controller,
-/// because the peer may then be told that this node is down.
+/// The takeover permit, which says that this log is complete and that the peer can commit nothing without it. It lapses
+/// with the controller, because the peer may then be told that this node is down.
 #[derive(Serialize, Deserialize)]
 struct Permit {
     identity: Identity,
@@ -58,7 +58,7 @@ struct Image {
 pub struct Store {
     run: PathBuf,
     durable: PathBuf,
-    /// Kept for the shell agent, which may take over.
+    /// The file that says that etcd ran here. It is kept for the shell agent, which may take over.
     pub last_running: PathBuf,
     pub config: PathBuf,
     /// The manifest that the container was made from.
@@ -66,7 +66,7 @@ pub struct Store {
 }
 
 impl Store {
-    /// `run_root` is Pacemaker's folder for agents' temporary files.
+    /// Names the files of one instance. `run_root` is Pacemaker's folder for agents' temporary files.
     pub fn new(params: &Params, run_root: &Path) -> Store {
         Store {
             run: run_root.join(format!("podman-etcd-{}", params.name)),
@@ -118,12 +118,13 @@ impl Store {
         files::sync_folder(folder_of(&self.durable))
     }
 
-    /// Keeps out commands and forced actions, which bypass Pacemaker's queue, until the file is dropped.
+    /// Takes the lock that keeps out commands and forced actions, which bypass Pacemaker's queue, until the file is
+    /// dropped.
     pub fn lock(&self, deadline: Deadline) -> Result<File, StoreError> {
         self.lock_named("lock", deadline)
     }
 
-    /// Keeps backups and restores apart. No action waits for it.
+    /// Takes the lock that keeps backups and restores apart. No action waits for it.
     pub fn lock_backups(&self, deadline: Deadline) -> Result<File, StoreError> {
         self.lock_named("backup.lock", deadline)
     }
@@ -177,7 +178,7 @@ impl Store {
         files::write_durably(&path, content.as_bytes(), 0o600)
     }
 
-    /// A token that cannot be read vouches for nothing.
+    /// The identity that the permit vouches for. A permit that cannot be read vouches for nothing.
     pub fn permit(&self, controller: Option<Process>) -> Option<Identity> {
         let permit: Permit = load(&self.run.join("token.json")).ok()??;
         (Some(permit.controller) == controller && permit.boot == boot_id()).then_some(permit.identity)
@@ -202,7 +203,8 @@ impl Store {
             .or_else(|error| if self.has_permit_file() { Err(error) } else { Ok(()) })
     }
 
-    /// Nothing in the memo is needed for safety, so one that is damaged or from another boot is started afresh.
+    /// The stored memo. Nothing in it is needed for safety, so one that is damaged or from another boot is started
+    /// afresh.
     pub fn memo(&self) -> Memo {
         let memo = load_with(&self.run.join("memo.json"), Memo::decode).unwrap_or_else(|error| {
             crate::log::warn(format_args!("{error}; starting it afresh"));

@@ -27,7 +27,7 @@ const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/release");
 const RELEASES: [&str; 2] = ["9d8bba7", LAST];
 const LAST: &str = "9178bd8";
 
-/// Objects may have gained keys, at any depth.
+/// Whether `new` holds all of `old`. Objects may have gained keys, at any depth.
 fn holds(new: &Value, old: &Value) -> bool {
     match (new, old) {
         (Value::Object(new), Value::Object(old)) => {

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 pub type Content = serde_json::Map<String, serde_json::Value>;
 
-/// That of every format that has never changed.
+/// The version of every format that has never changed.
 const FIRST: u32 = 1;
 
 #[derive(Debug, thiserror::Error)]
@@ -37,7 +37,7 @@ pub fn decode<T: DeserializeOwned>(text: &[u8]) -> Result<T, FormatError> {
     }
 }
 
-/// The version, and the other keys.
+/// Splits a line into its version and the other keys.
 pub fn open(text: &[u8]) -> Result<(u32, Content), FormatError> {
     #[derive(Deserialize)]
     struct Versioned {

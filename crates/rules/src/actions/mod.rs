@@ -21,17 +21,17 @@ pub struct Turn<'a> {
     pub decision: &'a Decision,
     /// The step could not be carried out.
     pub failed: bool,
-    /// Since the action's first round, and until its deadline.
+    /// The time since the action's first round. `left` is the time until its deadline.
     pub spent: Duration,
     pub left: Duration,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Next {
-    /// Another round, after this pause.
+    /// The action takes another round, after this pause.
     Again(Duration),
     Succeed,
-    /// Succeeds though it still waits, so as not to hold Pacemaker up.
+    /// The action succeeds though it still waits, so as not to hold Pacemaker up.
     MakeWay,
     Fail,
     /// A monitor fails for a start that never launched etcd.
@@ -39,7 +39,7 @@ pub enum Next {
 }
 
 const AT_ONCE: Next = Next::Again(Duration::ZERO);
-/// What a monitor or a promotion keeps for the rest of its work.
+/// The time that a monitor or a promotion keeps for the rest of its work.
 const RESERVE: Duration = Duration::from_secs(3);
 
 /// Notices a step that fails, or does not change what it should.

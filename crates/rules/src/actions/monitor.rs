@@ -7,7 +7,7 @@ use crate::decide::{Rule, Step, Until, all_is_well};
 
 /// How long Pacemaker may show an instance as started that has not launched etcd.
 const PENDING: Duration = Duration::from_secs(45);
-/// As long as a start would have waited for OpenShift.
+/// How long an instance may be pending on OpenShift's handover: as long as a start would have waited.
 const HANDOVER: Duration = Duration::from_secs(600);
 const SEED_PAUSE: Duration = Duration::from_millis(100);
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
@@ -18,14 +18,15 @@ pub struct Monitor {
     spent_before_bump: Duration,
 }
 
-/// A look at this node alone cannot see what is left to do in the cluster. The attributes come last, but for dropping
-/// an order.
+/// Whether the next monitor must ask Pacemaker too. A look at this node alone cannot see what is left to do in the
+/// cluster. The attributes come last, but for dropping an order.
 pub fn must_ask_again(turn: Turn) -> bool {
     !matches!(turn.decision.step, Step::SetAttributes(_)) || turn.facts.is_ordered()
 }
 
 impl Monitor {
-    /// `pending_for` is how long the instance has counted as started, if it has yet to launch etcd.
+    /// What the monitor does after this round. `pending_for` is how long the instance has counted as started, if it has
+    /// yet to launch etcd.
     pub fn after(&mut self, turn: Turn, pending_for: Option<Duration>) -> Next {
         let (stuck, step) = (self.repeats.is_stuck(turn), &turn.decision.step);
         let limit = if turn.decision.rule == Rule::Handover { HANDOVER } else { PENDING };

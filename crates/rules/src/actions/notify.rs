@@ -7,7 +7,7 @@ use crate::decide::{Rule, Step, Until};
 use crate::state::facts::Occasion;
 use crate::state::log::Role;
 
-/// From the first round, or from a launch. Pacemaker's next action waits as long.
+/// How long a notification stays, from its first round or from a launch. Pacemaker's next action waits as long.
 const PATIENCE: Duration = Duration::from_secs(4);
 const PAUSE: Duration = Duration::from_millis(50);
 /// A round needs about this long to find anything out.

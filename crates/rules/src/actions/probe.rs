@@ -6,13 +6,13 @@ use crate::state::fact::Fact;
 pub enum Found {
     Running,
     Stopped,
-    /// It ran, and has ended without a stop.
+    /// etcd ran, and has ended without a stop.
     Failed,
     Unknown(String),
 }
 
-/// Pacemaker must not call an instance stopped, and let the peer go on, while there is a sign that it ran, such as
-/// its token.
+/// What a probe reports. Pacemaker must not call an instance stopped, and let the peer go on, while there is a sign
+/// that it ran, such as its permit.
 pub fn found<T>(process: &Fact<T>, has_run: bool) -> Found {
     match process {
         Fact::Known(_) => Found::Running,

@@ -22,7 +22,7 @@ const EARLY_PAUSE: Duration = Duration::from_millis(200);
 const PAUSE: Duration = Duration::from_secs(1);
 const MOST_FAILED_STEPS: u32 = 3;
 
-/// What comes before the first round. Only the first list must succeed.
+/// The effects that come before a start's first round. Only the first list must succeed.
 pub fn opening(etcd_runs: bool, record: &Fact<Record>, own_claim: bool) -> [Vec<Effect>; 3] {
     let notes = [Note::Starting].into_iter().chain((!etcd_runs).then_some(Note::StoodDown));
     [
@@ -39,7 +39,7 @@ pub struct Start {
 }
 
 impl Start {
-    /// `is_in_the_way` costs a query, and so is asked only where it matters.
+    /// What the start does after this round. `is_in_the_way` costs a query, and so is asked only where it matters.
     pub fn after(&mut self, turn: Turn, last_failed: Option<Duration>, is_in_the_way: impl FnOnce() -> bool) -> Next {
         let (stuck, is_paced) = (self.repeats.is_stuck(turn), last_failed.is_none_or(|ago| ago >= PACE));
         let pause = match turn.decision.step {
@@ -77,7 +77,8 @@ fn works(facts: &Facts) -> bool {
     facts.here.etcd.status().is_some_and(|status| status.serving || status.learner)
 }
 
-/// A large database takes as long as it takes, and a stop would only make it begin again.
+/// Whether etcd is on its way up. A large database takes as long as it takes, and a stop would only make it begin
+/// again.
 fn makes_progress(turn: Turn) -> bool {
     let Facts { here, peer, .. } = turn.facts;
     let loading = here.etcd == Etcd::Silent && !here.hung;

@@ -9,22 +9,24 @@ use crate::state::data::Record;
 use crate::state::etcd::Etcd;
 use crate::state::fact::Fact;
 
-/// etcd takes no new request once it is asked to end, but waits for open watches: 7 s, or 27 s in OpenShift's build. It may
-/// then wait as long again for a peer that has stopped to take the lead. It is safe to kill meanwhile.
+/// How long an etcd that answers gets to stop. etcd takes no new request once it is asked to end, but waits for open
+/// watches: 7 s, or 27 s in OpenShift's build. It may then wait as long again for a peer that has stopped to take the
+/// lead. It is safe to kill meanwhile.
 const FULL_GRACE: Duration = Duration::from_secs(10);
-/// An etcd that does not answer is unlikely to end by itself.
+/// How long a silent etcd gets to stop. An etcd that does not answer is unlikely to end by itself.
 const SILENT_GRACE: Duration = Duration::from_secs(3);
-/// Time for the database to catch up with the log. Open watches would hold the rest of a graceful stop up for 7 s and more.
+/// The grace of a quick stop: time for the database to catch up with the log. Open watches would hold the rest of a
+/// graceful stop up for 7 s and more.
 const QUICK_GRACE: Duration = Duration::from_secs(1);
 /// A start that failed longer ago is not what this stop follows.
 const RECENT_FAILURE: Duration = Duration::from_secs(300);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Phase {
-    /// Must succeed.
+    /// Gives the permit up. This phase must succeed.
     DropPermit,
     TakeLeave,
-    /// Must succeed.
+    /// Ends etcd. This phase must succeed.
     EndEtcd,
     Unforce,
     /// Carries [`CLOSING`] out, and offers the data to the peer.
@@ -39,7 +41,7 @@ pub struct Parting {
     pub rule: Rule,
     pub reason: &'static str,
     pub leaves: bool,
-    /// Newer shell agents read the removal lock as "that node has left".
+    /// The stop sets the removal lock. Newer shell agents read the removal lock as "that node has left".
     pub sets_lock: bool,
     pub effects: Vec<Effect>,
 }
@@ -67,16 +69,17 @@ pub fn grace(etcd: &Etcd, has_left: bool, force_kill: bool, attributes: Option<&
     }
 }
 
-/// With etcd down. Each is tried, whether or not the one before it failed.
+/// The effects that close a stop, once etcd is down. Each is tried, whether or not the one before it failed.
 pub const CLOSING: [Effect; 2] = [Effect::DropPermit, Effect::Remember(Note::Stopped)];
 
-/// With etcd down: only a seed that is under way may leave a forced `config.yaml` behind.
+/// The effects that unforce `config.yaml` while etcd is down. Only a seed that is under way may leave it forced.
 pub fn unforcing(record: &Fact<Record>) -> Vec<Effect> {
     let is_spent = record.is_absent() || record.known().is_some_and(|record| record.seed.is_none());
     is_spent.then_some(Effect::Unforce).into_iter().collect()
 }
 
-/// An order on a waiting instance is for its next start. One left on an instance that ran must never fire.
+/// The effects that drop a spent order or claim. An order on a waiting instance is for its next start. One left on an
+/// instance that ran must never fire.
 pub fn dropping_orders(was_launched: bool, own_claim: bool, attributes: &Fact<Attributes>) -> Vec<Effect> {
     let is_set = |attribute| attributes.known().map(|known| known.here(attribute).is_some());
     let is_spent = (was_launched || own_claim) && is_set(Attribute::ForceNewCluster) != Some(false);
@@ -89,7 +92,8 @@ pub fn dropping_orders(was_launched: bool, own_claim: bool, attributes: &Fact<At
     was_launched.then_some(Effect::Remember(Note::NotOrdered)).into_iter().chain(rest).collect()
 }
 
-/// A start that waits for a known cause must still be tried when that cause has gone.
+/// Whether the stop must keep failed starts from banning this node. A start that waits for a known cause must still be
+/// tried when that cause has gone.
 pub fn averts_ban(start_failed: Option<Duration>, fail_count: u64, threshold: u64) -> bool {
     start_failed.is_some_and(|ago| ago < RECENT_FAILURE) && fail_count > 0 && fail_count >= threshold / 2
 }

@@ -23,8 +23,8 @@ pub(super) fn decide(f: &Facts) -> Option<Decision> {
     })
 }
 
-/// In place of any seed that nobody has ordered.
-pub(super) fn problem_with_seed(f: &Facts) -> Option<Decision> {
+/// The refusal that takes the place of any seed that nobody has ordered, if etcd has flagged this data.
+pub(super) fn seed_refusal(f: &Facts) -> Option<Decision> {
     let is_suspect =
         f.here.etcd.status().is_some_and(Status::is_suspect) || f.here.own_record().is_some_and(|it| it.suspect);
     is_suspect.then(|| {
@@ -39,7 +39,8 @@ pub(super) fn problem_with_seed(f: &Facts) -> Option<Decision> {
     })
 }
 
-/// etcd must stay up for the cure, so no action stays with this wait or fails over it.
+/// The wait for an alarm that stands. etcd must stay up for the cure, so no action stays with this wait or fails over
+/// it.
 pub(super) fn standing(status: &Status) -> Option<Decision> {
     let corrupt = status.has_alarm(Kind::Corrupt).then(|| {
         let wait = Rule::Corrupt.wait(Until::Later, "etcd has raised its CORRUPT alarm, and serves nobody");

@@ -83,7 +83,7 @@ pub fn at_stop(here: &Here, current: &Attributes) -> Vec<Change> {
     wanted
 }
 
-/// Who this node is, and how far its data goes.
+/// The attributes that say who this node is, and how far its data goes.
 fn identifying(here: &Here, current: &Attributes, out_of_reach: bool) -> Vec<Change> {
     let published = current.here(Attribute::Revision);
     let index = here.revision.filter(|_| here.role() != Some(Role::Learner));

@@ -12,7 +12,7 @@ use crate::state::facts::{Facts, Presence};
 use crate::state::log::Role;
 use crate::state::report::Report;
 
-/// Long enough for one monitor on the peer at the shell agent's interval of 30 s.
+/// How long the only voter waits to hear its peer: one monitor there, at the shell agent's interval of 30 s.
 const HEARING: Duration = Duration::from_secs(35);
 
 pub(super) fn diverged(f: &Facts, theirs: &str) -> Decision {
@@ -20,14 +20,15 @@ pub(super) fn diverged(f: &Facts, theirs: &str) -> Decision {
     Rule::Diverged.wait(Until::Operator, format!("data diverged: {} is {}; {peer} is {theirs}", here.name, here.data))
 }
 
-/// Writes the finding down before it refuses.
+/// The `refusal`, or first the step that writes its finding down.
 pub(super) fn noting(f: &Facts, dispute: Dispute, refusal: Decision) -> Decision {
     let Some(identity) = f.here.identity().filter(|_| f.here.dispute() != Some(dispute)) else { return refusal };
     let record = f.here.own_record().copied().unwrap_or(Record::of(identity));
     Decision { step: Step::Dispute(Record { dispute: Some(dispute), ..record }), ..refusal }
 }
 
-/// An only voter that an order on its peer has overruled must not start just because that peer has gone away.
+/// Writes down that the peer's order is in force. An only voter that an order on its peer has overruled must not start
+/// just because that peer has gone away.
 pub(super) fn overruled(f: &Facts) -> Option<Decision> {
     let (mine, report) = (f.here.holding(), f.peer.report.known()?);
     let (outranks, orders) = match report {
@@ -99,7 +100,7 @@ pub fn settle_divergence(node: &str, server: &str, is_chosen: bool) -> Advice {
     Advice::run("podman-etcd rejoin").on(node).after(hint)
 }
 
-/// Once the other node has stopped, the order holds by the ordinary rules.
+/// The advice that keeps the data on `chosen`. Once the other node has stopped, the order holds by the ordinary rules.
 pub fn keep_chosen(chosen: &str, other: &str) -> Advice {
     Advice::run(format!("pcs node standby {}", word(other))).after(format!(
         "An order chose the data on {chosen}, and {other} went on without hearing of it. This gives up the writes \
@@ -112,7 +113,7 @@ fn keep_newer(node: &str) -> Advice {
     Rule::OlderCopy.advice().after(hint)
 }
 
-/// A peer that is there, and has not shown its data. One of two voters shows it once it has stood down.
+/// Whether the peer is there, and has not shown its data. One of two voters shows it once it has stood down.
 pub fn is_unheard(f: &Facts) -> bool {
     let is_there = f.presence().is_some_and(|presence| presence != Presence::Offline);
     let is_learner = f.peer.etcd.status().is_some_and(|status| status.learner);

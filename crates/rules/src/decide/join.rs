@@ -67,7 +67,8 @@ pub(super) fn decide(f: &Facts, serving: &Status) -> Decision {
     }
 }
 
-/// Only the learner of a join in this boot: since an earlier one, the voter may have come back from an image.
+/// Whether this data is the peer's learner from a join in this boot. Since an earlier boot, the voter may have come
+/// back from an image.
 fn is_own_learner(f: &Facts, serving: &Status) -> bool {
     let is_learner = |log: &Log| log.role() == Role::Learner && log.identity.cluster == serving.identity.cluster;
     let is_disputed = f.here.own_record().is_some_and(|record| record.dispute.is_some());
@@ -78,7 +79,7 @@ fn is_own_learner(f: &Facts, serving: &Status) -> bool {
         && f.peer_active().is_some_and(|peer| !peer.outranks)
 }
 
-/// Nothing here can be missing from the peer.
+/// Whether the peer has everything that this node's data holds.
 fn is_superseded(f: &Facts, serving: &Status, is_ahead: bool) -> bool {
     let mine = f.here.holding();
     if mine.data == Data::Empty {

@@ -6,9 +6,9 @@ use crate::state::etcd::Who;
 use crate::state::facts::Facts;
 
 const OFF: &str = "off";
-/// Pacemaker's default, and so the only value that is ever taken away.
+/// Pacemaker's default fence action, and so the only value that is ever taken away.
 const REBOOT: &str = "reboot";
-/// Every Pacemaker knows the first. From 3.0.2 the second wins, where it is set.
+/// The fence action's two names. Every Pacemaker knows the first. From 3.0.2 the second wins, where it is set.
 const ACTIONS: [(Attribute, &str); 2] =
     [(Attribute::StonithAction, "stonith-action"), (Attribute::FencingAction, "fencing-action")];
 
@@ -21,7 +21,8 @@ pub fn while_unheard(f: &Facts) -> Option<Vec<Change>> {
     (!has_joined && !knows).then(|| begin(f))
 }
 
-/// The mark comes first. It names the peer, and each property that was set to `reboot` and must be so again.
+/// The changes that keep the peer off. The mark comes first. It names the peer, and each property that was set to
+/// `reboot` and must be so again.
 pub fn begin(f: &Facts) -> Vec<Change> {
     let Some(current) = f.attributes.known().filter(|_| !f.here.single) else { return Vec::new() };
     let reboots =
@@ -37,7 +38,7 @@ pub fn begin(f: &Facts) -> Vec<Change> {
     [(Attribute::PeerKeptOff, Some(mark.join(" ")))].into_iter().chain(changes).collect()
 }
 
-/// The mark goes last.
+/// The changes that put the fence action back. The mark goes last.
 pub(super) fn end(current: &Attributes) -> Vec<Change> {
     let Some(mark) = current.here(Attribute::PeerKeptOff) else { return Vec::new() };
     let former = |(action, name): (Attribute, &str)| match mark.split(' ').skip(1).any(|word| word == name) {

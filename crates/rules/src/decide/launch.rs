@@ -52,7 +52,7 @@ pub(super) fn decide(f: &Facts) -> Decision {
     choice
 }
 
-/// The first rule that fits.
+/// The decision of the first rule that fits.
 pub(super) fn choose(f: &Facts) -> Decision {
     if let Some(blocked) = blocked(f) {
         return blocked;
@@ -73,7 +73,7 @@ pub(super) fn choose(f: &Facts) -> Decision {
     let refusal = || conflict(f, &mine).or_else(|| dispute::outdated(f, &mine));
     let choice = orders(f).or_else(refusal).unwrap_or_else(|| on_own_data(f, &mine));
     let seeds_unasked = choice.step == Step::RecordSeed(Ground::Agreed) || choice.rule == Rule::Shrunk;
-    alarms::problem_with_seed(f).filter(|_| seeds_unasked).unwrap_or(choice)
+    alarms::seed_refusal(f).filter(|_| seeds_unasked).unwrap_or(choice)
 }
 
 fn blocked(f: &Facts) -> Option<Decision> {
@@ -232,7 +232,7 @@ fn on_own_data(f: &Facts, mine: &Holding) -> Decision {
     }
 }
 
-/// The peer's log holds its removal, which only the two together can commit or discard.
+/// Whether the peer's log holds its removal, which only the two together can commit or discard.
 fn peer_is_leaving(f: &Facts) -> bool {
     let log = f.peer_offer().and_then(|offer| offer.holding.data.log());
     f.peer_is_starting() && log.is_some_and(|log| log.removed && log.may_vote())
@@ -242,7 +242,7 @@ fn resume(f: &Facts) -> Decision {
     Rule::Resume.then(Step::Launch, format!("resuming beside {}", f.peer.name))
 }
 
-/// This node is one of two voters, and the other runs no etcd.
+/// The decision for one of two voters, while the other runs no etcd.
 fn paired(f: &Facts, log: &Log, complete: bool) -> Decision {
     let peer = &f.peer.name;
     if let Some(offer) = f.peer_offer() {
@@ -300,7 +300,7 @@ fn against_offer(f: &Facts, log: &Log, complete: bool, offer: &Offer) -> Decisio
     }
 }
 
-/// The shell agent makes no offer. Its attributes are all that it shows.
+/// The decision beside the shell agent, which makes no offer. Its attributes are all that it shows.
 fn against_shell(f: &Facts, log: &Log, complete: bool) -> Decision {
     let peer = &f.peer.name;
     let behind = f.peer_attribute(Attribute::Revision).and_then(|text| text.parse::<u64>().ok());

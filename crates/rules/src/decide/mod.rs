@@ -34,7 +34,7 @@ pub use unfit::way_out;
 
 use crate::state::facts::Facts;
 
-/// The one next step of a start, monitor, notification or promotion.
+/// Decides the one next step of a start, monitor, notification or promotion.
 pub fn decide(facts: &Facts) -> Decision {
     if facts.here.launched { running::decide(facts) } else { launch::decide(facts) }
 }

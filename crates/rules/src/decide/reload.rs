@@ -9,7 +9,7 @@ use crate::state::fact::Fact;
 use crate::state::facts::{Bundle, Facts, Occasion, Presence, STRANDED};
 use crate::state::log::Role;
 
-/// Lets a writer finish, and OpenShift's own watcher go first.
+/// How long a new bundle must stay the same. That lets a writer finish, and OpenShift's own watcher go first.
 const STABLE: Duration = Duration::from_secs(8);
 /// A turn that is held this long belongs to an agent that no longer runs. The health check still guards the restart.
 const ABANDONED: Duration = Duration::from_secs(120);
@@ -17,7 +17,7 @@ const ABANDONED: Duration = Duration::from_secs(120);
 /// The restart itself, once this node's turn is published and a later look shows no rival.
 pub(super) fn decide(f: &Facts) -> Option<Decision> {
     let has_turn = f.cluster.is_absent() || holds_turn(f);
-    (is_due(f) && problem(f).is_none() && has_turn && !peer_has_turn(f))
+    (is_due(f) && reason_to_wait(f).is_none() && has_turn && !peer_has_turn(f))
         .then(|| Rule::Reload.then(Step::Reload, "the CA bundle has changed: restarting etcd in place"))
 }
 
@@ -26,12 +26,12 @@ pub(super) fn wants_turn(f: &Facts) -> bool {
         let coming_back = f.here.etcd.serving().is_none() && f.here.role() != Some(Role::Learner);
         return holds_turn(f) && coming_back && f.here.quorumless_for < STRANDED;
     }
-    problem(f).is_none() && (!peer_has_turn(f) || (holds_turn(f) && f.is_first()))
+    reason_to_wait(f).is_none() && (!peer_has_turn(f) || (holds_turn(f) && f.is_first()))
 }
 
 /// Says why a reload that is due does not happen.
 pub(super) fn held_up(f: &Facts) -> Option<Decision> {
-    let why = is_due(f).then(|| problem(f).unwrap_or_else(|| format!("it is the turn of {}", f.peer.name)))?;
+    let why = is_due(f).then(|| reason_to_wait(f).unwrap_or_else(|| format!("it is the turn of {}", f.peer.name)))?;
     Some(Rule::ReloadWaits.wait(Until::Later, format!("the CA bundle has changed, but {why}")))
 }
 
@@ -47,7 +47,7 @@ fn peer_has_turn(f: &Facts) -> bool {
     f.peer_active().is_some_and(|active| active.turn) && f.peer.turn_for < ABANDONED
 }
 
-fn problem(f: &Facts) -> Option<String> {
+fn reason_to_wait(f: &Facts) -> Option<String> {
     let peer = &f.peer.name;
     if let Some(why) = f.unread() {
         return Some(format!("Pacemaker cannot be asked: {why}"));

@@ -5,7 +5,8 @@ use crate::state::facts::{Config, Facts, STRANDED};
 use crate::state::log::Role;
 use crate::state::report::{Active, Proof};
 
-/// Refused certificates look like a cut link, but going on alone would not cure them.
+/// What this member can show for its log, if it has long been cut off. Refused certificates look like a cut link, but
+/// going on alone would not cure them.
 pub(super) fn stranded(f: &Facts) -> Option<Proof> {
     let here = &f.here;
     let cut_off = here.etcd.is_leaderless() && here.is_overdue(STRANDED) && !f.has_distrust();

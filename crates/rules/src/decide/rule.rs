@@ -86,7 +86,7 @@ rules! {
 }
 
 impl Rule {
-    /// For while this rule waits or refuses, unless the decision has advice of its own.
+    /// The advice while this rule waits or refuses, unless the decision has advice of its own.
     pub fn advice(self) -> Advice {
         match self {
             Rule::PeerUnheard | Rule::Unproven | Rule::Diverged | Rule::OlderCopy | Rule::Corrupt => {

@@ -16,7 +16,7 @@ use crate::state::report::{Active, Report};
 pub(super) fn decide(f: &Facts) -> Decision {
     let decision = choose(f);
     let decision = if decision.rule == Rule::Unfit { decision.advising(unfit::way_out(f)) } else { decision };
-    // A failure brings a stop, which costs the token. With no peer to go on instead, nobody could serve again.
+    // A failure brings a stop, which costs the permit. With no peer to go on instead, nobody could serve again.
     let peer_is_gone = matches!(f.presence(), Some(Presence::Offline | Presence::Doubtful));
     let last_hope =
         peer_is_gone && f.here.holds_permit() && f.here.role() == Some(Role::Paired) && !f.here.is_seeding();
@@ -61,7 +61,7 @@ fn choose(f: &Facts) -> Decision {
 /// An order, or a peer that has gone on, outweighs whatever this etcd is doing.
 fn overruled(f: &Facts) -> Option<Decision> {
     let peer = &f.peer.name;
-    // With the token and no quorum, this may have become the only good copy.
+    // With the permit and no quorum, this may have become the only good copy.
     if f.here.renounced && !f.here.holds_permit() {
         return Some(Rule::Rejoin.then(Step::StandDown, "an administrator gave this node's data up"));
     }
@@ -113,7 +113,7 @@ fn revive(f: &Facts, what: &str) -> Decision {
 
 fn without_quorum(f: &Facts) -> Decision {
     let etcd = &f.here.etcd;
-    // A seed that cannot be seen to serve cannot be finished, and the token keeps.
+    // A seed that cannot be seen to serve cannot be finished, and the permit keeps.
     let outlived = if matches!(etcd, Etcd::Untrusted(_)) { None } else { survivor::decide(f) };
     if let Some(halt @ Decision { step: Step::Halt, .. }) = outlived {
         return halt;

@@ -8,11 +8,13 @@ use crate::state::etcd::{Etcd, Status};
 use crate::state::fact::Fact;
 use crate::state::facts::Facts;
 
-/// More than the peer can have written unseen. Kubernetes advises this amount for a restore.
+/// How far an order raises the revision: more than the peer can have written unseen. Kubernetes advises this amount for
+/// a restore.
 pub const ORDER_BUMP: u64 = 1_000_000_000;
 /// etcd counts revisions in 63 bits, so a ceiling beyond this is a mistake.
 pub const HIGHEST_CEILING: u64 = 1 << 60;
-/// More than etcd can write between two sweeps, so that the ceiling stays above the revision and seldom changes.
+/// The ceiling's step is more than etcd can write between two sweeps, so that the ceiling stays above the revision and
+/// seldom changes.
 const CEILING_STEP: u64 = 1_000_000;
 
 pub(super) fn decide(f: &Facts, record: &Record) -> Decision {
@@ -49,7 +51,8 @@ pub(super) fn next_launch(f: &Facts, record: &Record) -> Decision {
     }
 }
 
-/// A bump comes before the replay of entries that the database lacks, and would change their outcome or drop them.
+/// The step after the replay. A bump comes before the replay of entries that the database lacks, and would change their
+/// outcome or drop them.
 fn replayed(f: &Facts, record: &Record, status: &Status) -> Decision {
     let next = |seed, raise, reason: String| {
         Rule::Seeding.then(Step::EndReplay(Record { seed: Some(seed), raise, ..*record }), reason)
@@ -74,7 +77,8 @@ fn replayed(f: &Facts, record: &Record, status: &Status) -> Decision {
     }
 }
 
-/// The order is obeyed all the same. The record keeps its demand, which OpenShift's etcd meets at the forced start.
+/// Obeys the order though the revision cannot be raised. The record keeps its demand, which OpenShift's etcd meets at
+/// the forced start.
 fn unraised(record: &Record, why: &str) -> Decision {
     let reason =
         format!("{why} raise the revision: unless this is OpenShift's etcd, restart every client that watches");

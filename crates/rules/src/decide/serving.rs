@@ -13,7 +13,7 @@ use crate::state::log::Role;
 use crate::state::orders::Orders;
 use crate::state::report::{Active, Report};
 
-/// Two sweeps of a peer that runs this agent would have marked its `revision` by then.
+/// Two sweeps of a peer that runs this agent would have marked its `revision` within this time.
 const UNMARKED: Duration = Duration::from_secs(100);
 
 /// True if nothing that Pacemaker or the peer could say is urgent, so that a monitor need not ask them.
@@ -67,8 +67,9 @@ fn proven(here: &Here, status: &Status, orders: Orders) -> Record {
     Record { complete: true, alone, outranks, orders, ..Record::of(status.identity) }
 }
 
-/// A promotion takes effect on the old voter first, and the new one can be far behind. So the peer must already
-/// count this member as a voter before the read that shows it to have caught up.
+/// The step that proves this log complete, if it is due. A promotion takes effect on the old voter first, and the new
+/// one can be far behind. So the peer must already count this member as a voter before the read that shows it to have
+/// caught up.
 fn prove(f: &Facts, status: &Status) -> Option<Decision> {
     let counted = || f.peer.etcd.status()?.entry_of(status.identity).filter(|entry| !entry.learner);
     let provable = match status.role() {

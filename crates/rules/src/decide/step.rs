@@ -45,11 +45,11 @@ pub enum Step {
     Halt,
     /// Make a one-member log from the database, beside the data.
     Rebuild,
-    /// The same, with the revision raised by this much.
+    /// Rebuild, with the revision raised by this much.
     Bump(u64),
     /// Put the rebuilt data in the place of the old.
     Adopt,
-    /// The point of no return: from here on this data runs alone or not at all.
+    /// Record the seed. This is the point of no return: from here on this data runs alone or not at all.
     RecordSeed(Ground),
     /// Commit the log's tail, then launch with `force-new-cluster`.
     Force,
@@ -66,13 +66,13 @@ pub enum Step {
     Reload,
     /// Make `config.yaml` and the container fit for a later restart by anyone.
     Settle,
-    /// Read linearizably, then take the token and write the record.
+    /// Read linearizably, then take the permit and write the record.
     Prove(Record),
     /// Write down what the peer's data, or etcd's own check, has shown.
     Dispute(Record),
-    /// Give up the token, kill etcd and decide afresh, as at a start.
+    /// Give up the permit, kill etcd and decide afresh, as at a start.
     StandDown,
-    /// As `StandDown`, but as unfit and with a failed monitor, so that the peer goes on.
+    /// Stand down as unfit and with a failed monitor, so that the peer goes on.
     Yield,
 
     SetAside,
@@ -105,7 +105,7 @@ pub enum Until {
     Planned,
     /// A node, a link or a file comes back.
     Repair,
-    /// Only an administrator can end it.
+    /// Only an administrator can end the wait.
     Operator,
 }
 
@@ -130,7 +130,7 @@ impl Decision {
         matches!(self.step, Step::Wait(_) | Step::Fail | Step::Yield).then_some(&self.cure)
     }
 
-    /// The same, where it takes a person and this rule knows what that person must do.
+    /// The reason and the advice, where it takes a person and this rule knows what that person must do.
     pub fn problem(&self) -> Option<Problem> {
         let passes = matches!(self.step, Step::Wait(Until::Soon | Until::Later));
         Some(self.advice().filter(|advice| !passes && !advice.only_shows)?.clone().cures(&self.reason))

@@ -13,7 +13,8 @@ pub enum Farewell {
     Nothing,
 }
 
-/// `peer_stays`: Pacemaker's notification lists the peer as active, and not as stopping.
+/// What this member does as it stops, and why. `peer_stays` means that Pacemaker's notification lists the peer as
+/// active, and not as stopping.
 pub fn farewell(etcd: &Etcd, peer_stays: bool, restart_no_leave: bool) -> (Rule, Farewell, &'static str) {
     let Some(status) = etcd.serving() else {
         return (Rule::Stay, Farewell::Nothing, "etcd does not serve, so the members stay as they are");

@@ -17,8 +17,8 @@ const PLANNED_RESTART: Duration = Duration::from_secs(20);
 
 /// The seed's next step, or the wait for a peer that is out; `None` if the peer is not out or nothing is proven.
 ///
-/// The ground is checked twice. Between the two, etcd is halted: the peer can only get a token of its own through
-/// this etcd, so what the second look shows stays true.
+/// The ground is checked twice. Between the two, etcd is halted: the peer can only get a permit of its own through this
+/// etcd, so what the second look shows stays true.
 pub(super) fn decide(f: &Facts) -> Option<Decision> {
     let peer = &f.peer.name;
     // A restarted etcd can take itself for a learner until it hears of its promotion again. Its log knows better.
@@ -48,7 +48,7 @@ pub(super) fn decide(f: &Facts) -> Option<Decision> {
         }
         _ => "has stopped",
     };
-    if let Some(refusal) = super::alarms::problem_with_seed(f) {
+    if let Some(refusal) = super::alarms::seed_refusal(f) {
         return Some(refusal);
     }
     // An offer may have been withdrawn already. It counts only when read beside this node's own announcement.
@@ -71,7 +71,7 @@ fn peer_may_be_alone(f: &Facts) -> bool {
     shell_forced || is_in_use || offer_objects(f) || f.peer_is_ordered()
 }
 
-/// The peer's data may hold writes that this log lacks, whatever the token says.
+/// Whether the peer's data may hold writes that this log lacks, whatever the permit says.
 pub(super) fn offer_objects(f: &Facts) -> bool {
     f.peer_offer().is_some_and(|offer| offer.holding.alone || offer.holding.disproves(&f.here.holding()))
 }
@@ -85,7 +85,8 @@ fn can_resume(offer: &Offer, with: Identity) -> bool {
     offer.fit && offer.holding.data.log().is_some_and(in_pair)
 }
 
-/// Pacemaker also shows an instance as stopped while it is being probed again, so its word needs a second witness.
+/// Whether the peer's instance is stopped. Pacemaker also shows an instance as stopped while it is being probed again,
+/// so its word needs a second witness.
 fn is_stopped(f: &Facts) -> bool {
     let idle = f.presence() == Some(Presence::Stopped);
     match &f.peer.report {

@@ -6,7 +6,7 @@ use crate::state::etcd::Who;
 use crate::state::log::{Identity, MemberId};
 use crate::state::report::Report;
 
-/// One that fails ends its step.
+/// One part of a step. An effect that fails ends its step.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Effect {
     Publish(Report),
@@ -14,7 +14,7 @@ pub enum Effect {
     Offer,
     ForgetReport(String),
     SetAttributes(Vec<Change>),
-    /// Gives attributes that exist one value.
+    /// Sets each of these attributes that exists to this value.
     Overwrite(Vec<Attribute>, String),
     Remember(Note),
     /// Names a point at which the lab can kill the agent.
@@ -49,8 +49,8 @@ pub enum Effect {
     WriteConfig(Launch),
     /// Takes `force-new-cluster` out of `config.yaml`.
     Unforce,
-    /// Unforces, or writes this if there is no `config.yaml`, and does the container's follow-up work.
-    /// With the version that the running etcd reports.
+    /// Unforces, or writes this if there is no `config.yaml`, and does the container's follow-up work. The text is the
+    /// version that the running etcd reports.
     Settle(Launch, Option<String>),
     RunEtcd,
     EndEtcd(Ending),
@@ -60,7 +60,7 @@ pub enum Effect {
 
     /// Fails unless a linearizable read succeeds here.
     Read,
-    /// May fail, at the cost of an election.
+    /// Hands leadership to this member. It may fail, at the cost of an election.
     HandOver(MemberId),
     /// Goes on serving for [`CLIENTS_RETRY`](super::CLIENTS_RETRY).
     Linger,
@@ -78,7 +78,8 @@ pub enum Effect {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Note {
     Claimed,
-    /// An order that cannot be deleted must not read as one, and the next start tries again.
+    /// The order here is no longer in force. An order that cannot be deleted must not read as one, and the next start
+    /// tries again.
     Disowned,
     NotClaimed,
     NotOrdered,
@@ -107,11 +108,11 @@ pub enum Via {
 pub struct Launch {
     pub mode: Mode,
     pub bump: Option<Bump>,
-    /// Apply the current manifest and parameters.
+    /// The launch applies the current manifest and parameters.
     pub renew: bool,
-    /// The check dials every other member, and waits long for one that is down.
+    /// etcd runs its initial corruption check, which dials every other member and waits long for one that is down.
     pub corruption_check: bool,
-    /// The bundle on disk is known to be unusable.
+    /// etcd keeps the CA bundle that it loaded, as the one on disk is known to be unusable.
     pub keep_bundle: bool,
 }
 
@@ -121,7 +122,7 @@ pub enum Mode {
     Existing,
     /// Drops every other member, at each start with this file.
     Forced,
-    /// Forced, and on a port that no client knows.
+    /// As `Forced`, but on a client port that no client knows.
     Replay,
     /// Makes a new, empty cluster.
     Bootstrap,
@@ -130,7 +131,7 @@ pub enum Mode {
 /// How far OpenShift's etcd raises the revision at a forced start. Upstream's ignores it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Bump {
-    /// As far as the shell agent would.
+    /// The revision rises as far as under the shell agent.
     Usual,
     By(u64),
 }
@@ -138,9 +139,9 @@ pub enum Bump {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ending {
     Kill,
-    /// A moment to close, and then a kill.
+    /// etcd gets a moment to close, and is then killed.
     Brief,
-    /// Time to write its database out.
+    /// etcd gets time to write its database out.
     Flush,
 }
 
@@ -148,15 +149,16 @@ pub enum Ending {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Awaited {
     SoleVoter(Identity),
-    /// This member, and the peer's.
+    /// The sign is awaited from two members: this one, and the peer's.
     Pair(Identity, Identity),
     Status,
-    /// It cannot reach quorum, and so answers no client.
+    /// The sign is an answer on the peer port, as this etcd cannot reach quorum and so answers no client.
     PeerPort,
 }
 
 impl Effect {
-    /// Its failure counts as a crash of etcd, so that a node on which none can run gives way to its peer.
+    /// Whether a failure of this effect counts as a crash of etcd, so that a node on which none can run gives way to
+    /// its peer.
     pub fn is_vital(&self) -> bool {
         use Effect::*;
         matches!(

@@ -17,11 +17,11 @@ use crate::state::orders::Orders;
 use crate::state::report::{Active, Report};
 use Effect::*;
 
-/// raft drops the writes that the follower forwards during a handover. Their clients time out and try again, and
-/// meanwhile the old leader's are served.
+/// How long a leader that leaves goes on serving. raft drops the writes that the follower forwards during a handover.
+/// Their clients time out and try again, and meanwhile the old leader's are served.
 pub const CLIENTS_RETRY: Duration = Duration::from_secs(2);
 
-/// Empty for a step that does nothing, or that does not fit the facts.
+/// The effects of `step`. There are none for a step that does nothing, or that does not fit the facts.
 pub fn of(step: &Step, f: &Facts) -> Vec<Effect> {
     list(step, f).unwrap_or_default()
 }
@@ -125,7 +125,7 @@ fn list(step: &Step, f: &Facts) -> Option<Vec<Effect>> {
     })
 }
 
-/// With both instances stopped. Until the record is saved, the old data is in force.
+/// The effects of a restore, with both instances stopped. Until the record is saved, the old data is in force.
 pub fn restoring(f: &Facts, revision: u64) -> Vec<Effect> {
     // An earlier order's data is in the way. It may be the only copy, and what it overruled must not come back.
     let earlier = match f.here.own_record().filter(|_| f.here.rebuilt) {
@@ -141,7 +141,7 @@ pub fn restoring(f: &Facts, revision: u64) -> Vec<Effect> {
     [vec![announce, HoldConfig, Passed("restore-held")], earlier, commit.into(), forget.into(), vec![Offer]].concat()
 }
 
-/// What a bump was made from is in the new data, and goes once that serves.
+/// The effects that put rebuilt data in place. What a bump was made from is in the new data, and goes once that serves.
 fn adopting(record: &Record) -> Vec<Effect> {
     let clear = if record.raise.is_some() { MoveDataToBin } else { MoveDataAside };
     vec![clear, Passed("rebuild-cleared"), MoveRestoredIn]
@@ -153,7 +153,7 @@ pub fn dropping_order(is_marked: bool) -> Vec<Effect> {
     [Remember(Note::NotOrdered)].into_iter().chain(deletions).chain([Remember(Note::NotClaimed)]).collect()
 }
 
-/// Spares the peer an election.
+/// The handover of leadership, if this member leads. It spares the peer an election.
 pub fn handing_over(status: &Status) -> Vec<Effect> {
     let peer = status.member(Who::Peer).filter(|peer| !peer.learner && status.leads());
     peer.map(|peer| HandOver(peer.id)).into_iter().collect()
@@ -209,7 +209,8 @@ fn standing_down() -> Vec<Effect> {
     vec![DropPermit, EndEtcd(Ending::Kill), Remember(Note::StoodDown)]
 }
 
-/// The record goes first, so that none outlives its data and speaks for an empty directory.
+/// The effects that clear the data for a join. The record goes first, so that none outlives its data and speaks for an
+/// empty directory.
 fn clearing(data: Vec<Effect>) -> Vec<Effect> {
     [vec![CheckLink, TryLaunch, RemoveRecord], data, vec![Remember(Note::Forgiven), Passed("join-set-aside")]].concat()
 }

@@ -12,7 +12,8 @@ pub fn alarm(pair: &Pair) -> Option<Problem> {
     corruption(pair).or_else(|| is_full.then(|| compaction().cures("etcd has raised its NOSPACE alarm")))
 }
 
-/// Only a compaction frees old revisions, and only a defragmentation then gives their space back.
+/// The cure of a full database. Only a compaction frees old revisions, and only a defragmentation then gives their
+/// space back.
 pub fn compaction() -> Advice {
     Rule::NoSpace.advice()
 }

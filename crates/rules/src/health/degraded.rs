@@ -13,7 +13,8 @@ pub(super) fn rejoin_problem(pair: &Pair, status: &Status) -> Option<Cause> {
     alarm(pair).map(Cause::from).or_else(|| frailty(pair, status)).or_else(|| version_gap(pair))
 }
 
-/// A full database takes no writes, but keeps no member from coming back.
+/// Whether the pair is redundant, a lack of space apart. A full database takes no writes, but keeps no member from
+/// coming back.
 pub fn is_redundant_but_for_space(pair: &Pair) -> bool {
     pair.has_two_voters() && pair.serving().is_some_and(|status| frailty(pair, status).is_none())
 }
@@ -102,7 +103,8 @@ fn divergence(pair: &Pair, server: &Side, other: &Side, status: &Status, decisio
     Some(cure.cures(format!("the data on {name} has diverged")))
 }
 
-/// A third voter takes the quorum of two away from a survivor, and a learner holds the only place for one.
+/// The problem of a member that is of neither node. A third voter takes the quorum of two away from a survivor, and a
+/// learner holds the only place for one.
 fn stranger(pair: &Pair, status: &Status) -> Option<Problem> {
     let member = status.member(Who::Stranger)?;
     Some(

@@ -4,7 +4,7 @@ use crate::decide::{Decision, Step, decide};
 use crate::state::fact::Fact;
 use crate::state::facts::Facts;
 
-/// A report, the attributes, and each once more.
+/// The most steps that are looked past: a report, the attributes, and each once more.
 const MOST_PRELIMINARIES: usize = 4;
 
 pub struct Forecast {

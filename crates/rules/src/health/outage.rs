@@ -11,10 +11,10 @@ use crate::state::data::Data;
 use crate::state::etcd::Etcd;
 use crate::state::log::{Log, Role};
 
-/// By then two members that run have either met, or one has given way.
+/// Within this time, two members that run have either met, or one has given way.
 const UNMET: Duration = Duration::from_secs(30);
 
-/// Why no answer may not mean that nothing serves.
+/// Why a member may be serving though it gives no answer.
 pub(super) fn blindness(pair: &Pair) -> Option<Problem> {
     let peer_runs_alone = pair.facts.peer_active().is_some_and(|active| active.alone);
     pair.sides().find_map(|side| {
@@ -34,7 +34,7 @@ pub(super) fn blindness(pair: &Pair) -> Option<Problem> {
     })
 }
 
-/// A node whose own etcd refuses it knows the cure.
+/// The wait of a node whose user etcd denies. That node knows the cure.
 fn denial(pair: &Pair) -> Option<Problem> {
     let first_wait = pair.sides().find_map(|side| Some((side.notes.as_ref()?, pair.note(side, |it| &it.waiting)?)));
     first_wait.and_then(|(notes, wait)| notes.waits_for_role.then_some(wait))
@@ -103,7 +103,7 @@ fn beside(pair: &Pair, peer: &Side, decision: &Decision) -> Option<Problem> {
     }
 }
 
-/// No node has a voter's log, so the best of what is left must be rebuilt.
+/// The advice to seed where no node has a voter's log, so that the best of what is left must be rebuilt.
 fn only_by_order(pair: &Pair, decision: &Decision) -> Option<Problem> {
     let is_voter = |data: &Data| matches!(data.role(), Some(Role::Alone | Role::Paired | Role::Crowded));
     let holdings: Option<Vec<_>> = pair.sides().map(|side| Some((side, side.holding.as_ref()?))).collect();

@@ -16,7 +16,7 @@ use crate::state::report::Report;
 
 const CRASH_WINDOW: Duration = Duration::from_secs(120);
 const CRASHES_BEFORE_UNFIT: usize = 3;
-/// Long enough for the peer's next monitor to go on alone.
+/// How long a node that gave way counts as unfit: long enough for the peer's next monitor to go on alone.
 const UNFIT_FOR: Duration = Duration::from_secs(40);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -24,7 +24,7 @@ const UNFIT_FOR: Duration = Duration::from_secs(40);
 pub enum Stage {
     #[default]
     Stopped,
-    /// Started as far as Pacemaker is concerned, but etcd has not been launched.
+    /// Pacemaker counts the instance as started, but etcd has not been launched.
     Pending,
     Launched,
 }
@@ -103,7 +103,8 @@ impl Memory {
         self.since.track(Since::Pending, stage == Stage::Pending, now);
     }
 
-    /// An etcd that somebody else started in the container is adopted, and one that has ended counts as a crash.
+    /// Takes in what a look found. An etcd that somebody else started in the container is adopted, and one that has
+    /// ended counts as a crash.
     pub fn find(&mut self, found: &Fact<ProcessId>, now: Duration) {
         match (found, self.etcd.process()) {
             (Fact::Known(process), known) if known != Some(*process) => {
@@ -119,7 +120,7 @@ impl Memory {
         }
     }
 
-    /// The etcd that has just been found is the agent's own launch.
+    /// Notes that the etcd that has just been found is the agent's own launch.
     pub fn own_launch(&mut self) {
         self.etcd.take_as_own();
         self.adopted_at = None;
@@ -137,7 +138,7 @@ impl Memory {
         recent.count() >= CRASHES_BEFORE_UNFIT || !self.since.is_due(Since::Yielded, UNFIT_FOR, now)
     }
 
-    /// At the last look, etcd ran and had its quorum.
+    /// Whether etcd ran and had its quorum at the last look.
     pub fn works(&self) -> bool {
         self.etcd != Followed::Nothing && !self.since.runs(Since::QuorumLost)
     }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-/// With its start time, so that a reused PID is not mistaken for it.
+/// A process with its start time, so that a reused PID is not mistaken for it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ProcessId {
     pub pid: i32,
@@ -16,9 +16,9 @@ pub enum Followed {
     Nothing,
     Etcd {
         process: ProcessId,
-        /// It has answered a client, so its silence is no wait for quorum.
+        /// This etcd has answered a client, so its silence is no wait for quorum.
         answered: bool,
-        /// Somebody else started it, and the CA bundle that it loaded has yet to be noted.
+        /// Somebody else started this etcd, and the CA bundle that it loaded has yet to be noted.
         adopted: bool,
     },
 }

@@ -16,7 +16,7 @@ pub struct Told {
     pub status: Fact<Scheduled>,
     pub plan: Option<Planned>,
     pub attributes: Fact<Attributes>,
-    /// From one query: this node's report, and the peer's.
+    /// This node's report, from the same query as the peer's.
     pub own_report: Fact<Report>,
     pub peer_report: Fact<Report>,
 }
@@ -36,7 +36,7 @@ pub struct Planned {
     pub stops_here: bool,
 }
 
-/// A sweep beside a healthy etcd needs neither Pacemaker's status nor the peer's etcd.
+/// Whether this is a sweep beside a healthy etcd, which needs neither Pacemaker's status nor the peer's etcd.
 pub fn is_routine(occasion: Occasion, here: &Here) -> bool {
     occasion == Occasion::Monitor && all_is_well(here)
 }
@@ -46,7 +46,7 @@ pub fn needs_plan(occasion: Occasion, here: &Here, status: &Fact<Scheduled>) -> 
     is_stopped && here.etcd.serving().is_none() && occasion != Occasion::PeerStopped
 }
 
-/// The peer's fencing, join, probe, start or first monitor is due, but cannot begin before this action ends.
+/// Whether the peer's fencing, join, probe, start or first monitor is due, but cannot begin before this action ends.
 pub fn holds_peer_up(told: &Told) -> bool {
     told.status.known().is_some_and(|status| match status.peer {
         Presence::Doubtful => true,

@@ -11,7 +11,7 @@ use crate::state::log::{Identity, Log};
 
 /// A silent etcd that has used no CPU for this long is stopped or stuck. A slow one still runs its timers.
 const STALLED: Duration = Duration::from_secs(8);
-/// A silent etcd that does use CPU may be loading a large database.
+/// How long a silent etcd that does use CPU is given. It may be loading a large database.
 const SILENT: Duration = Duration::from_secs(300);
 /// Two members that others start together each await the other's hash in the initial corruption check. OpenShift's etcd
 /// gives up after 30 s at most, and an election follows. The agent's own launches skip a check that nobody would answer.
@@ -55,10 +55,10 @@ pub struct Live {
     pub process: Fact<u64>,
     /// When a defragmentation last wrote to its copy of the database, in a unit of its own.
     pub copied_at: Option<u64>,
-    /// What its client port said, if there is a process.
+    /// What etcd's client port said, if there is a process.
     pub answer: Etcd,
     pub config: ConfigFile,
-    /// Looked for only before a launch.
+    /// What keeps etcd from being launched. It is looked for only before a launch.
     pub start_problem: Option<StartProblem>,
     /// The fingerprint of a CA bundle that differs from the one that etcd loaded, or why it cannot be used.
     pub new_bundle: Result<Option<String>, String>,

@@ -8,16 +8,16 @@ use crate::state::etcd::{Etcd, Who};
 use crate::state::facts::{Facts, Occasion, Presence};
 use crate::state::log::Role;
 
-/// No election takes this long.
+/// No election takes this long, so a longer wait points to a slow host.
 const SLOW: Duration = Duration::from_secs(4);
-/// Nor does a start in place.
+/// No start in place takes this long.
 const VERY_SLOW: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Patience {
     pub handshake: Duration,
     pub each_call: Duration,
-    /// That node's etcd is down, so a member that needs its vote is not worth a read.
+    /// The node whose etcd is down. A member that needs its vote is not worth a read.
     pub without_vote_of: Option<Who>,
 }
 
@@ -25,9 +25,10 @@ impl Patience {
     /// A handshake that takes longer is likely never to end: so an etcd that waits for quorum shows.
     pub const BRIEF: Duration = Duration::from_millis(250);
     const USUAL: Patience = Patience::of(Duration::from_secs(1));
-    /// For an etcd that is likely to be waiting for quorum.
+    /// The patience for an etcd that is likely to be waiting for quorum.
     const NEW: Patience = Patience { handshake: Patience::BRIEF, ..Patience::USUAL };
-    /// For the peer, when quorum has only just gone. It may be dead, and fenced before a longer wait would end.
+    /// The patience for the peer, when quorum has only just gone. It may be dead, and fenced before a longer wait would
+    /// end.
     const FIRST: Patience = Patience { handshake: Duration::from_millis(100), ..Patience::USUAL };
     pub const AMPLE: Patience = Patience::of(Duration::from_secs(2));
 
@@ -45,7 +46,8 @@ impl Patience {
         Patience { without_vote_of: (occasion == Occasion::PeerStopped).then_some(Who::Peer), ..patience }
     }
 
-    /// `None` if no rule needs the answer. Dialling a dead peer costs a timeout, just when every moment is an outage.
+    /// The patience for the peer's etcd, or `None` if no rule needs the answer. Dialling a dead peer costs a timeout,
+    /// just when every moment is an outage.
     pub fn for_peer(f: &Facts, memory: &Memory, now: Duration) -> Option<Patience> {
         let here = &f.here;
         let is_gone = matches!(f.presence(), Some(Presence::Offline | Presence::Doubtful));

@@ -10,10 +10,10 @@ use crate::state::fact::Fact;
 use crate::state::facts::{Bundle, Facts, Presence};
 use crate::state::log::Role;
 
-/// The question costs a call to OpenShift's API.
+/// How often the peer's Machine is asked about. The question costs a call to OpenShift's API.
 const MACHINE_CHECK_EVERY: Duration = Duration::from_secs(20);
 
-/// `None` is for what was not asked.
+/// What was read about the peer. A field is `None` if it was not asked for.
 #[derive(Default)]
 pub struct PeerReadings {
     pub etcd: Option<Etcd>,

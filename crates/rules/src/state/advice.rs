@@ -9,7 +9,7 @@ pub struct Advice {
     /// What to know, or do by hand, before the command.
     pub hint: Option<String>,
     pub command: String,
-    /// Where to run it, if not on this node.
+    /// The node to run the command on, if not this one.
     pub node: Option<String>,
     /// The command only shows something. Such advice never travels to the peer, and is never a `Next` line.
     #[serde(skip)]
@@ -17,12 +17,12 @@ pub struct Advice {
 }
 
 impl Advice {
-    /// For a command that changes the state. `tests/advice.rs` lists them all.
+    /// Advice to run a command that changes the state. `tests/advice.rs` lists them all.
     pub fn run(command: impl Into<String>) -> Advice {
         Advice { hint: None, command: command.into(), node: None, only_shows: false }
     }
 
-    /// Where to look, if a state passes by itself or another command knows its cure.
+    /// Advice on where to look, if a state passes by itself or another command knows its cure.
     pub fn see(command: impl Into<String>) -> Advice {
         Advice { only_shows: true, ..Advice::run(command) }
     }
@@ -31,7 +31,7 @@ impl Advice {
         Advice::see("podman-etcd status")
     }
 
-    /// For a fault that only a person can mend, as `repair` says.
+    /// The advice for a fault that only a person can mend, as `repair` says.
     pub fn retry(repair: impl Display) -> Advice {
         Advice::run("pcs resource cleanup").after(format!("{repair} Then have Pacemaker try again:"))
     }
@@ -52,7 +52,7 @@ impl Advice {
         Advice { node: Some(node.into()), ..self }
     }
 
-    /// Names no node if that is the one on which it is shown.
+    /// This advice as it is shown on `here`, where that node need not be named.
     pub fn seen_from(self, here: &str) -> Advice {
         Advice { node: self.node.filter(|node| node != here), ..self }
     }
@@ -74,7 +74,8 @@ pub struct Problem {
     pub cure: Advice,
 }
 
-/// One word of a shell command. The only text that cannot be quoted holds a NUL, which no name or path does.
+/// Quotes `text` as one word of a shell command. The only text that cannot be quoted holds a NUL, which no name or path
+/// does.
 pub fn word(text: impl Display) -> String {
     shlex::try_quote(&text.to_string()).unwrap_or_default().into()
 }

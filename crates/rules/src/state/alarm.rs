@@ -11,12 +11,12 @@ pub enum Kind {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Alarm {
     pub kind: Kind,
-    /// Where two members' hashes differ, most versions of etcd blame neither.
+    /// The member that the alarm names. Where two members' hashes differ, most versions of etcd blame neither.
     pub member: Option<MemberId>,
 }
 
 impl Alarm {
-    /// From a status's `memberID:7 alarm:NOSPACE`. Its other errors, such as a missing leader, are no alarms.
+    /// Reads an error of a status, such as `memberID:7 alarm:NOSPACE`. Others, such as a missing leader, are no alarms.
     pub fn parse(text: &str) -> Option<Alarm> {
         let field = |name| text.split_whitespace().find_map(|word| word.strip_prefix(name));
         let kind = match field("alarm:")? {

@@ -11,7 +11,8 @@ pub enum Attribute {
     Revision,
     /// A copy of `revision` that only this agent keeps. Where the two differ, the shell agent wrote last.
     RevisionMark,
-    /// Above every revision of a key that this node has seen. It outlasts the data, and shows while the node is off.
+    /// A bound above every revision of a key that this node has seen. It outlasts the data, and shows while the node is
+    /// off.
     RevisionCeiling,
     ClusterId,
     MemberId,
@@ -19,7 +20,7 @@ pub enum Attribute {
     /// An administrator's order to go on alone, or an agent's claim toward the shell agent.
     ForceNewCluster,
     RestartNoLeave,
-    /// Set beside the agent's own claim, and so tells it from an order.
+    /// A mark that is set beside the agent's own claim, and so tells it from an order.
     OwnClaim,
     /// `podman-etcd restart` asks a node to try its next launch.
     TrialRequest,
@@ -32,7 +33,7 @@ pub enum Attribute {
     LearnerNode,
     /// The agent has turned Pacemaker's fence action to `off`, until this node's peer has heard of an order.
     PeerKeptOff,
-    /// That action, under its old name and its new.
+    /// Pacemaker's fence action under its old name. The next variant is its new one.
     StonithAction,
     FencingAction,
 }
@@ -45,7 +46,7 @@ pub type Change = (Attribute, Option<String>);
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Attributes {
-    /// This node's, and the cluster's.
+    /// This node's attributes, and the cluster's.
     pub here: BTreeMap<Attribute, String>,
     pub peer: BTreeMap<Attribute, String>,
     /// Pacemaker has run this resource's agent on the peer since the peer joined.

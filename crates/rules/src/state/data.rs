@@ -13,7 +13,7 @@ pub enum Data {
     Log(Log),
     Empty,
     Damaged(String),
-    /// An etcd that is not the agent's runs on it, such as OpenShift's static pod.
+    /// An etcd that is not the agent's runs on the data, such as OpenShift's static pod.
     InUse,
     Unknown(String),
 }
@@ -26,7 +26,7 @@ impl Data {
         }
     }
 
-    /// No data, or the log of an etcd that ended before its first entry.
+    /// Whether there is no data, or only the log of an etcd that ended before its first entry.
     pub fn is_blank(&self) -> bool {
         *self == Data::Empty || self.log().is_some_and(|log| log.last_index == 0)
     }
@@ -35,8 +35,8 @@ impl Data {
         self.log().map(Log::role)
     }
 
-    /// etcd stores a commit index only with the next entry, so a killed member's log can lack that of its promotion.
-    /// A member that has been proven complete was a voter by then.
+    /// This data, with a proven member counted as a voter. etcd stores a commit index only with the next entry, so a
+    /// killed member's log can lack that of its promotion. A member that has been proven complete was a voter by then.
     pub fn with_proof(mut self, permit: Option<Identity>, record: Option<&Record>) -> Data {
         if let Data::Log(log) = &mut self {
             let recorded = record.is_some_and(|record| record.complete && record.identity == log.identity);
@@ -66,9 +66,9 @@ impl fmt::Display for Data {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Ground {
-    /// It held its token when the peer was fenced or stopped.
+    /// The node held its permit when the peer was fenced or stopped.
     Survivor,
-    /// Both are stopped, and the peer has shown that it has not gone on alone.
+    /// Both instances are stopped, and the peer has shown that it has not gone on alone.
     Agreed,
     Ordered,
 }
@@ -77,7 +77,7 @@ pub enum Ground {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Seed {
-    /// One forced start finishes it.
+    /// One forced start finishes the seed.
     Forcing,
     /// A forced start that no client can reach brings the database up to the log, and shows the revision.
     Replaying,
@@ -102,13 +102,14 @@ pub enum Dispute {
     Ahead,
 }
 
-/// Kept beside the data, and written before the step that it describes.
+/// What is known about the data and cannot be read from its log. It is kept beside the data, and written before the
+/// step that it describes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Record {
     pub identity: Identity,
     /// This member has been shown to hold every acknowledged write.
     pub complete: bool,
-    /// It was last the only voter. Speaks for a log that can no longer be read.
+    /// This member was last the only voter. That speaks for a log that can no longer be read.
     pub alone: bool,
     /// An order chose this data over whatever the peer has.
     pub outranks: bool,
@@ -136,7 +137,7 @@ impl Record {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Holding {
     pub data: Data,
-    /// It may hold writes that the other node lacks.
+    /// This data may hold writes that the other node lacks.
     pub alone: bool,
     pub complete: bool,
     pub outranks: bool,
@@ -161,19 +162,19 @@ impl Holding {
         }
     }
 
-    /// An order chose this data, and is not among those that the other node knows.
+    /// Whether an order chose this data, and is not among those that the other node knows.
     pub fn has_order_beyond(&self, known: Orders) -> bool {
         self.outranks && !known.know_newest_of(self.orders)
     }
 
-    /// An order chose this data, and the other data is not what came of that order.
+    /// Whether an order chose this data, and the other data is not what came of that order.
     pub fn overrules(&self, other: &Holding) -> bool {
         let was_admitted =
             |(mine, its): (&Log, &Log)| mine.latest.learners.contains(&its.identity.member) && its.is_beyond(mine);
         self.has_order_beyond(other.orders) && !self.data.log().zip(other.data.log()).is_some_and(was_admitted)
     }
 
-    /// This log has committed entries that the other would hold, had it not gone back in time.
+    /// Whether this log has committed entries that the other would hold, had it not gone back in time.
     pub fn disproves(&self, other: &Holding) -> bool {
         self.data.log().zip(other.data.log()).is_some_and(|(mine, its)| {
             let catches_up = !other.complete && mine.lists_voter(its.identity) && its.lists_voter(mine.identity);

@@ -16,14 +16,14 @@ pub const NO_ROLE: &str = "etcd's authentication is on, and this node's user lac
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Etcd {
-    /// No process, or a refused connection.
+    /// There is no process, or the connection was refused.
     Down,
     Unknown(String),
     /// The process is there and neither port answers: it is loading its data, or hangs.
     Silent,
     /// Only the peer port answers, as after a start without quorum.
     Waiting,
-    /// It is there, but a certificate was refused, or the user that it names.
+    /// etcd is there, but a certificate was refused, or the user that it names.
     Untrusted(String),
     Answers(Status),
 }
@@ -35,16 +35,16 @@ pub struct Status {
     pub leader: Option<MemberId>,
     pub index: u64,
     pub applied: u64,
-    /// That of the keys, which clients see.
+    /// The revision of the keys, which clients see.
     pub revision: u64,
     pub size: u64,
-    /// What a defragmentation would leave.
+    /// The size that a defragmentation would leave.
     pub size_in_use: u64,
     pub version: String,
     pub alarms: Vec<String>,
     /// A linearizable read succeeded, and no CORRUPT alarm stands.
     pub serving: bool,
-    /// Listed after that read. A learner lists nobody.
+    /// The members, as listed after that read. A learner lists nobody.
     pub members: Vec<Member>,
 }
 
@@ -54,7 +54,7 @@ pub struct Member {
     pub who: Who,
     pub learner: bool,
     pub started: bool,
-    /// It is one of the two nodes, listed with another peer URL than that node's.
+    /// The member is one of the two nodes, listed with another peer URL than that node's.
     pub misplaced: bool,
 }
 
@@ -89,12 +89,12 @@ impl Etcd {
         self.status().filter(|status| status.serving)
     }
 
-    /// It is known to be up, with or without quorum.
+    /// Whether etcd is known to be up, with or without quorum.
     pub fn is_up(&self) -> bool {
         matches!(self, Etcd::Waiting | Etcd::Untrusted(_) | Etcd::Answers(_))
     }
 
-    /// It says itself that it has no leader. A slow read is no such evidence.
+    /// Whether etcd says itself that it has no leader. A slow read is no such evidence.
     pub fn is_leaderless(&self) -> bool {
         *self == Etcd::Waiting || self.status().is_some_and(|status| status.leader.is_none())
     }
@@ -147,7 +147,7 @@ impl Status {
         self.raised(kind).next().is_some()
     }
 
-    /// A CORRUPT alarm names this member, or none.
+    /// Whether a CORRUPT alarm names this member, or none.
     pub fn is_suspect(&self) -> bool {
         self.raised(Kind::Corrupt).any(|alarm| alarm.member.is_none_or(|id| id == self.identity.member))
     }

@@ -15,14 +15,14 @@ use super::log::{Identity, Role};
 use super::orders::Orders;
 use super::report::{Active, Offer, Report};
 
-/// Without quorum for longer than any election or restart in place takes.
+/// A member is stranded after this long without quorum, which is more than any election or restart in place takes.
 pub const STRANDED: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Facts {
     pub occasion: Occasion,
     pub here: Here,
-    /// Absent where no Pacemaker runs on this node.
+    /// Pacemaker's view. It is absent where no Pacemaker runs on this node.
     pub cluster: Fact<Cluster>,
     pub attributes: Fact<Attributes>,
     pub peer: Peer,
@@ -37,7 +37,7 @@ pub enum Occasion {
     PeerStopped,
     /// Pacemaker is about to start the peer's instance.
     PeerStarting,
-    /// Any other notification.
+    /// Pacemaker sends any other notification.
     Notify,
     Promote,
 }
@@ -55,19 +55,19 @@ pub struct Here {
     pub nonce: u32,
     /// This instance has launched or adopted an etcd, and has not stood down since.
     pub launched: bool,
-    /// It has launched a learner since the node booted.
+    /// This instance has launched a learner since the node booted.
     pub joined: bool,
     pub etcd: Etcd,
-    /// Silent, and either making no progress or out of time.
+    /// etcd is silent, and either making no progress or out of time.
     pub hung: bool,
-    /// Not read while etcd answers.
+    /// What the data directory holds. It is not read while etcd answers.
     pub data: Data,
     /// `data` was rebuilt on an order, and has yet to be moved into place.
     pub rebuilt: bool,
     /// The image has no `etcdutl` that can raise the revision.
     pub cannot_bump: bool,
     pub record: Fact<Record>,
-    /// Whose log the token vouches for. Absent without a Pacemaker controller to bind it to.
+    /// Whose log the permit vouches for. There is none without a Pacemaker controller to bind it to.
     #[serde(rename = "token")]
     pub permit: Option<Identity>,
     #[serde(rename = "can_hold_token")]
@@ -88,7 +88,7 @@ pub struct Here {
     pub own_claim: bool,
     /// The index in `revision.json`, when it is time to publish it.
     pub revision: Option<u64>,
-    /// That of the keys in the database, read only before a launch.
+    /// The revision of the keys in the database, read only before a launch.
     pub stored_revision: Option<u64>,
     pub quorumless_for: Duration,
     /// Somebody else has just started etcd, so its initial corruption check may be why it has no quorum.
@@ -102,7 +102,7 @@ pub struct Here {
 pub enum Config {
     /// `config.yaml` is out of the way, so nobody can start etcd.
     Held,
-    /// It has settings meant for one start, or the container's follow-up work is due.
+    /// `config.yaml` has settings meant for one start, or the container's follow-up work is due.
     Unsettled,
     Steady,
 }
@@ -152,14 +152,14 @@ pub struct Cluster {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Presence {
-    /// Fenced, with Pacemaker shut down, or no node of this cluster.
+    /// The peer is fenced, has Pacemaker shut down, or is no node of this cluster.
     Offline,
-    /// Lost and not yet fenced, or still joining.
+    /// The peer is lost and not yet fenced, or still joining.
     Doubtful,
     Stopped,
-    /// Its start runs or is due.
+    /// The peer's start runs or is due.
     Starting,
-    /// Started, stopping or failed.
+    /// The peer's instance is started, stopping or failed.
     Running,
 }
 
@@ -168,21 +168,21 @@ pub struct Peer {
     pub name: String,
     pub report: Fact<Report>,
     pub etcd: Etcd,
-    /// It published a report when it was last seen, so it runs this agent.
+    /// The peer published a report when it was last seen, so it runs this agent.
     pub reported_before: bool,
-    /// OpenShift is deleting its Machine.
+    /// OpenShift is deleting the peer's Machine.
     pub being_deleted: bool,
-    /// How long its instance has been down for a planned restart.
+    /// How long the peer's instance has been down for a planned restart.
     pub restarting_for: Duration,
     pub turn_for: Duration,
-    /// How long a start has waited to hear what data it has.
+    /// How long a start has waited to hear what data the peer has.
     pub unheard_for: Duration,
-    /// How long it has run etcd and left `revision` unmarked.
+    /// How long the peer has run etcd and left `revision` unmarked.
     pub unmarked_for: Duration,
 }
 
 impl Here {
-    /// Without quorum for `limit`, and not for a reason that passes by itself.
+    /// Whether etcd has been without quorum for `limit`, and not for a reason that passes by itself.
     pub fn is_overdue(&self, limit: Duration) -> bool {
         self.quorumless_for >= limit && !self.may_be_checking
     }
@@ -226,7 +226,7 @@ impl Here {
         self.own_record().filter(|_| !self.renounced)?.dispute
     }
 
-    /// The beginning of a command line.
+    /// The beginning of a command line that runs `etcdctl` in the container.
     pub fn etcdctl(&self) -> String {
         format!("podman exec {} etcdctl", word(&self.container))
     }
@@ -282,7 +282,8 @@ impl Facts {
                 || self.peer_offer().is_some_and(|offer| offer.starting))
     }
 
-    /// A missing report alone proves nothing: this agent's may not have been published yet.
+    /// Whether the peer runs the shell agent. A missing report alone proves nothing: this agent's may not have been
+    /// published yet.
     pub fn peer_is_shell(&self) -> bool {
         self.peer.report.is_absent()
             && self.attributes.known().is_some_and(|attributes| {
@@ -323,7 +324,7 @@ impl Facts {
         self.sees_distrust() || self.peer_active().is_some_and(|active| active.distrust)
     }
 
-    /// Ties go by name.
+    /// Whether this node's name sorts before the peer's, which settles a tie.
     pub fn is_first(&self) -> bool {
         self.here.name < self.peer.name
     }

@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-/// Shown in hex, as `etcdctl member list` does.
+/// A member's ID. It is shown in hex, as `etcdctl member list` does.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct MemberId(pub u64);
 
@@ -56,11 +56,11 @@ pub struct Log {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Role {
-    /// The only voter.
+    /// The member is the only voter.
     Alone,
-    /// One of two voters.
+    /// The member is one of two voters.
     Paired,
-    /// One of three or more, so a write can be acknowledged without it.
+    /// The member is one of three or more voters, so a write can be acknowledged without it.
     Crowded,
     Learner,
     Left,
@@ -89,7 +89,8 @@ impl fmt::Display for Role {
 }
 
 impl Log {
-    /// A change beyond the stored commit may or may not have taken effect, so the weaker reading counts.
+    /// The role of this log's member. A change beyond the stored commit may or may not have taken effect, so the weaker
+    /// reading counts.
     pub fn role(&self) -> Role {
         if self.removed {
             Role::Left
@@ -105,7 +106,7 @@ impl Log {
             && (self.committed.voters.contains(&other.member) || self.latest.voters.contains(&other.member))
     }
 
-    /// Whether its own member votes by either reading, where `role` takes the weaker.
+    /// Whether this log's own member votes by either reading, where `role` takes the weaker.
     pub fn may_vote(&self) -> bool {
         self.lists_voter(self.identity)
     }
@@ -119,7 +120,7 @@ impl Log {
         self.identity.cluster == member.cluster && self.last_index < commit
     }
 
-    /// The order in which raft compares logs.
+    /// The last term and index, in the order in which raft compares logs.
     pub fn position(&self) -> (u64, u64) {
         (self.last_term, self.last_index)
     }

@@ -3,7 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
-/// Random numbers, newest first, and then zeros.
+/// The numbers of the orders, which are random. The newest is first, and zeros fill the rest.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Orders(pub [u32; 4]);
 
@@ -20,7 +20,7 @@ impl Orders {
         self
     }
 
-    /// These, and after them as many of the others as there is room for.
+    /// These orders, and after them as many of the others as there is room for.
     pub fn and(mut self, others: Orders) -> Orders {
         for other in others.0 {
             if let Some(free) = self.0.iter().position(|known| *known == 0).filter(|_| !self.0.contains(&other)) {

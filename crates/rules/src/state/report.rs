@@ -12,39 +12,39 @@ pub enum Report {
     Active(Active),
 }
 
-/// A promise: this instance holds no token, and launches nothing before it has withdrawn the offer and read the
-/// peer's report again.
+/// A promise: this instance holds no permit, and launches nothing before it has withdrawn the offer and read the peer's
+/// report again.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Offer {
     pub holding: Holding,
-    /// Its start is under way.
+    /// The instance's start is under way.
     pub starting: bool,
-    /// It expects to be able to run etcd on this data.
+    /// The instance expects to be able to run etcd on this data.
     pub fit: bool,
 }
 
 /// An instance that runs etcd, or is about to.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Active {
-    /// It is the only voter, or is becoming it.
+    /// Its member is the only voter, or is becoming it.
     pub alone: bool,
     pub outranks: bool,
-    /// The peer may join it now.
+    /// The peer may join this instance now.
     pub admits: bool,
-    /// Its etcd is up and has long had no quorum; with what it can show for its log.
+    /// What the instance can show for its log, if its etcd is up and has long had no quorum.
     pub stranded: Option<Proof>,
-    /// It sees a certificate being refused.
+    /// The instance sees a certificate being refused.
     pub distrust: bool,
-    /// It holds, or asks for, the turn to reload.
+    /// The instance holds, or asks for, the turn to reload.
     pub turn: bool,
-    /// It holds no token, and so could not take over.
+    /// The instance holds no permit, and so could not take over.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unproven: bool,
     #[serde(default, skip_serializing_if = "Orders::is_empty")]
     pub orders: Orders,
 }
 
-/// From the weakest to the strongest.
+/// What a member can show for its log, from the weakest proof to the strongest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Proof {
@@ -59,7 +59,8 @@ impl Active {
         Active { alone: true, orders, ..Active::default() }
     }
 
-    /// A report that still admits the peer is from before its promotion, and announces nothing.
+    /// Whether this report announces a seed. A report that still admits the peer is from before its promotion, and
+    /// announces nothing.
     pub fn announces_seed(&self) -> bool {
         self.alone && !self.admits
     }

@@ -27,7 +27,7 @@ impl EtcdVersion {
         (self.major, self.minor) >= (major, minor)
     }
 
-    /// A member is of its cluster's minor version, or of the next.
+    /// Whether this version can join `cluster`. A member is of its cluster's minor version, or of the next.
     pub fn can_join(self, cluster: EtcdVersion) -> bool {
         self.is_at_least(cluster.major, cluster.minor)
             && !self.is_at_least(cluster.major, cluster.minor.saturating_add(2))

@@ -36,7 +36,8 @@ pub fn before_use(agent: &mut Agent, setup: &Setup) -> Result<EtcdVersion, Failu
     service::with_etcdutl(agent, setup, version).map(|()| version)
 }
 
-/// The trial leaves most of them out. podman reads them all before it shows its help.
+/// Fails if podman refuses `run_opts`, most of which the trial leaves out. podman reads them all before it shows its
+/// help.
 fn check_run_opts(agent: &Agent) -> Result<(), Failure> {
     let options = &agent.params.run_opts;
     if options.is_empty() {
@@ -83,7 +84,7 @@ pub fn of_image(agent: &mut Agent, setup: &Setup, may_pull: bool) -> Result<(), 
     }
 }
 
-/// What no throwaway member can show: that new settings leave room for the real data, and suit the real peer.
+/// Checks what no throwaway member can show: that new settings leave room for the real data, and suit the real peer.
 pub fn beside_peer(agent: &Agent, setup: &Setup) -> Result<(), Failure> {
     let last = agent.container_setup()?;
     let fault = |problem| Failure::Settings(BadFile::new(service::culprit(agent, setup), problem));
@@ -111,7 +112,7 @@ pub fn tls(setup: &Setup) -> Option<Tls> {
     Some(setup.tls(Leaf::read(&setup.client).ok()?.key.rsa().is_ok()))
 }
 
-/// `None` for an image that runs, and prints no version. Each build is asked once.
+/// The version of etcd in the image, or `None` if the image runs and prints none. Each build is asked once.
 pub fn version_in(agent: &mut Agent, setup: &Setup, may_pull: bool) -> Result<Option<EtcdVersion>, Failure> {
     let name = &setup.image;
     let image = Image::inspect(name, agent.deadline)?;

@@ -33,12 +33,12 @@ struct Stored {
 pub struct Slot(PathBuf);
 
 impl Slot {
-    /// `key` is all that the outcome depends on.
+    /// The slot of one trial. `key` is all that its outcome depends on.
     pub fn of(agent: &Agent, key: &[String]) -> Slot {
         Slot(agent.store.transient("trials").join(container::digest(key) + ".json"))
     }
 
-    /// `lasts` is for a pass.
+    /// The stored outcome, unless it is too old. A pass counts for `lasts`, and a failure for [`FRESH`].
     pub fn read(&self, lasts: Duration) -> Option<Outcome> {
         let Stored { outcome } = versioned::decode(&files::read(&self.0, 4096).ok()??).ok()?;
         let lasts = if matches!(outcome, Outcome::Passed | Outcome::Unchanged) { lasts } else { FRESH };

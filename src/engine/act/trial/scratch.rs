@@ -21,9 +21,9 @@ use crate::sys::etcd::snapshot;
 use crate::sys::host::program::{Output, ProgramError, garbage};
 use crate::sys::podman::{self, helper::Helper, image::Image};
 
-/// An etcd with no data that has not served by then never will.
+/// An etcd with no data that has not served within this time never will.
 const LONGEST: Duration = secs(30);
-/// By then podman itself has ended the container of an agent that was killed.
+/// After this long, podman itself has ended the container of an agent that was killed.
 const ABANDONED: Duration = secs(120);
 const BUMP: u64 = 1000;
 
@@ -106,7 +106,7 @@ impl Scratch {
     }
 }
 
-/// podman may make the container only after the first look for it.
+/// Ends the trial's container. podman may make the container only after the first look for it.
 fn end(helper: &Helper, deadline: Deadline, is_gone: impl Fn() -> bool) {
     deadline.poll(millis(10), || {
         helper.end(Deadline::after(secs(3))).unwrap_or_else(log::debug);

@@ -58,7 +58,8 @@ pub(super) fn with_etcdutl(agent: &Agent, setup: &Setup, version: EtcdVersion) -
     Ok(())
 }
 
-/// Only asks `etcdutl` what it can do, which is quick enough for `doctor`.
+/// Fails unless the image's `etcdutl` can raise the revision. It only reads the help, which is quick enough for
+/// `doctor`.
 pub fn has_etcdutl(agent: &Agent, setup: &Setup, image: &Image) -> Result<(), Failure> {
     let slot = Slot::of(agent, &[image.id.clone(), "help".into()]);
     if slot.read(Duration::MAX).is_some() {

@@ -113,7 +113,8 @@ pub fn render(setup: &Setup, launch: &Launch) -> Result<String, ConfigError> {
     to_yaml(settings)
 }
 
-/// A first cluster's ID derives from this and from its address, which a rebuilt site and other sites have too.
+/// A new `initial-cluster-token`. A first cluster's ID derives from this and from its address, which a rebuilt pair and
+/// other pairs can have too.
 fn unique_token() -> String {
     format!("podman-etcd-{:016x}", RandomState::new().hash_one(()))
 }
@@ -155,7 +156,7 @@ pub fn settle(text: &[u8]) -> Result<Option<String>, ConfigError> {
     (settings != before).then(|| to_yaml(settings)).transpose()
 }
 
-/// Keeps to the spelling that the file has, since etcd 3.6 refuses both at once.
+/// Turns the check on in the spelling that the file has, since etcd 3.6 refuses both at once.
 fn turn_corruption_check_on(settings: &mut Settings) {
     let is_check = |gate: &str| gate.split('=').next().map(str::trim) == Some(CHECK_GATE);
     match settings.get_mut(GATES) {
@@ -167,7 +168,8 @@ fn turn_corruption_check_on(settings: &mut Settings) {
     }
 }
 
-/// 3.6 took `experimental-` off these names and made the check a feature gate; 3.7 knows only those forms.
+/// The settings whose names depend on the version. 3.6 took `experimental-` off these names and made the check a
+/// feature gate; 3.7 knows only those forms.
 fn version_specific(setup: &Setup, launch: &Launch) -> [(String, Value); 4] {
     let (prefix, check) = if launch.version.is_at_least(3, 6) {
         ("", (GATES.into(), format!("{CHECK_GATE}={}", launch.corruption_check).into()))
@@ -187,7 +189,7 @@ fn saturated(number: u128) -> i64 {
     number.try_into().unwrap_or(i64::MAX)
 }
 
-/// Go listens on IPv6 as well when it is given this address.
+/// The URL that listens on every address. Go listens on IPv6 as well when it is given this one.
 fn on_every_address(port: u16) -> String {
     format!("https://0.0.0.0:{port}")
 }

@@ -10,7 +10,7 @@ const PAGE_HEADER: u64 = 16;
 const ELEMENT: u64 = 16;
 const BRANCH: u16 = 1;
 const LEAF: u16 = 2;
-/// Far beyond the buckets and the entries that are read here.
+/// The most pages that are visited, which is far beyond what the buckets and entries that are read here take.
 const MOST_PAGES: usize = 4096;
 const MOST_ENTRIES: usize = 1 << 16;
 const MOST_BYTES: u32 = 256;

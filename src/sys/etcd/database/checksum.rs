@@ -7,7 +7,7 @@ use super::{Flaw, HASH_BYTES};
 #[derive(Default)]
 pub struct Checksum {
     hashed: Sha256,
-    /// Held back, as it may be the hash.
+    /// The last bytes so far. They are held back, as they may be the hash.
     tail: Vec<u8>,
 }
 

@@ -21,9 +21,10 @@ pub use checksum::Checksum;
 
 /// A snapshot ends in the SHA-256 of all that comes before it.
 const HASH_BYTES: u64 = 32;
-/// A database is a whole number of these, which is how etcd tells whether there is a hash.
+/// A database is a whole number of sectors, which is how etcd tells whether there is a hash.
 const SECTOR: u64 = 512;
-/// Each rejoin adds a member, and the number of pairs grows with the square.
+/// The most members that are paired in the search for a cluster's ID. Each rejoin adds a member, and the number of
+/// pairs grows with the square.
 const MOST_PAIRED: usize = 256;
 
 #[derive(Debug, thiserror::Error)]
@@ -51,14 +52,14 @@ impl Flaw {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Database {
     pub size: u64,
-    /// What counts against the quota. etcd allocates its own file ahead.
+    /// The size that counts against the quota. etcd allocates its own file ahead.
     pub used_bytes: u64,
     pub has_hash: bool,
-    /// That of the newest key, from which `etcdutl` counts a bump. A compaction can leave it below `revision`.
+    /// The revision of the newest key, from which `etcdutl` counts a bump. A compaction can leave it below `revision`.
     pub last_key: u64,
     pub revision: u64,
     pub cluster_version: Option<EtcdVersion>,
-    /// Those that it has, and has had.
+    /// The members that the cluster has, and has had.
     pub members: BTreeSet<MemberId>,
     pub has_auth: bool,
     pub alarms: Vec<Kind>,
@@ -77,7 +78,8 @@ impl Database {
         Database::parse(path).map_err(|flaw| flaw.of(path))
     }
 
-    /// A join that fails before etcd has a log leaves a database with no place for keys yet. False if in doubt.
+    /// Whether the database has no place for keys yet, as after a join that fails before etcd has a log. It is false if
+    /// in doubt.
     pub fn is_unused(path: &Path) -> bool {
         let lacks_keys = || {
             let (file, size) = files::open_regular(path)?;
@@ -143,7 +145,7 @@ impl Database {
     }
 }
 
-/// etcd counts revisions in 63 bits.
+/// The main revision at the start of `bytes`. etcd counts revisions in 63 bits.
 fn revision_in(bytes: &[u8]) -> Result<u64, Flaw> {
     let revision = bytes.first_chunk().and_then(|main| i64::from_be_bytes(*main).try_into().ok());
     revision.ok_or_else(|| Flaw::Damaged("it holds a revision that cannot be".into()))

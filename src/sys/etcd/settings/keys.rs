@@ -7,7 +7,7 @@ pub enum Kind {
     Count,
     Flag,
     Duration,
-    /// Hours, a duration, or a number of revisions.
+    /// A number of hours, a duration, or a number of revisions.
     Retention,
     Choice(&'static [&'static str]),
     Text,
@@ -38,7 +38,7 @@ const V3_6: Release = (6, 0);
 const V3_7: Release = (7, 0);
 const NEVER: Release = (u32::MAX, 0);
 
-/// Each with the release that brought it.
+/// The keys that keep their names, each with the release that brought it.
 const LASTING: &[(&str, Kind, Release)] = &[
     ("auth-token", Kind::Text, ALWAYS),
     ("auth-token-ttl", Kind::Count, ALWAYS),
@@ -71,7 +71,7 @@ const LASTING: &[(&str, Kind, Release)] = &[
     ("tls-min-version", TLS, (5, 8)),
 ];
 
-/// These began with the prefix `experimental-`. 3.6 knows them with and without it, and 3.7 only without.
+/// These keys began with the prefix `experimental-`. 3.6 knows them with and without it, and 3.7 only without.
 const RENAMED: &[(&str, Kind, Release)] = &[
     ("bootstrap-defrag-threshold-megabytes", Kind::Count, ALWAYS),
     ("compact-hash-check-time", Kind::Duration, (5, 5)),
@@ -90,7 +90,7 @@ const RENAMED: &[(&str, Kind, Release)] = &[
     ("watch-progress-notify-interval", Kind::Duration, ALWAYS),
 ];
 
-/// These exist only with the prefix, which 3.7 no longer knows. Most became feature gates.
+/// These keys exist only with the prefix, which 3.7 no longer knows. Most became feature gates.
 const RETIRED: &[(&str, Kind, Release)] = &[
     ("compact-hash-check-enabled", Kind::Flag, (5, 5)),
     ("enable-lease-checkpoint", Kind::Flag, ALWAYS),

@@ -25,7 +25,7 @@ pub type SettingsError = BadFile<Problem>;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Settings {
     path: PathBuf,
-    /// In the types that etcd's file takes, such as nanoseconds for a duration.
+    /// The settings, in the types that etcd's file takes, such as nanoseconds for a duration.
     pub values: Map<String, Value>,
 }
 

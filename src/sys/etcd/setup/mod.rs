@@ -42,7 +42,7 @@ pub struct Setup {
     /// Host paths of the bundle and of the certificate that etcd shows to clients.
     pub serving: TlsFiles,
     pub election_timeout: Duration,
-    /// The user's own, which win over the manifest's. Empty until the caller fills them in.
+    /// The user's own settings, which win over the manifest's. They are empty until the caller fills them in.
     pub settings: Settings,
     pub(super) heartbeat_interval: Duration,
     pub(super) node: Node,
@@ -76,7 +76,7 @@ pub enum Problem {
 }
 
 impl Setup {
-    /// The manifest is not looked at when the parameters name the certificates.
+    /// Works out the setup of `node`. The manifest is not looked at when the parameters name the certificates.
     pub fn new(params: &Params, node: &Node, manifest: Option<&Manifest>) -> Result<Self, SetupError> {
         let mut setup = match (&params.plain, manifest) {
             (Some(files), _) => Self::plain(params, node, files)?,
@@ -113,7 +113,7 @@ impl Setup {
         }
     }
 
-    /// With etcd's defaults in place of the manifest's settings and the user's.
+    /// This setup with etcd's defaults in place of the manifest's settings and the user's.
     pub fn untuned(&self) -> Setup {
         Setup { settings: Settings::default(), tuning: Tuning::default(), ..self.clone() }
     }
@@ -122,7 +122,8 @@ impl Setup {
         self.settings.values == other.settings.values && self.tuning == other.tuning
     }
 
-    /// For a trial, which must change nothing, and may come before the folders are made.
+    /// This setup with read-only mounts, for a trial, which must change nothing, and may come before the folders are
+    /// made.
     pub fn read_only(&self) -> Setup {
         let there = self.mounts.iter().filter(|mount| mount.host.exists());
         Setup { mounts: there.map(|mount| Mount { read_only: true, ..mount.clone() }).collect(), ..self.clone() }
@@ -230,7 +231,7 @@ fn etcdctl_env(files: &TlsFiles) -> Vec<(String, String)> {
     variables.map(|(name, path)| (name.to_owned(), path.display().to_string())).into()
 }
 
-/// Folders are mounted, never files: a mounted file would not follow a replacement.
+/// The container's mounts. Folders are mounted, never files: a mounted file would not follow a replacement.
 fn mounts(params: &Params, certificate_folders: &[(&Path, &Path)]) -> Vec<Mount> {
     let mut mounts =
         vec![Mount { host: params.data_dir.clone(), container: params.data_dir.clone(), read_only: false }];

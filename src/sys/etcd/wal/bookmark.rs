@@ -11,7 +11,7 @@ use super::segment::Segment;
 /// A file's times move in ticks, so a second change within one would not show.
 pub const TICK: Duration = Duration::from_millis(50);
 
-/// Any change to a file changes this.
+/// A file's path, inode, size and time of change. Any change to the file changes its stamp.
 #[derive(PartialEq)]
 pub struct Stamp(PathBuf, u64, u64, Duration);
 
@@ -26,7 +26,7 @@ thread_local! {
     static LAST: RefCell<Option<Bookmark>> = const { RefCell::new(None) };
 }
 
-/// Of the first segments that are closed and at rest. They must be taken before those are read.
+/// The stamps of the first segments that are closed and at rest. They must be taken before those are read.
 pub fn stamps(segments: &[Segment]) -> Vec<Stamp> {
     let stamp = |segment: &Segment| {
         let file = segment.path.metadata().ok()?;

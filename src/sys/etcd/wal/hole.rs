@@ -17,10 +17,10 @@ use crate::files::failed_to;
 
 /// A blank stretch this long is taken for the unused rest of the segment.
 const BLANK_BYTES: usize = 256 << 10;
-/// Room for several records of etcd's default maximum size.
+/// How far beyond the break to search: room for several records of etcd's default maximum size.
 const SEARCH_BYTES: usize = 8 << 20;
 
-/// Fails if synced writes follow `end`. Has no meaning while etcd writes.
+/// Fails if synced writes follow `end`. The answer has no meaning while etcd writes.
 pub fn rule_out(segment: &Segment, end: u64) -> Result<(), WalError> {
     let beyond = read_beyond(segment, end).map_err(failed_to("read", &segment.path))?;
     if holds_synced_batch(&beyond) { Err(Damage::Hole.at(&segment.path, end)) } else { Ok(()) }

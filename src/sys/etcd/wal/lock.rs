@@ -31,7 +31,7 @@ impl Drop for Locked {
     }
 }
 
-/// Tries every segment, because etcd lets go of a new one for a moment after naming it.
+/// Whether any segment is locked. It tries every one, because etcd lets go of a new one for a moment after naming it.
 pub fn any_held(segments: &[Segment]) -> Result<bool, WalError> {
     for segment in segments.iter().rev() {
         if unless_missing(is_held(segment)).map_err(failed_to("test the lock on", &segment.path))? == Some(true) {

@@ -16,7 +16,7 @@ use super::wire::{Announcement, ConfChange, ConfState, Entry};
 use rules::state::log::{MemberId, Roster};
 
 const MAX_MEMBERS: usize = 1024;
-/// Beyond this, old removals are forgotten.
+/// The most removals that are remembered. Beyond this, old ones are forgotten.
 const MAX_REMOVED: usize = 1 << 16;
 /// Longer JSON is not parsed, and longer normal entries are not searched for a name.
 const MAX_DETAILS_BYTES: usize = 4096;
@@ -49,7 +49,7 @@ struct Context {
 }
 
 impl Context {
-    /// Empty if unreadable.
+    /// Reads the context of a change. The result is empty if the JSON is unreadable.
     fn parse(json: &[u8]) -> Self {
         Some(json)
             .filter(|json| json.len() <= MAX_DETAILS_BYTES)
@@ -98,7 +98,7 @@ impl Change {
         Some(Self { member: MemberId(member), action: Action::Announce, details })
     }
 
-    /// Roughly the memory that it holds.
+    /// Roughly the memory that this change holds.
     pub fn weight(&self) -> usize {
         let texts = self.details.name.iter().chain(&self.details.peer_urls);
         size_of::<Self>() + texts.map(|text| size_of::<String>() + text.len()).sum::<usize>()
@@ -108,7 +108,7 @@ impl Change {
 #[derive(Clone, Debug)]
 struct Member {
     votes: bool,
-    /// False if etcd may have refused to add it.
+    /// The member was certainly added. This is false if etcd may have refused to add it.
     certain: bool,
     details: MemberDetails,
 }
@@ -119,7 +119,7 @@ pub struct Members {
     listed: BTreeMap<MemberId, Member>,
     /// Learners that etcd seems to have refused. A later sign of life overrules that.
     refused: BTreeMap<MemberId, MemberDetails>,
-    /// With whether each was certainly a member, which bars its ID for good.
+    /// The removed members, with whether each was certainly a member, which bars its ID for good.
     removed: BTreeMap<MemberId, bool>,
     /// Every change so far was seen, and its outcome is certain.
     exact: bool,

@@ -29,7 +29,7 @@ use rules::state::log::{Log, MemberId};
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Examined {
     pub log: Log,
-    /// Oldest first.
+    /// The log's segments, oldest first.
     pub segments: Vec<SegmentSummary>,
     /// The newest snapshot that counts, or 0 before the first.
     pub snapshot_index: u64,
@@ -45,11 +45,11 @@ pub struct Examined {
 pub struct SegmentSummary {
     pub name: String,
     pub first_index: u64,
-    /// False where a snapshot made it needless to read the segment.
+    /// Whether the segment was read. A snapshot can make that needless.
     pub read: bool,
 }
 
-/// Snapshots list IDs only, so either field is empty once the entry that set it is gone.
+/// A member's name and peer URLs. Snapshots list IDs only, so either field is empty once the entry that set it is gone.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct MemberDetails {
     pub name: Option<String>,
@@ -63,7 +63,7 @@ pub fn read(data_dir: &Path) -> Result<Option<Log>, WalError> {
     Ok(examine(data_dir)?.map(|examined| examined.log))
 }
 
-/// Like [`read`], with details.
+/// What [`read`] gives, with details.
 pub fn examine(data_dir: &Path) -> Result<Option<Examined>, WalError> {
     Ok(scan::beside_etcd(data_dir)?.map(|scan| scan.examined))
 }

@@ -12,7 +12,7 @@ use super::segment::Segment;
 use super::wire::{FrameSize, Record, WORD};
 use crate::files::failed_to;
 
-/// etcd's default limit on a request is 1.5 MiB, and it warns above 10 MiB.
+/// The largest record that is read. etcd's default limit on a request is 1.5 MiB, and it warns above 10 MiB.
 const MAX_RECORD_BYTES: usize = 32 << 20;
 const READ_AHEAD_BYTES: usize = 128 << 10;
 /// A disk writes a sector whole or not at all.
@@ -21,7 +21,7 @@ const SECTOR: usize = 512;
 pub enum Next {
     Record(Record),
     End,
-    /// A write that was cut short, if this is the last segment. Anywhere else it is this damage.
+    /// A write that was cut short, if this is the last segment. In any other it counts as this damage.
     Torn(Damage),
 }
 
@@ -32,7 +32,7 @@ pub struct Records<'a> {
     buffer: BytesMut,
     /// Just past the last valid record.
     pub offset: u64,
-    /// The checksum so far. `None` until the first segment's seed.
+    /// The checksum so far, or `None` until the first segment's seed.
     pub crc: Option<u32>,
 }
 
@@ -97,7 +97,8 @@ impl<'a> Records<'a> {
     }
 }
 
-/// Segments start out as zeros, so this is how a sector looks that a write never reached.
+/// Whether `bytes` hold a sector of zeros. Segments start out as zeros, so this is how a sector looks that a write
+/// never reached.
 fn has_blank_sector(bytes: &[u8], offset: u64) -> bool {
     let to_boundary = SECTOR - (offset % SECTOR as u64) as usize;
     let (head, rest) = bytes.split_at(to_boundary.min(bytes.len()));

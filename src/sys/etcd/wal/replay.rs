@@ -12,7 +12,7 @@ use rules::state::log::{ClusterId, Identity, Log, MemberId};
 
 const MAX_CHANGE_BYTES: usize = 32 << 20;
 const MAX_SNAPSHOT_RECORD_BYTES: usize = 16 << 10;
-/// Each of these takes a crash between a snapshot and the state that follows it.
+/// The most snapshots that may wait to count. Each takes a crash between a snapshot and the state that follows it.
 const MAX_WAITING_SNAPSHOTS: usize = 64;
 
 #[derive(Clone, Copy, Default)]
@@ -39,7 +39,7 @@ pub struct Replay {
 }
 
 impl Replay {
-    /// `first_index` is the one in the name of the first segment to be read.
+    /// Begins a replay. `first_index` is the one in the name of the first segment to be read.
     pub fn new(metadata: Metadata, first_index: u64) -> Self {
         Self {
             metadata,
@@ -145,7 +145,7 @@ impl Replay {
         Ok(Examined { log, segments: Vec::new(), snapshot_index, term, torn: false, members })
     }
 
-    /// A crash kept a received snapshot from counting, and the last entries conflict with it.
+    /// Whether a crash kept a received snapshot from counting, and the last entries conflict with it.
     pub fn tail_is_superseded(&self) -> bool {
         self.waiting.range(..=self.last.index).any(|(_, snapshot)| snapshot.term > self.last.term)
     }
@@ -171,7 +171,8 @@ impl Replay {
     }
 }
 
-/// No checksum covers a record's type, and one flipped bit there turns an entry into a state.
+/// Decodes a state, and refuses an entry that passes for one. No checksum covers a record's type, and one flipped bit
+/// there turns an entry into a state.
 fn decode_state(data: &[u8]) -> Result<HardState, Damage> {
     let state = HardState::decode(data)?;
     let is_an_entry = data.len() > state.encoded_len() || (state.term == 0 && state.commit > 0);

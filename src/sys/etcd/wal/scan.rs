@@ -89,7 +89,7 @@ fn starting_at(start: usize, segments: &[Segment]) -> Result<Scan, WalError> {
     Ok(Scan { examined: Examined { segments, torn, ..examined }, state, tail_is_superseded, end, crc })
 }
 
-/// etcd syncs these two records before it gives a segment its name, so they are never torn.
+/// Reads a segment's first two records. etcd syncs them before it gives the segment its name, so they are never torn.
 fn header(records: &mut Records, segment: &Segment) -> Result<Metadata, WalError> {
     let mut expect = |kind| {
         let offset = records.offset;

@@ -27,7 +27,7 @@ pub fn folder(data_dir: &Path) -> PathBuf {
     data_dir.join("member/wal")
 }
 
-/// The segments, oldest first. Empty only if there is certainly no log.
+/// The segments, oldest first. There are none only if there is certainly no log.
 pub fn list(data_dir: &Path) -> Result<Vec<Segment>, WalError> {
     let folder = folder(data_dir);
     let (mut segments, mut stray) = (Vec::new(), None);
@@ -51,7 +51,8 @@ pub fn oldest_usable(segments: &[Segment]) -> usize {
     segments.windows(2).rposition(|pair| pair[1].sequence - pair[0].sequence != 1).map_or(0, |before| before + 1)
 }
 
-/// The segment that etcd would start from, going by the names of its snapshot files. Only a guess until read.
+/// The segment that etcd would start from, going by the names of its snapshot files. That is only a guess until the
+/// segment is read.
 pub fn likely_start(data_dir: &Path, segments: &[Segment]) -> Option<usize> {
     let snapshots = paths_in(&data_dir.join("member/snap")).ok()?;
     let (_term, index) = snapshots.iter().filter_map(|path| numbers_in(path, "snap")).max()?;

@@ -3,7 +3,7 @@
 use prost::Message;
 use prost::bytes::Bytes;
 
-/// A frame is a length word, a record, and padding up to the next word.
+/// The size of a word. A frame is a length word, a record, and padding up to the next word.
 pub const WORD: usize = 8;
 
 #[derive(Clone, PartialEq, Message)]
@@ -51,7 +51,7 @@ pub struct FrameSize {
 }
 
 impl FrameSize {
-    /// `None` for the zero word that ends a segment.
+    /// Reads a length word, or gives `None` for the zero word that ends a segment.
     pub fn from_word(word: [u8; WORD]) -> Option<Self> {
         let word = u64::from_le_bytes(word);
         let record = word & (u64::MAX >> 8);
@@ -89,7 +89,7 @@ impl Entry {
     pub const CONF_CHANGE: i64 = 1;
 }
 
-/// Zeros are written out, as etcd does.
+/// raft's stored state. Its zeros are written out, as etcd does.
 #[derive(Clone, Copy, PartialEq, Message)]
 pub struct HardState {
     #[prost(uint64, required, tag = "1")]
@@ -124,7 +124,7 @@ pub struct ConfChange {
     pub kind: i64,
     #[prost(uint64, tag = "3")]
     pub member: u64,
-    /// JSON.
+    /// The member's details, as JSON.
     #[prost(bytes = "bytes", tag = "4")]
     pub context: Bytes,
 }
@@ -141,7 +141,7 @@ impl ConfChange {
 pub struct Announcement {
     #[prost(bytes = "bytes", tag = "3")]
     pub v2_path: Bytes,
-    /// JSON.
+    /// The member's attributes in a v2 request, as JSON.
     #[prost(bytes = "bytes", tag = "4")]
     pub v2_value: Bytes,
     #[prost(message, optional, tag = "1301")]

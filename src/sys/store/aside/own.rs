@@ -16,10 +16,11 @@ use crate::files::{self, FileError};
 use crate::sys::store::versioned;
 
 const MARK_FILE: &str = "set-aside.json";
-/// The most that lies between two steps of setting data aside.
+/// The most time that lies between two steps of setting data aside.
 const MOMENT: Duration = secs(10);
 
-/// It holds the stamp, so that a copy of the folder under another name is not marked.
+/// The mark of a copy that is the agent's own. It holds the stamp, so that a copy of the folder under another name is
+/// not marked.
 #[derive(Serialize, Deserialize)]
 struct Mark {
     stamp: String,
@@ -64,8 +65,9 @@ fn is_marked(folder: &Path, stamp: &str) -> bool {
     versioned::decode::<Mark>(&text).is_ok_and(|mark| mark.stamp == stamp)
 }
 
-/// The agent sets the time of a folder that already exists to the time in its new name, and changes nothing in it.
-/// `mv` leaves an older time. A copy is born after its name was chosen, and its content changes after it does.
+/// Whether the folder's times show that the agent set it aside at `named_time`. The agent sets the time of a folder
+/// that already exists to the time in its new name, and changes nothing in it. `mv` leaves an older time. A copy is
+/// born after its name was chosen, and its content changes after it does.
 fn was_touched_at(folder: &Path, found: &Metadata, named_time: DateTime) -> Option<bool> {
     let since_epoch = TimeZone::system().to_timestamp(named_time).ok()?.as_second().try_into().ok()?;
     let named_time = SystemTime::UNIX_EPOCH + secs(since_epoch);

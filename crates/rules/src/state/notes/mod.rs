@@ -1,4 +1,4 @@
-//! What a node shows on its peer's screen. Notes travel with the report, and no rule reads them.
+//! What a node shows in its peer's `status`. Notes travel with the report, and no rule reads them.
 
 mod tls;
 mod trial;
@@ -25,14 +25,15 @@ pub struct Notes {
     /// Why this node could not be brought back, were it lost now.
     #[serde(rename = "weakness")]
     pub rejoin_problem: Option<Problem>,
-    /// Why its disk could not take a second copy of the database.
+    /// Why this node's disk could not take a second copy of the database.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shortage: Option<Problem>,
-    /// The last request for a trial, and its answer. The last release answers with `weakness` alone.
+    /// The last request for a trial, and its answer. The last release answers only with `rejoin_problem`, under the key
+    /// `weakness`.
     pub tried: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub answer: Option<Answer>,
-    /// The etcd that its next start would run.
+    /// The version of etcd that this node's next start would run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub next_version: Option<EtcdVersion>,
     /// What the running etcd speaks with its peer.

@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 pub struct Tls {
     pub v1_2: bool,
     pub v1_3: bool,
-    /// Those of TLS 1.2, by Go's names. With none, etcd takes Go's defaults.
+    /// The cipher suites of TLS 1.2, by Go's names. With none, etcd takes Go's defaults.
     pub ciphers: Vec<String>,
-    /// Its key is one of RSA, and so cannot sign for a cipher suite of ECDSA, nor the other way round.
+    /// The member's key is one of RSA, and so cannot sign for a cipher suite of ECDSA, nor the other way round.
     pub rsa: bool,
 }
 

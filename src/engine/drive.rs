@@ -147,8 +147,7 @@ fn note_progress(agent: &mut Agent, Round { facts, decision, .. }: &Round, was_r
     }
     // A report and the attributes come before a wait, and do not end it.
     if !matches!(decision.step, Step::Publish(_) | Step::SetAttributes(_)) {
-        agent.memo.notes.waiting = decision.problem();
-        agent.memo.notes.waits_for_role = decision.waits_for_role;
+        agent.memo.notes.set_waiting(decision.problem());
     }
 }
 

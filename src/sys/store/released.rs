@@ -159,3 +159,12 @@ fn the_records_in_the_cib_survive() {
     assert_holds(&encode(&cib.tuning("etcd").unwrap().unwrap()), &old);
     assert_eq!(cib.meta("fence-B", OFF_MS), Some("900"));
 }
+
+#[test]
+fn a_wait_for_a_role_is_known_by_the_text_that_the_last_release_sends() {
+    let denied = "cannot talk to a: etcd's authentication is on, and this node's user lacks the root role";
+    for (why, is_for_role) in [(denied, true), ("peer.crt has expired", false)] {
+        let notes: Notes = serde_json::from_value(json!({"waiting": {"why": why, "cure": {"command": "x"}}})).unwrap();
+        assert_eq!((notes.waits_for_role, json!(notes).get("waits_for_role")), (is_for_role, None));
+    }
+}

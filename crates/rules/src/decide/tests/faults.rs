@@ -114,6 +114,6 @@ fn an_order_to_rejoin_does_not_cost_a_survivor_its_permit() {
 #[test]
 fn a_denied_user_is_told_from_a_refused_certificate() {
     let beside = |etcd| cut_off(Some(Proof::Permit)).with(|f| (f.here.name, f.peer.etcd) = ("c".into(), etcd));
-    assert!(crate::decide::decide(&beside(Etcd::denying())).waits_for_role);
-    assert!(!crate::decide::decide(&beside(Etcd::Untrusted("expired".into()))).waits_for_role);
+    assert!(decide(&beside(Etcd::denying()).announced()).waits_for_role);
+    assert!(!decide(&beside(Etcd::Untrusted("expired".into())).announced()).waits_for_role);
 }

@@ -50,17 +50,26 @@ pub struct Notes {
     pub job: Option<String>,
 }
 
+impl Notes {
+    /// Notes the wait. A report names a missing role only in the wait's text, which becomes a fact here.
+    pub fn set_waiting(&mut self, wait: Option<Problem>) {
+        self.waits_for_role = wait.as_ref().is_some_and(|wait| wait.why.contains(NO_ROLE));
+        self.waiting = wait;
+    }
+}
+
 impl Serialize for Notes {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         Notes::serialize(self, serializer)
     }
 }
 
-/// A report names a missing role only in the text of its wait, so decoding turns that text into the fact.
 impl<'de> Deserialize<'de> for Notes {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Notes, D::Error> {
-        let notes = Notes::deserialize(deserializer)?;
-        let waits_for_role = notes.waiting.as_ref().is_some_and(|wait| wait.why.contains(NO_ROLE));
-        Ok(Notes { waits_for_role, ..notes })
+        // This is the derived decoder, which `remote = "Self"` makes an inherent function.
+        let mut notes = Notes::deserialize(deserializer)?;
+        let wait = notes.waiting.take();
+        notes.set_waiting(wait);
+        Ok(notes)
     }
 }

@@ -39,7 +39,8 @@ pub struct Agent {
     pub static_pod_gone: bool,
     /// This node's etcd was launched to replay its log.
     pub replays: bool,
-    /// The container, as it was seen to have ended. That holds while `config.yaml` is away, and asking podman again is slow.
+    /// The container, as it was seen to have ended. That holds while `config.yaml` is away, and asking podman again is
+    /// slow.
     pub halted: Option<Container>,
     /// The peer's notes, from the last look at its report.
     pub peer_notes: Option<Notes>,
@@ -95,7 +96,8 @@ impl Agent {
         Ok((setup, manifest))
     }
 
-    /// The setup that the container was made with: a changed manifest or file of settings applies only from the next start.
+    /// The setup that the container was made with: a changed manifest or file of settings applies only from the next
+    /// start.
     pub fn container_setup(&self) -> Result<Setup, Failure> {
         let copy = Manifest::read(&self.store.working_copy).ok().flatten();
         match Setup::new(&self.params, &self.node, copy.as_ref()) {

@@ -21,8 +21,8 @@ use rules::memory::{Order, Since, Stage};
 use rules::state::attributes::Attribute;
 use rules::state::facts::{Facts, Occasion};
 
-/// How long the peer's start must be queued before this one makes way. It may only be waiting for what it is ordered
-/// after.
+/// How long something must be queued before this start makes way. The peer's start may only be waiting for what it is
+/// ordered after.
 const QUEUED: Duration = secs(1);
 
 pub fn start(call: &Call) -> Exit {

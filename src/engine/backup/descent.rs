@@ -1,7 +1,8 @@
-//! Notes which cluster each restored or rebuilt one came from. No rule reads this, and a lost note makes two lines of one.
+//! Notes which cluster each restored or rebuilt one came from. No rule reads this, and a lost note makes two lines of
+//! one.
 //!
-//! The node that makes the new cluster keeps the note beside its data, and in an attribute for the peer. Descriptions of
-//! backups carry it on, beyond the loss of both nodes.
+//! The node that makes the new cluster keeps the note beside its data, and in an attribute for the peer. Descriptions
+//! of backups carry it on, beyond the loss of both nodes.
 
 use std::path::Path;
 

@@ -1,4 +1,5 @@
-//! Takes the readings that the rules turn into facts. It changes nothing but the memo in memory, so `explain` can run it too.
+//! Takes the readings that the rules turn into facts. It changes nothing but the memo in memory, so `explain` can run
+//! it too.
 
 mod certificates;
 mod cluster;

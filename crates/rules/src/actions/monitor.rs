@@ -18,7 +18,7 @@ pub struct Monitor {
     spent_before_bump: Duration,
 }
 
-/// Whether the next monitor must ask Pacemaker too. A look at this node alone cannot see what is left to do in the
+/// Whether the next round must ask Pacemaker too. A look at this node alone cannot see what is left to do in the
 /// cluster. The attributes come last, but for dropping an order.
 pub fn must_ask_again(turn: Turn) -> bool {
     !matches!(turn.decision.step, Step::SetAttributes(_)) || turn.facts.is_ordered()

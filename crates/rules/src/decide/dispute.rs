@@ -27,8 +27,8 @@ pub(super) fn noting(f: &Facts, dispute: Dispute, refusal: Decision) -> Decision
     Decision { step: Step::Dispute(Record { dispute: Some(dispute), ..record }), ..refusal }
 }
 
-/// Writes down that the peer's order is in force. An only voter that an order on its peer has overruled must not start
-/// just because that peer has gone away.
+/// Writes down that this data is behind the peer's. An only voter that an order on its peer has overruled must not
+/// start just because that peer has gone away.
 pub(super) fn overruled(f: &Facts) -> Option<Decision> {
     let (mine, report) = (f.here.holding(), f.peer.report.known()?);
     let (outranks, orders) = match report {

@@ -78,8 +78,8 @@ pub enum Effect {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Note {
     Claimed,
-    /// The order here is no longer in force. An order that cannot be deleted must not read as one, and the next start
-    /// tries again.
+    /// An order here counts as the agent's own claim. One that cannot be deleted must not read as an order, and the
+    /// next start tries again.
     Disowned,
     NotClaimed,
     NotOrdered,

@@ -14,7 +14,8 @@ const STALLED: Duration = Duration::from_secs(8);
 /// How long a silent etcd that does use CPU is given. It may be loading a large database.
 const SILENT: Duration = Duration::from_secs(300);
 /// Two members that others start together each await the other's hash in the initial corruption check. OpenShift's etcd
-/// gives up after 30 s at most, and an election follows. The agent's own launches skip a check that nobody would answer.
+/// gives up after 30 s at most, and an election follows. The agent's own launches skip a check that nobody would
+/// answer.
 const MUTUAL_CHECK: Duration = Duration::from_secs(40);
 /// After this long, a missing file no longer keeps the peer from going on.
 const BLOCKED: Duration = Duration::from_secs(60);

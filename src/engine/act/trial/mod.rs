@@ -24,8 +24,8 @@ use crate::sys::pacemaker::report::Reports;
 use crate::sys::podman::{self, image::Image};
 use rules::state::notes::Tls;
 
-/// Fails unless the image, which must be on this node, serves with these settings and certificates, and has an `etcdutl`
-/// that raises the revision. The files may lie anywhere, and the data directory need not exist.
+/// Fails unless the image, which must be on this node, serves with these settings and certificates, and has an
+/// `etcdutl` that raises the revision. The files may lie anywhere, and the data directory need not exist.
 pub fn before_use(agent: &mut Agent, setup: &Setup) -> Result<EtcdVersion, Failure> {
     let name = &agent.params.name;
     if podman::inspect(name, agent.deadline)?.is_some_and(|found| !container::is_own(agent, &found)) {
@@ -58,7 +58,8 @@ pub fn before_join(agent: &mut Agent) -> Result<(), Failure> {
     of_new_settings(agent, &setup)
 }
 
-/// Fails only for a fault that is shown to lie in settings that etcd has not run with. A launch shows any other as well.
+/// Fails only for a fault that is shown to lie in settings that etcd has not run with. A launch shows any other as
+/// well.
 pub fn of_new_settings(agent: &mut Agent, setup: &Setup) -> Result<(), Failure> {
     if agent.container_setup().is_ok_and(|last| last.is_tuned_as(setup)) {
         return Ok(());

@@ -27,7 +27,7 @@ const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/release");
 const RELEASES: [&str; 2] = ["9d8bba7", LAST];
 const LAST: &str = "9178bd8";
 
-/// Objects may have gained keys, at any depth.
+/// Whether `new` holds all of `old`. Objects may have gained keys, at any depth.
 fn holds(new: &Value, old: &Value) -> bool {
     match (new, old) {
         (Value::Object(new), Value::Object(old)) => {
@@ -158,4 +158,13 @@ fn the_records_in_the_cib_survive() {
     let old = serde_json::from_str(cib.meta(&marker("etcd"), "podman-etcd-tuning").unwrap()).unwrap();
     assert_holds(&encode(&cib.tuning("etcd").unwrap().unwrap()), &old);
     assert_eq!(cib.meta("fence-B", OFF_MS), Some("900"));
+}
+
+#[test]
+fn a_wait_for_a_role_is_known_by_the_text_that_the_last_release_sends() {
+    let denied = "cannot talk to a: etcd's authentication is on, and this node's user lacks the root role";
+    for (why, is_for_role) in [(denied, true), ("peer.crt has expired", false)] {
+        let notes: Notes = serde_json::from_value(json!({"waiting": {"why": why, "cure": {"command": "x"}}})).unwrap();
+        assert_eq!((notes.waits_for_role, json!(notes).get("waits_for_role")), (is_for_role, None));
+    }
 }

@@ -1,6 +1,5 @@
 //! etcd's alarms. They are replicated, so every member reports all of them, and they outlive the member that they name.
 
-use super::etcd::Status;
 use super::log::MemberId;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -12,12 +11,12 @@ pub enum Kind {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Alarm {
     pub kind: Kind,
-    /// Where two members' hashes differ, most versions of etcd blame neither.
+    /// The member that the alarm names. Where two members' hashes differ, most versions of etcd blame neither.
     pub member: Option<MemberId>,
 }
 
 impl Alarm {
-    /// From a status's `memberID:7 alarm:NOSPACE`. Its other errors, such as a missing leader, are no alarms.
+    /// Reads an error of a status, such as `memberID:7 alarm:NOSPACE`. Others, such as a missing leader, are no alarms.
     pub fn parse(text: &str) -> Option<Alarm> {
         let field = |name| text.split_whitespace().find_map(|word| word.strip_prefix(name));
         let kind = match field("alarm:")? {
@@ -26,21 +25,6 @@ impl Alarm {
             _ => return None,
         };
         Some(Alarm { kind, member: field("memberID:").and_then(|id| id.parse().ok()).map(MemberId) })
-    }
-}
-
-impl Status {
-    pub fn raised(&self, kind: Kind) -> impl Iterator<Item = Alarm> {
-        self.alarms.iter().filter_map(|text| Alarm::parse(text)).filter(move |alarm| alarm.kind == kind)
-    }
-
-    pub fn has_alarm(&self, kind: Kind) -> bool {
-        self.raised(kind).next().is_some()
-    }
-
-    /// A CORRUPT alarm names this member, or none.
-    pub fn is_suspect(&self) -> bool {
-        self.raised(Kind::Corrupt).any(|alarm| alarm.member.is_none_or(|id| id == self.identity.member))
     }
 }
 

@@ -4,25 +4,26 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::alarm::Kind;
+use super::alarm::{Alarm, Kind};
 use super::log::{Identity, MemberId, Role};
 
 /// How far a learner may lag when it is promoted. etcd's own test, 90% of the index, can be millions of entries.
 const CAUGHT_UP: u64 = 2000;
 
+/// The reason that is given when etcd denies the agent's user. The last release sends it to its peer word for word.
 pub const NO_ROLE: &str = "etcd's authentication is on, and this node's user lacks the root role";
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Etcd {
-    /// No process, or a refused connection.
+    /// There is no process, or the connection was refused.
     Down,
     Unknown(String),
     /// The process is there and neither port answers: it is loading its data, or hangs.
     Silent,
     /// Only the peer port answers, as after a start without quorum.
     Waiting,
-    /// It is there, but a certificate was refused, or the user that it names.
+    /// etcd is there, but a certificate was refused, or the user that it names.
     Untrusted(String),
     Answers(Status),
 }
@@ -34,16 +35,16 @@ pub struct Status {
     pub leader: Option<MemberId>,
     pub index: u64,
     pub applied: u64,
-    /// That of the keys, which clients see.
+    /// The revision of the keys, which clients see.
     pub revision: u64,
     pub size: u64,
-    /// What a defragmentation would leave.
+    /// The size that a defragmentation would leave.
     pub size_in_use: u64,
     pub version: String,
     pub alarms: Vec<String>,
     /// A linearizable read succeeded, and no CORRUPT alarm stands.
     pub serving: bool,
-    /// Listed after that read. A learner lists nobody.
+    /// The members, as listed after that read. A learner lists nobody.
     pub members: Vec<Member>,
 }
 
@@ -53,7 +54,7 @@ pub struct Member {
     pub who: Who,
     pub learner: bool,
     pub started: bool,
-    /// It is one of the two nodes, listed with another peer URL than that node's.
+    /// The member is one of the two nodes, listed with another peer URL than that node's.
     pub misplaced: bool,
 }
 
@@ -67,6 +68,16 @@ pub enum Who {
 }
 
 impl Etcd {
+    /// An etcd that accepts the agent's certificate, and denies the user that it names.
+    pub fn denying() -> Etcd {
+        Etcd::Untrusted(NO_ROLE.into())
+    }
+
+    /// Whether etcd denies the agent's user, which a role mends and no certificate does.
+    pub fn is_denying(&self) -> bool {
+        *self == Etcd::denying()
+    }
+
     pub fn status(&self) -> Option<&Status> {
         match self {
             Etcd::Answers(status) => Some(status),
@@ -78,12 +89,12 @@ impl Etcd {
         self.status().filter(|status| status.serving)
     }
 
-    /// It is known to be up, with or without quorum.
+    /// Whether etcd is known to be up, with or without quorum.
     pub fn is_up(&self) -> bool {
         matches!(self, Etcd::Waiting | Etcd::Untrusted(_) | Etcd::Answers(_))
     }
 
-    /// It says itself that it has no leader. A slow read is no such evidence.
+    /// Whether etcd says itself that it has no leader. A slow read is no such evidence.
     pub fn is_leaderless(&self) -> bool {
         *self == Etcd::Waiting || self.status().is_some_and(|status| status.leader.is_none())
     }
@@ -96,7 +107,7 @@ impl fmt::Display for Etcd {
             Etcd::Unknown(why) => write!(f, "cannot be reached ({why})"),
             Etcd::Silent => f.write_str("does not answer"),
             Etcd::Waiting => f.write_str("waits for quorum"),
-            Etcd::Untrusted(why) if why == NO_ROLE => write!(f, "refuses the agent ({why})"),
+            Etcd::Untrusted(why) if self.is_denying() => write!(f, "refuses the agent ({why})"),
             Etcd::Untrusted(why) => write!(f, "has a certificate problem ({why})"),
             Etcd::Answers(status) if status.serving => f.write_str("serves"),
             Etcd::Answers(status) if status.leader.is_none() => f.write_str("has no leader"),
@@ -126,5 +137,18 @@ impl Status {
 
     pub fn leads(&self) -> bool {
         self.leader == Some(self.identity.member)
+    }
+
+    pub fn raised(&self, kind: Kind) -> impl Iterator<Item = Alarm> {
+        self.alarms.iter().filter_map(|text| Alarm::parse(text)).filter(move |alarm| alarm.kind == kind)
+    }
+
+    pub fn has_alarm(&self, kind: Kind) -> bool {
+        self.raised(kind).next().is_some()
+    }
+
+    /// Whether a CORRUPT alarm names this member, or none.
+    pub fn is_suspect(&self) -> bool {
+        self.raised(Kind::Corrupt).any(|alarm| alarm.member.is_none_or(|id| id == self.identity.member))
     }
 }

@@ -24,8 +24,8 @@ use crate::sys::pacemaker::report::Reports;
 use crate::sys::podman::{self, image::Image};
 use rules::state::notes::Tls;
 
-/// Fails unless the image, which must be on this node, serves with these settings and certificates, and has an `etcdutl`
-/// that raises the revision. The files may lie anywhere, and the data directory need not exist.
+/// Fails unless the image, which must be on this node, serves with these settings and certificates, and has an
+/// `etcdutl` that raises the revision. The files may lie anywhere, and the data directory need not exist.
 pub fn before_use(agent: &mut Agent, setup: &Setup) -> Result<EtcdVersion, Failure> {
     let name = &agent.params.name;
     if podman::inspect(name, agent.deadline)?.is_some_and(|found| !container::is_own(agent, &found)) {
@@ -36,7 +36,8 @@ pub fn before_use(agent: &mut Agent, setup: &Setup) -> Result<EtcdVersion, Failu
     service::with_etcdutl(agent, setup, version).map(|()| version)
 }
 
-/// The trial leaves most of them out. podman reads them all before it shows its help.
+/// Fails if podman refuses `run_opts`, most of which the trial leaves out. podman reads them all before it shows its
+/// help.
 fn check_run_opts(agent: &Agent) -> Result<(), Failure> {
     let options = &agent.params.run_opts;
     if options.is_empty() {
@@ -57,7 +58,8 @@ pub fn before_join(agent: &mut Agent) -> Result<(), Failure> {
     of_new_settings(agent, &setup)
 }
 
-/// Fails only for a fault that is shown to lie in settings that etcd has not run with. A launch shows any other as well.
+/// Fails only for a fault that is shown to lie in settings that etcd has not run with. A launch shows any other as
+/// well.
 pub fn of_new_settings(agent: &mut Agent, setup: &Setup) -> Result<(), Failure> {
     if agent.container_setup().is_ok_and(|last| last.is_tuned_as(setup)) {
         return Ok(());
@@ -83,7 +85,7 @@ pub fn of_image(agent: &mut Agent, setup: &Setup, may_pull: bool) -> Result<(), 
     }
 }
 
-/// What no throwaway member can show: that new settings leave room for the real data, and suit the real peer.
+/// Checks what no throwaway member can show: that new settings leave room for the real data, and suit the real peer.
 pub fn beside_peer(agent: &Agent, setup: &Setup) -> Result<(), Failure> {
     let last = agent.container_setup()?;
     let fault = |problem| Failure::Settings(BadFile::new(service::culprit(agent, setup), problem));
@@ -111,7 +113,7 @@ pub fn tls(setup: &Setup) -> Option<Tls> {
     Some(setup.tls(Leaf::read(&setup.client).ok()?.key.rsa().is_ok()))
 }
 
-/// `None` for an image that runs, and prints no version. Each build is asked once.
+/// The version of etcd in the image, or `None` if the image runs and prints none. Each build is asked once.
 pub fn version_in(agent: &mut Agent, setup: &Setup, may_pull: bool) -> Result<Option<EtcdVersion>, Failure> {
     let name = &setup.image;
     let image = Image::inspect(name, agent.deadline)?;

@@ -8,10 +8,10 @@ use std::path::{Path, PathBuf};
 
 use keys::Kind;
 pub use keys::other_spelling;
+use rules::state::version::EtcdVersion;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::config::EtcdVersion;
 use super::tuning::{parse_duration, parse_flag};
 use crate::input::document::{self, DocumentError, MAX_BYTES};
 use crate::input::{self, BadFile, Unreadable, quote};
@@ -25,7 +25,7 @@ pub type SettingsError = BadFile<Problem>;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Settings {
     path: PathBuf,
-    /// In the types that etcd's file takes, such as nanoseconds for a duration.
+    /// The settings, in the types that etcd's file takes, such as nanoseconds for a duration.
     pub values: Map<String, Value>,
 }
 

@@ -8,10 +8,10 @@ use crate::deadline::secs;
 use crate::engine::agent::Agent;
 use crate::engine::backup::{self, off_site};
 use crate::engine::failure::Failure;
-use crate::pair::audit::{Finding, Level, found};
+use crate::pair::audit::{Check, Finding, Level, found};
 use crate::sys::host::program;
 
-const CHECK: &str = "backups";
+const CHECK: Check = Check::Backups;
 const TIMER: &str = "podman-etcd-backup.timer";
 const SERVICE: &str = "podman-etcd-backup.service";
 

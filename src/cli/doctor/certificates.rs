@@ -4,13 +4,13 @@ use jiff::Timestamp;
 
 use crate::engine::agent::Agent;
 use crate::files::name_of;
-use crate::pair::audit::{Finding, Level, command, found};
+use crate::pair::audit::{Check, Finding, Level, command, found};
 use crate::sys::certs::fitness::{Flaw, Purpose, Unfit};
 use crate::sys::certs::{self, Bundle, CertError, Leaf, Problem, TlsFiles};
 use rules::health::Pair;
 use rules::state::facts;
 
-const CHECK: &str = "certificates";
+const CHECK: Check = Check::Certificates;
 const DAY: i64 = 86_400;
 const WARNING_DAYS: i64 = 30;
 

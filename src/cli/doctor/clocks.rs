@@ -8,12 +8,12 @@ use crate::config::params::Node;
 use crate::deadline::secs;
 use crate::engine::agent::Agent;
 use crate::engine::verifiers::{clock_of, time_on};
-use crate::pair::audit::{Finding, Level, found};
+use crate::pair::audit::{Check, Finding, Level, found};
 use crate::sys::certs::fitness::{Flaw, Purpose};
 use crate::sys::certs::{self, Bundle, Leaf};
 use crate::sys::etcd::peer_port;
 
-const CHECK: &str = "clocks";
+const CHECK: Check = Check::Clocks;
 
 /// Says nothing of a peer whose etcd is silent, which the check of the ports finds.
 pub fn audit(agent: &Agent) -> Vec<Finding> {
@@ -51,7 +51,7 @@ pub fn audit(agent: &Agent) -> Vec<Finding> {
     let theirs = theirs.filter(|unfit| !unfit.is_in_bundle && is_news(&unfit.flaw)).map(|unfit| {
         let fix = Advice::run(certs::renew(&files.cert, false)).on(&peer.name);
         let why = format!("the certificate of {} {unfit}", peer.name);
-        found("certificates", why).advise(Level::Error, "a certificate that etcd accepts", fix)
+        found(Check::Certificates, why).advise(Level::Error, "a certificate that etcd accepts", fix)
     });
     theirs.into_iter().chain(compared).collect()
 }

@@ -9,7 +9,7 @@ use crate::engine::agent::Agent;
 use crate::engine::cure;
 use crate::engine::failure::Failure;
 use crate::format::size;
-use crate::pair::audit::{Finding, Level, found};
+use crate::pair::audit::{Check, Finding, Level, found};
 use crate::pair::look::joined;
 use crate::sys::etcd::client::knock;
 use crate::sys::etcd::snapshot;
@@ -38,7 +38,7 @@ pub fn data(agent: &Agent, pair: &Pair) -> Vec<Finding> {
     let (folder, shown) = (&agent.params.data_dir, word(agent.params.data_dir.display()));
     let Some(free) = host::free_bytes(folder).filter(|_| folder.is_dir()) else {
         let wanted = "the data directory, mounted if it has a disk of its own";
-        return vec![found("disk", format!("{shown} does not exist")).but(
+        return vec![found(Check::Disk, format!("{shown} does not exist")).but(
             Level::Error,
             wanted,
             format!("mkdir -m 700 {shown}"),
@@ -49,7 +49,7 @@ pub fn data(agent: &Agent, pair: &Pair) -> Vec<Finding> {
     let mut findings = vec![room(&shown, free, database)];
     if nix::unistd::access(folder, nix::unistd::AccessFlags::W_OK).is_err() {
         let fix = cure::make_writable(folder).command;
-        findings.push(found("disk", format!("{shown} is read-only")).but(Level::Error, "a writable disk", fix));
+        findings.push(found(Check::Disk, format!("{shown} is read-only")).but(Level::Error, "a writable disk", fix));
     }
     let fix = match pair.here.data() {
         Some(Data::Damaged(_)) if pair.serving().is_some() => "podman-etcd rejoin".into(),
@@ -58,7 +58,7 @@ pub fn data(agent: &Agent, pair: &Pair) -> Vec<Finding> {
             let next = Verdict::of(pair).next;
             let wanted = next.as_ref().and_then(|it| it.hint.clone()).unwrap_or_else(|| "a readable log".into());
             let fix = next.filter(|it| !it.only_shows).map(|it| it.line());
-            findings.push(Finding { level: Level::Error, wanted: Some(wanted), fix, ..found("data", data) });
+            findings.push(Finding { level: Level::Error, wanted: Some(wanted), fix, ..found(Check::Data, data) });
             return findings;
         }
         Some(Data::Unknown(why)) if why.contains("record.json") => {
@@ -67,7 +67,7 @@ pub fn data(agent: &Agent, pair: &Pair) -> Vec<Finding> {
         Some(Data::Unknown(_)) => Advice::retry("").command,
         _ => return findings,
     };
-    findings.extend(pair.here.data().map(|data| found("data", data).but(Level::Error, "a readable log", fix)));
+    findings.extend(pair.here.data().map(|data| found(Check::Data, data).but(Level::Error, "a readable log", fix)));
     findings
 }
 
@@ -79,7 +79,7 @@ fn room(folder: &str, free: u64, database: u64) -> Finding {
         "{}, for a rejoin and a defragmentation; backups and the copies named member-TIME can move",
         size(ample)
     );
-    found("disk", format!("{} free in {folder}", size(free))).unless(
+    found(Check::Disk, format!("{} free in {folder}", size(free))).unless(
         free >= ample,
         level,
         wanted,
@@ -92,29 +92,31 @@ pub fn image(agent: &Agent) -> Finding {
         Ok((setup, _)) => setup,
         Err(error) => {
             let fix = cure::of(agent, &error).cure.command;
-            return found("image", error).but(Level::Error, "a usable manifest, or image and ca_file", fix);
+            return found(Check::Image, error).but(Level::Error, "a usable manifest, or image and ca_file", fix);
         }
     };
     let level = if agent.params.image.is_some() && !agent.params.allow_pull { Level::Error } else { Level::Warning };
     let image = &setup.image;
     let tried = Image::inspect(image, agent.deadline).map_err(Failure::from);
     match tried.and_then(|held| held.map(|held| trial::has_etcdutl(agent, &setup, &held)).transpose()) {
-        Ok(Some(())) => found("image", image),
+        Ok(Some(())) => found(Check::Image, image),
         Err(lack @ Failure::NoEtcdutl(_)) => {
             let by_upgrade = agent.params.plain.is_some() && agent.peer.is_some();
             let fix = if by_upgrade { "podman-etcd upgrade IMAGE".into() } else { cure::other_image(agent).command };
             let wanted =
                 "an image with etcdutl, without which there is no backup, and an order lets the revision go back";
-            found("image", lack).but(Level::Error, wanted, fix)
+            found(Check::Image, lack).but(Level::Error, wanted, fix)
         }
-        Ok(None) => found("image", format!("{image} is not on this node")).but(
+        Ok(None) => found(Check::Image, format!("{image} is not on this node")).but(
             level,
             "the image at hand, as a registry may be down when etcd is",
             cure::pull(agent, image).command,
         ),
-        Err(error) => {
-            Finding { level: Level::Unknown, wanted: Some("an answer from podman".into()), ..found("image", error) }
-        }
+        Err(error) => Finding {
+            level: Level::Unknown,
+            wanted: Some("an answer from podman".into()),
+            ..found(Check::Image, error)
+        },
     }
 }
 
@@ -140,25 +142,25 @@ fn is_known_to_run(pair: &Pair, peer: &Side, knocks: &[Knock]) -> bool {
 pub fn ports(pair: &Pair, knocks: Vec<Knock>) -> Vec<Finding> {
     let ip = pair.here.ip;
     let own = match host::listened_on(&PORTS) {
-        _ if !host::has_address(ip) => found("ports", format!("{ip} is not an address of this node")).but(
+        _ if !host::has_address(ip) => found(Check::Ports, format!("{ip} is not an address of this node")).but(
             Level::Error,
             "the address that node_ip_map gives",
             format!("ip address add {ip}/PREFIX dev DEVICE"),
         ),
         Some(port) if pair.facts.here.etcd == Etcd::Down => {
-            found("ports", format!("another program listens on {port}")).but(
+            found(Check::Ports, format!("another program listens on {port}")).but(
                 Level::Error,
                 "2379 and 2380 free for etcd; this ends that program",
                 cure::free_port(port).command,
             )
         }
-        _ => found("ports", format!("2379 and 2380 on {ip} are etcd's")),
+        _ => found(Check::Ports, format!("2379 and 2380 on {ip} are etcd's")),
     };
     let theirs = pair.peer.iter().flat_map(|peer| knocks.iter().map(move |knock| (peer, knock)));
     let theirs = theirs.map(|(peer, Knock { port, is_open, answer, trust })| {
         let name = peer.name();
         let heard = found(
-            "ports",
+            Check::Ports,
             format!("{port} on {name}: {}", answer.as_ref().map_or_else(ToString::to_string, |()| "answers".into())),
         );
         match answer {
@@ -169,7 +171,7 @@ pub fn ports(pair: &Pair, knocks: Vec<Knock>) -> Vec<Finding> {
                 trust.line(),
             ),
             Err(DialError::Refused) if !is_known_to_run(pair, peer, &knocks) => {
-                found("ports", format!("{port} on {name}: etcd is not running there"))
+                found(Check::Ports, format!("{port} on {name}: etcd is not running there"))
             }
             // etcd is silent without quorum, while it loads its data, and when it hangs.
             Err(_) if *is_open => heard,

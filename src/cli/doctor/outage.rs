@@ -3,7 +3,7 @@
 use rules::state::advice::Advice;
 
 use crate::deadline::Deadline;
-use crate::pair::audit::{self, Finding, Level, Route, command, found};
+use crate::pair::audit::{self, Check, Finding, Level, Route, command, found};
 use crate::pair::instance::Instance;
 use crate::sys::boot_unit;
 use crate::sys::corosync::{Runtime, Totem};
@@ -22,11 +22,11 @@ pub fn forecast(instance: &Instance, deadline: Deadline) -> Option<Vec<Finding>>
         let mut outage = audit::outage(cib, &status, route, timeouts);
         let given = tuning.as_ref().and_then(|it| it.fence_ms).map(|it| it.saturating_mul(route.timing().in_turn));
         outage.device_ms = outage.device_ms.max(given);
-        findings.push(found("outage", outage));
+        findings.push(found(Check::Outage, outage));
     }
     findings.push(match cure_for_race(instance, cib, &status, &routes, tuning) {
-        None => found("only-voter", "wins a fencing race"),
-        Some(fix) => found("only-voter", "can lose a fencing race to its peer").but(
+        None => found(Check::OnlyVoter, "wins a fencing race"),
+        Some(fix) => found(Check::OnlyVoter, "can lose a fencing race to its peer").but(
             Level::Note,
             "the node with the data to be spared",
             fix,
@@ -60,14 +60,15 @@ fn cure_for_race(
 
 fn boot_alone(instance: &Instance, deadline: Deadline) -> Vec<Finding> {
     if !boot_unit::is_on() {
-        return vec![found("boot-alone", "off: after a power failure a node waits for its peer, or for your word")];
+        return vec![found(Check::BootAlone, "off: after a power failure a node waits for its peer, or for your word")];
     }
     let risk = "on: a node that has missed an order or a restore, or an old disk image, can make a second cluster";
     let wanted = "off, unless starting unattended is worth lost writes";
-    let mut findings = vec![found("boot-alone", risk).but(Level::Note, wanted, "podman-etcd tune --undo --boot-alone")];
+    let mut findings =
+        vec![found(Check::BootAlone, risk).but(Level::Note, wanted, "podman-etcd tune --undo --boot-alone")];
     let peer = instance.params.node_ip_map.peer_of(&instance.node);
     if let (Some(peer), true) = (peer, instance.agent(deadline).store.has_booted_alone()) {
-        let spent = found("boot-alone", "has been used: after another power failure this node waits for its peer");
+        let spent = found(Check::BootAlone, "has been used: after another power failure this node waits for its peer");
         let wanted = "the peer powered on, and back in the cluster";
         findings.push(spent.advise(Level::Warning, wanted, Advice::run("pcs cluster start").on(&peer.name)));
     }

@@ -9,7 +9,7 @@ use rules::state::version::EtcdVersion;
 
 use crate::engine::agent::Agent;
 use crate::engine::review;
-use crate::pair::audit::{Finding, Level, found};
+use crate::pair::audit::{Check, Finding, Level, found};
 use crate::pair::warnings;
 
 /// Before this, an only voter acknowledges a write that is not yet on disk.
@@ -17,7 +17,7 @@ const DURABLE: EtcdVersion = EtcdVersion { major: 3, minor: 5, patch: 5 };
 /// Before this, `etcdutl` cannot raise the revision.
 const RESTORES: EtcdVersion = EtcdVersion { major: 3, minor: 5, patch: 10 };
 
-fn finding(check: &'static str, level: Level, wanted: &str, Problem { why, cure }: Problem) -> Finding {
+fn finding(check: Check, level: Level, wanted: &str, Problem { why, cure }: Problem) -> Finding {
     found(check, why).but(level, cure.hint.clone().unwrap_or_else(|| wanted.into()), cure.line())
 }
 
@@ -28,16 +28,16 @@ pub fn pacemaker(pair: &Pair) -> Vec<Finding> {
         let (name, place) = (side.name(), &side.place);
         findings.extend(match place.start_problem() {
             Some(it) => {
-                Some(finding("pacemaker", Level::Warning, &format!("Pacemaker to run the agent on {name}"), it))
+                Some(finding(Check::Pacemaker, Level::Warning, &format!("Pacemaker to run the agent on {name}"), it))
             }
-            None => place.is_present().then(|| found("pacemaker", format!("{} on {name}", place.state))),
+            None => place.is_present().then(|| found(Check::Pacemaker, format!("{} on {name}", place.state))),
         });
         let withdraw = format!("crm_attribute --node {name} --lifetime reboot --name force_new_cluster --delete");
-        let order = found("orders", format!("{name} is ordered to go on alone"));
+        let order = found(Check::Orders, format!("{name} is ordered to go on alone"));
         findings.extend(is_ordered.then(|| order.but(Level::Warning, "no order, except during a restore", withdraw)));
     }
     findings.dedup_by(|a, b| a.found == b.found);
-    findings.extend(review::not_at_boot().map(|it| finding("boot", Level::Error, "both services enabled", it)));
+    findings.extend(review::not_at_boot().map(|it| finding(Check::Boot, Level::Error, "both services enabled", it)));
     findings
 }
 
@@ -46,13 +46,17 @@ pub fn etcd(agent: &Agent, pair: &Pair) -> Vec<Finding> {
     let stranger =
         stranger.map(|it| removal(&pair.facts.here, it).cures(format!("member {} is no node of the pair", it.id)));
     let all = [
-        alarm(pair).map(|it| finding("alarms", Level::Error, "no alarm", it)),
-        warnings::quota(agent, pair).map(|it| finding("quota", Level::Warning, "room in the quota", it)),
+        alarm(pair).map(|it| finding(Check::Alarms, Level::Error, "no alarm", it)),
+        warnings::quota(agent, pair).map(|it| finding(Check::Quota, Level::Warning, "room in the quota", it)),
         agent.params.ignored_by_etcd().map(|ignored| {
             let fix = format!("pcs resource update {} settings_file=FILE", word(&agent.resource));
-            found("settings", ignored).but(Level::Warning, "those settings in a file, and out of the parameters", fix)
+            found(Check::Settings, ignored).but(
+                Level::Warning,
+                "those settings in a file, and out of the parameters",
+                fix,
+            )
         }),
-        stranger.map(|it| finding("members", Level::Error, "two members", it)),
+        stranger.map(|it| finding(Check::Members, Level::Error, "two members", it)),
     ];
     let outdated = pair.sides().filter_map(|side| outdated(side.name(), &side.etcd.status()?.version));
     all.into_iter().flatten().chain(outdated).collect()
@@ -66,7 +70,7 @@ fn outdated(node: &str, version: &str) -> Option<Finding> {
         "cannot restore a backup or raise the revision"
     };
     let wanted = format!("etcd {RESTORES} or later");
-    Some(found("version", format!("etcd {version} on {node} {harm}")).but(
+    Some(found(Check::Version, format!("etcd {version} on {node} {harm}")).but(
         Level::Error,
         wanted,
         "podman-etcd upgrade IMAGE",
@@ -80,7 +84,7 @@ pub fn agents(pair: &Pair) -> Vec<Finding> {
         pair.sides().flat_map(|side| [pair.note(side, |it| &it.failed_step), pair.note(side, |it| &it.rejoin_problem)]);
     let all = notes.chain([start_problem]).flatten();
     let mut findings =
-        Vec::from_iter(all.map(|it| finding("agent", Level::Error, "a node that can start and rejoin", it)));
+        Vec::from_iter(all.map(|it| finding(Check::Agent, Level::Error, "a node that can start and rejoin", it)));
     findings.dedup_by(|a, b| a.fix == b.fix);
     findings
 }

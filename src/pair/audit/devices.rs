@@ -4,14 +4,14 @@ use jiff::{SignedDuration, Timestamp};
 use rules::state::advice::Advice;
 use serde::Serialize;
 
-use super::finding::{Finding, Level, command, found};
+use super::finding::{Check, Finding, Level, command, found};
 use crate::format::age;
 use crate::sys::pacemaker::cib::Cib;
 use crate::sys::pacemaker::is_true;
 use crate::sys::pacemaker::status::Status;
 use crate::sys::pacemaker::xml::Element;
 
-const CHECK: &str = "fence-health";
+const CHECK: Check = Check::FenceHealth;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct DeviceHealth {

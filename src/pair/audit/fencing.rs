@@ -3,7 +3,7 @@
 use rules::fencing::delays::Span;
 
 use super::devices::DeviceHealth;
-use super::finding::{Finding, Level, command, found};
+use super::finding::{Check, Finding, Level, command, found};
 use super::outage::Outage;
 use super::power;
 use super::quorum::Corosync;
@@ -18,7 +18,7 @@ use crate::sys::pacemaker::tuning::TRANSITION_DELAY;
 
 pub(super) fn audit(cib: &Cib, status: &Status, corosync: Option<&Corosync>, pair: &[&str]) -> Vec<Finding> {
     let is_on = status.fencing_is_on();
-    let switch = found("fencing", if is_on { "on" } else { "off" });
+    let switch = found(Check::Fencing, if is_on { "on" } else { "off" });
     let turn_on = format!("pcs property set {}=true", status.fencing_option());
     let mut findings = vec![switch.unless(is_on, Level::Error, "on", turn_on)];
     let Some(routes) = Route::both(cib, pair) else { return findings };
@@ -66,7 +66,7 @@ fn delays(cib: &Cib, status: &Status, mut routes: [Route; 2]) -> Finding {
         let [spared, other] =
             if priorities[0] > priorities[1] { [0, 1] } else { [1, 0] }.map(|it| routes[it].span(false));
         let extra = priority_delay_ms(status) / 1000;
-        return found("fence-delay", "by priority").unless(
+        return found(Check::FenceDelay, "by priority").unless(
             is_random || spared.plus(Span { least: extra, most: extra }).gap(other) > 0,
             Level::Warning,
             format!("a priority-fencing-delay that does not add up to the other node's delay, as {extra} s does"),
@@ -74,7 +74,7 @@ fn delays(cib: &Cib, status: &Status, mut routes: [Route; 2]) -> Finding {
         );
     }
     if is_random {
-        return found("fence-delay", "random");
+        return found(Check::FenceDelay, "random");
     }
     let tie = MATCHINGS.into_iter().find_map(|it| routes[0].delays(it).tie(&routes[1].delays(it)));
     let spans = tie.unwrap_or_else(|| routes.each_ref().map(|route| route.span(false)));
@@ -83,7 +83,7 @@ fn delays(cib: &Cib, status: &Status, mut routes: [Route; 2]) -> Finding {
         false => format!("{least} to {most} s for {node}"),
     });
     let idle = if by_priority { "; priority-fencing-delay has no effect between equal priorities" } else { "" };
-    let finding = found("fence-delay", Vec::from_iter(shown).join(", ") + idle);
+    let finding = found(Check::FenceDelay, Vec::from_iter(shown).join(", ") + idle);
     // The longer name goes first, where the shorter cannot be taken for it.
     routes.sort_by_key(|route| std::cmp::Reverse(route.node.len()));
     let [first, second] = routes;

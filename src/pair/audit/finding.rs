@@ -1,11 +1,13 @@
 //! What was found, what is wanted, and the fix.
 
+use std::fmt;
+
 use rules::state::advice::Advice;
 use serde::Serialize;
 
 #[derive(Debug, Serialize)]
 pub struct Finding {
-    pub check: &'static str,
+    pub check: Check,
     pub level: Level,
     pub found: String,
     pub wanted: Option<String>,
@@ -13,6 +15,50 @@ pub struct Finding {
     /// The fix with its node and its hint, for the `Next` line.
     #[serde(skip)]
     pub advice: Option<Advice>,
+}
+
+/// What a finding is about. Its name is the same in text and in JSON.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Check {
+    Agent,
+    Alarms,
+    Backups,
+    Boot,
+    BootAlone,
+    Certificates,
+    Clocks,
+    Clone,
+    Corosync,
+    Data,
+    Disk,
+    FenceDelay,
+    FenceDevice,
+    FenceHealth,
+    Fencing,
+    Image,
+    Members,
+    Nodes,
+    OnlyVoter,
+    Operations,
+    Orders,
+    Outage,
+    Pacemaker,
+    Parameters,
+    Ports,
+    Quorum,
+    Quota,
+    Resource,
+    Retries,
+    Settings,
+    Tune,
+    Version,
+}
+
+impl fmt::Display for Check {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -27,7 +73,7 @@ pub enum Level {
 }
 
 /// A finding that all is well, until `unless` says otherwise.
-pub fn found(check: &'static str, found: impl ToString) -> Finding {
+pub fn found(check: Check, found: impl ToString) -> Finding {
     Finding { check, level: Level::Ok, found: found.to_string(), wanted: None, fix: None, advice: None }
 }
 
@@ -55,4 +101,14 @@ pub fn command<'a>(words: impl IntoIterator<Item = &'a str>) -> String {
 #[cfg(test)]
 pub fn fixes(findings: Vec<Finding>) -> Vec<String> {
     findings.into_iter().filter_map(|finding| finding.fix).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_check_prints_its_name_and_fills_a_column() {
+        assert_eq!(format!("{:12}|{}", Check::OnlyVoter, Check::FenceHealth), "only-voter  |fence-health");
+    }
 }

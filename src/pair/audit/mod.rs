@@ -15,7 +15,7 @@ mod tuned;
 
 pub use devices::DeviceHealth;
 pub use fencing::{health, outage};
-pub use finding::{Finding, Level, command, found};
+pub use finding::{Check, Finding, Level, command, found};
 pub use nodes::missing_user;
 pub use outage::Outage;
 use quorum::Corosync;
@@ -31,11 +31,11 @@ use crate::sys::pacemaker::status::Status;
 
 /// The first error that would defeat a takeover or a rejoin. A start that is not tried again defeats only a wait.
 pub fn first_fault(findings: &[Finding]) -> Option<Problem> {
-    let fault = findings.iter().find(|finding| finding.level == Level::Error && finding.check != "retries")?;
+    let fault = findings.iter().find(|finding| finding.level == Level::Error && finding.check != Check::Retries)?;
     let fix = fault.advice.clone().or_else(|| fault.fix.as_ref().map(Advice::run))?;
     Some(match fault.check {
-        "fencing" => fix.cures(format!("fencing is {}", fault.found)),
-        "fence-health" | "tune" => fix.cures(&fault.found),
+        Check::Fencing => fix.cures(format!("fencing is {}", fault.found)),
+        Check::FenceHealth | Check::Tune => fix.cures(&fault.found),
         check => fix.cures(format!("{check}: {}", fault.found)),
     })
 }
@@ -45,7 +45,7 @@ pub fn cluster(instance: &Instance, status: Option<&Status>, deadline: Deadline)
     match &instance.cib {
         Some(_) if instance.source == Source::LocalFiles => findings.push(resource::missing(&instance.resource)),
         Some(cib) => findings.extend(configuration(instance, cib, status, deadline)),
-        None => findings.push(found("resource", "in no CIB").but(Level::Error, "a CIB", "pcs cluster start")),
+        None => findings.push(found(Check::Resource, "in no CIB").but(Level::Error, "a CIB", "pcs cluster start")),
     }
     findings
 }
@@ -68,7 +68,7 @@ fn configuration(instance: &Instance, cib: &Cib, status: Option<&Status>, deadli
             .chain(nodes::outsiders(cib, status, corosync, &instance.resource, pair))
             .chain(quorum::policy(status))
             .collect(),
-        None => vec![found("fencing", "Pacemaker does not say").but(Level::Unknown, "on", "pcs cluster start")],
+        None => vec![found(Check::Fencing, "Pacemaker does not say").but(Level::Unknown, "on", "pcs cluster start")],
     };
     findings.extend(pair.iter().find(|node| **node != instance.node).and_then(|peer| quorum::restart(peer, deadline)));
     findings.extend([quorum::retries(cib), quorum::votes(corosync, pair, quorum::runs_without_two_node(deadline))]);

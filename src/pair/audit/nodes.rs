@@ -1,6 +1,6 @@
 //! Whether Pacemaker can start on this node, and what its nodes outside the pair mean.
 
-use super::finding::{Finding, Level, command, found};
+use super::finding::{Check, Finding, Level, command, found};
 use super::quorum::Corosync;
 use crate::deadline::{Deadline, secs};
 use crate::pair::instance::Resource;
@@ -16,7 +16,7 @@ const NOT_FOUND: i32 = 2;
 pub fn missing_user(deadline: Deadline) -> Option<Finding> {
     let answer = program::run("getent", ["passwd", "hacluster"], deadline.within(secs(1))).ok()?;
     (answer.status.code() == Some(NOT_FOUND)).then(|| {
-        found("pacemaker", "this node has no user hacluster").but(
+        found(Check::Pacemaker, "this node has no user hacluster").but(
             Level::Error,
             "the user, without which Pacemaker does not start",
             "systemd-sysusers --inline 'g haclient 189' 'u hacluster 189:haclient' && \
@@ -26,7 +26,7 @@ pub fn missing_user(deadline: Deadline) -> Option<Finding> {
 }
 
 pub fn old_pacemaker(deadline: Deadline) -> Option<Finding> {
-    Some(found("pacemaker", format!("Pacemaker {} is too old", version::too_old(deadline)?)).but(
+    Some(found(Check::Pacemaker, format!("Pacemaker {} is too old", version::too_old(deadline)?)).but(
         Level::Error,
         format!("{OLDEST} or later, without which no start succeeds"),
         "dnf upgrade pacemaker # on Debian, upgrade to Debian 13",
@@ -47,7 +47,7 @@ pub fn outsiders(
         let name = node.get("name").filter(|name| !pair.contains(name))?;
         let is_member = !node.has("type", "remote");
         if is_member && node.has("online", "false") && corosync.is_some_and(|it| it.lists(pair[0]) && !it.lists(name)) {
-            return Some(found("nodes", format!("{name} is a node for Pacemaker, but not for corosync")).but(
+            return Some(found(Check::Nodes, format!("{name} is a node for Pacemaker, but not for corosync")).but(
                 Level::Warning,
                 "no leftover node, which Pacemaker may wait to fence",
                 command(["crm_node", "--force", "--remove", name]),
@@ -55,7 +55,7 @@ pub fn outsiders(
         }
         let kind = if is_member { "a third node, which votes for quorum" } else { "a remote node, which has no vote" };
         let is_kept_off = cib.ban(&etcd.id, name).is_some() || status.option("symmetric-cluster") == Some("false");
-        Some(found("nodes", format!("{name} is {kind} and holds no etcd data")).unless(
+        Some(found(Check::Nodes, format!("{name} is {kind} and holds no etcd data")).unless(
             is_kept_off,
             Level::Warning,
             "etcd kept off it, as a start fails on a node that node_ip_map does not name",

@@ -3,13 +3,13 @@
 use rules::fencing::power::{BadSetting, Kind, bad_setting};
 use rules::state::advice::{Advice, Problem};
 
-use super::finding::{Finding, Level, command, found};
+use super::finding::{Check, Finding, Level, command, found};
 use super::quorum::Corosync;
 use super::resource::milliseconds;
 use super::route::{self, Device, Route};
 use crate::sys::pacemaker::cib::Cib;
 
-const CHECK: &str = "fence-device";
+const CHECK: Check = Check::FenceDevice;
 
 pub(super) fn audit(cib: &Cib, corosync: Option<&Corosync>, route: &Route) -> Finding {
     let node = route.node;

@@ -1,6 +1,6 @@
 //! Whether one node of the pair keeps quorum, and Pacemaker keeps trying to start etcd.
 
-use super::finding::{Finding, Level, found};
+use super::finding::{Check, Finding, Level, found};
 use crate::deadline::Deadline;
 use crate::engine::cure;
 use crate::sys::corosync::{self, FILE as COROSYNC_CONF, Runtime};
@@ -51,12 +51,16 @@ pub fn restart(peer: &str, deadline: Deadline) -> Option<Finding> {
         Err(error) => (Level::Unknown, format!("its file could not be tried: {error}")),
     };
     let cure = cure::corosync_file(peer, &text);
-    Some(found("corosync", text).advise(level, "a file that corosync starts with: mend it, or take the peer's", cure))
+    Some(found(Check::Corosync, text).advise(
+        level,
+        "a file that corosync starts with: mend it, or take the peer's",
+        cure,
+    ))
 }
 
 pub fn retries(cib: &Cib) -> Finding {
     let is_fatal = cib.property("start-failure-is-fatal").is_none_or(is_true);
-    found("retries", format!("start-failure-is-fatal={is_fatal}")).unless(
+    found(Check::Retries, format!("start-failure-is-fatal={is_fatal}")).unless(
         !is_fatal,
         Level::Error,
         "false, as a start that waits for its peer fails and must be tried again",
@@ -67,13 +71,17 @@ pub fn retries(cib: &Cib) -> Finding {
 pub fn policy(status: &Status) -> Option<Finding> {
     let wanted = "stop: the agent goes on alone only with quorum";
     (status.option("no-quorum-policy") == Some("ignore")).then(|| {
-        found("quorum", "no-quorum-policy=ignore").but(Level::Warning, wanted, "pcs property set no-quorum-policy=stop")
+        found(Check::Quorum, "no-quorum-policy=ignore").but(
+            Level::Warning,
+            wanted,
+            "pcs property set no-quorum-policy=stop",
+        )
     })
 }
 
 /// The fixes edit the file, as `pcs quorum update` refuses while the cluster runs.
 pub fn votes(corosync: Option<&Corosync>, pair: &[&str], runs_without_two_node: bool) -> Finding {
-    let says = |text: &str| found("quorum", text);
+    let says = |text: &str| found(Check::Quorum, text);
     let Some(corosync) = corosync else {
         let fix = format!("scp PEER:{COROSYNC_CONF} {COROSYNC_CONF}");
         return says(&format!("cannot read {COROSYNC_CONF}")).but(Level::Unknown, "two_node: 1", fix);

@@ -1,6 +1,6 @@
 //! The resource's parameters, clone options and operations.
 
-use super::finding::{Finding, Level, command, found};
+use super::finding::{Check, Finding, Level, command, found};
 use crate::config::params::Params;
 use crate::ocf::metadata::{ACTIONS, Action};
 use crate::pair::instance::Resource;
@@ -24,7 +24,7 @@ pub fn missing(resource: &Resource) -> Finding {
     let create = command(create.into_iter().chain(values.iter().map(String::as_str)));
     let image = if resource.values.contains_key("ca_file") { " image=IMAGE" } else { "" };
     let fix = format!("{create}{image} clone meta notify=true interleave=true migration-threshold=60");
-    found("resource", "in no CIB").but(Level::Error, "a podman-etcd clone", fix)
+    found(Check::Resource, "in no CIB").but(Level::Error, "a podman-etcd clone", fix)
 }
 
 pub fn audit(cib: &Cib, resource: &Resource, meta: Meta) -> Vec<Finding> {
@@ -40,26 +40,28 @@ fn parameters(cib: &Cib, resource: &Resource) -> Finding {
     let update = |name| format!("pcs resource update {} {name}=VALUE", resource.id);
     let params = match Params::parse(&|name| resource.values.get(name).cloned()) {
         Ok(params) => params,
-        Err(error) => return found("parameters", &error).but(Level::Error, "a valid value", update(error.name)),
+        Err(error) => return found(Check::Parameters, &error).but(Level::Error, "a valid value", update(error.name)),
     };
     let nodes = cib.node_names();
     match params.node_ip_map.nodes().iter().find(|node| !nodes.contains(&node.name.as_str())) {
-        Some(stranger) => found("parameters", format!("node_ip_map names {}", stranger.name)).but(
+        Some(stranger) => found(Check::Parameters, format!("node_ip_map names {}", stranger.name)).but(
             Level::Error,
             format!("only Pacemaker's nodes: {}", nodes.join(", ")),
             update("node_ip_map"),
         ),
-        None if nodes.len() > 1 && params.node_ip_map.nodes().len() == 1 => {
-            found("parameters", "node_ip_map names one node").but(Level::Warning, "both nodes", update("node_ip_map"))
-        }
-        None => found("parameters", "valid"),
+        None if nodes.len() > 1 && params.node_ip_map.nodes().len() == 1 => found(
+            Check::Parameters,
+            "node_ip_map names one node",
+        )
+        .but(Level::Warning, "both nodes", update("node_ip_map")),
+        None => found(Check::Parameters, "valid"),
     }
 }
 
 fn clone_options(cib: &Cib, resource: &Resource, meta: Meta) -> Vec<Finding> {
     let Some(clone) = &resource.clone else {
         let fix = format!("pcs resource clone {} meta notify=true interleave=true", resource.id);
-        return vec![found("clone", "not cloned").but(Level::Error, "a clone", fix)];
+        return vec![found(Check::Clone, "not cloned").but(Level::Error, "a clone", fix)];
     };
     let option = |name: &str, wanted: &str, level, is_good: &dyn Fn(Option<&str>) -> bool| {
         // `pcs resource create` puts what follows `meta` on the primitive, where a clone's own options do nothing.
@@ -68,7 +70,12 @@ fn clone_options(cib: &Cib, resource: &Resource, meta: Meta) -> Vec<Finding> {
         let value = value.as_deref();
         let shown = value.map_or_else(|| format!("{name} is not set"), |value| format!("{name}={value}"));
         let setting = format!("{name}={wanted}");
-        found("clone", shown).unless(is_good(value), level, &setting, format!("pcs resource meta {owner} {setting}"))
+        found(Check::Clone, shown).unless(
+            is_good(value),
+            level,
+            &setting,
+            format!("pcs resource meta {owner} {setting}"),
+        )
     };
     let is_on = |value: Option<&str>| value.is_some_and(is_true);
     let has_room = |value: Option<&str>| value.map(score).is_none_or(|limit| limit == 0 || limit >= LEAST_THRESHOLD);
@@ -108,12 +115,12 @@ fn operation(cib: &Cib, id: &str, action: &Action) -> Finding {
     let wanted = describe(advertised, least);
     let fix = format!("pcs resource update {id} op {wanted}");
     if op.is_none() && interval.is_some() {
-        return found("operations", format!("no {name}{role}")).but(Level::Error, wanted, fix);
+        return found(Check::Operations, format!("no {name}{role}")).but(Level::Error, wanted, fix);
     }
     let limit = setting(op, "timeout").unwrap_or(DEFAULT_TIMEOUT_MS);
     let every = advertised.and_then(|_| setting(op, "interval"));
     let is_good = limit >= least && every.is_none_or(|every| every <= LONGEST_INTERVAL_MS);
-    found("operations", describe(every, limit)).unless(is_good, Level::Warning, wanted, fix)
+    found(Check::Operations, describe(every, limit)).unless(is_good, Level::Warning, wanted, fix)
 }
 
 /// A duration as Pacemaker reads it, where a bare number is seconds.

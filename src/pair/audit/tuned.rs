@@ -6,7 +6,7 @@ use rules::ops::tune::Race;
 use rules::state::advice::Advice;
 
 use super::fencing::priority_delay_ms;
-use super::finding::{Finding, Level, command, found};
+use super::finding::{Check, Finding, Level, command, found};
 use super::route::{Device, Route};
 use crate::deadline::millis;
 use crate::pair::instance::{Instance, Resource};
@@ -41,7 +41,7 @@ pub fn audit(instance: &Instance, cib: &Cib, status: &Status, totem: Totem) -> O
     let routes = Route::both(cib, &pair)?;
     let is_openshift = instance.params.plain.is_none();
     let again = tune_again(instance, &tuning.arguments());
-    let fault = |level, text: String, wanted: &str| Some(found("tune", text).advise(level, wanted, again.clone()));
+    let fault = |level, text: String, wanted: &str| Some(found(Check::Tune, text).advise(level, wanted, again.clone()));
 
     if let Some(nodes) = unfinished(&tuning, &pair) {
         // An undo that has removed the marker has had both parts done.
@@ -53,7 +53,7 @@ pub fn audit(instance: &Instance, cib: &Cib, status: &Status, totem: Totem) -> O
         let rest =
             if nodes.is_empty() { String::new() } else { format!(", and has yet to run on {}", nodes.join(" and ")) };
         let wanted = "the same on both nodes";
-        return Some(found("tune", format!("tune is half done{rest}")).advise(Level::Error, wanted, again));
+        return Some(found(Check::Tune, format!("tune is half done{rest}")).advise(Level::Error, wanted, again));
     }
     let is_split = !tuning.whole_reboots(cib).is_empty();
     if is_split && !tuning.split_on_request {

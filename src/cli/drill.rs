@@ -19,9 +19,9 @@ use crate::format::table;
 use crate::pair::audit::{self, MATCHINGS, Route, command};
 use crate::pair::instance::{Instance, PATIENCE};
 use crate::pair::look::joined;
-use crate::sys::corosync::Totem;
+use crate::sys::corosync::{Totem, TotemFile};
 use crate::sys::pacemaker::fencing;
-use crate::sys::pacemaker::key::Key;
+use crate::sys::pacemaker::key::{Key, SetKey};
 use crate::sys::pacemaker::tuning::OFF_MS;
 
 const EXAMPLES: &str = "\

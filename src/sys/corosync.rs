@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use rules::fencing::totem::NAMES;
+pub use rules::fencing::totem::{Timeouts, Totem};
 
 use crate::deadline::{Deadline, secs};
 use crate::files::{self, FileError};
@@ -14,23 +15,6 @@ pub const FILE: &str = "/etc/corosync/corosync.conf";
 const FILE_LIMIT: usize = 1 << 20;
 const CMAPCTL: &str = "corosync-cmapctl";
 const PATIENCE: Duration = secs(5);
-const DEFAULT_TOKEN_MS: u64 = 3000;
-
-/// In milliseconds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Timeouts {
-    pub token: u64,
-    pub consensus: u64,
-}
-
-/// The timeouts as the file gives them, if it does.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Totem {
-    pub token: Option<u64>,
-    pub consensus: Option<u64>,
-    pub ping_interval: Option<u64>,
-    pub ping_timeout: Option<u64>,
-}
 
 /// `None` if there is no such file.
 pub fn read_file() -> Result<Option<Vec<u8>>, FileError> {
@@ -118,23 +102,28 @@ fn later_problem(file: &[u8]) -> Option<String> {
     if last("quorum", "two_node").is_some_and(|it| it == "1") && last("quorum.device", "model").is_some() {
         return Some("two_node and a quorum device exclude each other".into());
     }
-    let log = last("logging", "logfile").filter(|_| last("logging", "to_logfile").is_some_and(|it| it == "yes"))?;
+    if last("logging", "to_logfile")? != "yes" {
+        return None;
+    }
+    let log = last("logging", "logfile")?;
     let folder = Path::new(&log).parent().filter(|folder| folder.is_absolute())?;
     (!folder.exists()).then(|| format!("the folder of its log, {}, does not exist", folder.display()))
 }
 
 const TOTEM: &str = "totem";
 const LINK: &str = "totem.interface";
-/// The section and key of each of [`Totem::values`].
-const KEYS: [(&str, &str); 4] =
-    [(TOTEM, "token"), (TOTEM, "consensus"), (LINK, "knet_ping_interval"), (LINK, "knet_ping_timeout")];
+
+/// The section and key of one of [`NAMES`].
+fn key_of(name: &str) -> (&str, &str) {
+    (if name.starts_with("knet_") { LINK } else { TOTEM }, name)
+}
 
 /// corosync reads its file by lines too.
 struct Line {
     bytes: Vec<u8>,
-    /// Empty for a comment.
+    /// It is empty for a comment.
     text: String,
-    /// The one that it is in, or opens.
+    /// The section that the line is in, or opens.
     section: String,
 }
 
@@ -145,7 +134,9 @@ fn lines(file: &[u8]) -> Vec<Line> {
         let text = text.unwrap_or_default();
         sections.extend(text.strip_suffix('{').map(|name| name.trim().to_owned()));
         let section = sections.join(".");
-        sections.pop_if(|_| text == "}");
+        if text == "}" {
+            sections.pop();
+        }
         Line { bytes: bytes.into(), text, section }
     };
     file.split_inclusive(|byte| *byte == b'\n').map(line).collect()
@@ -205,66 +196,29 @@ fn without_empty_link(file: &[u8]) -> Vec<u8> {
     lines.into_iter().flat_map(|line| line.bytes).collect()
 }
 
-impl Totem {
-    pub fn of(file: &[u8]) -> Totem {
-        Totem::from_values(KEYS.map(|key| values(file, key).pop()?.parse().ok()))
-    }
+/// Reads and edits the timeouts in `corosync.conf`.
+pub trait TotemFile {
+    fn of(file: &[u8]) -> Totem;
 
-    /// As this node's file gives them. A file that cannot be read gives none.
-    pub fn here() -> Totem {
+    /// Reads this node's file. A file that cannot be read gives no timeouts.
+    fn here() -> Totem {
         Totem::of(&read_file().ok().flatten().unwrap_or_default())
     }
 
-    fn from_values([token, consensus, ping_interval, ping_timeout]: [Option<u64>; 4]) -> Totem {
-        Totem { token, consensus, ping_interval, ping_timeout }
+    /// Returns the file with these settings. pcs would drop its comments.
+    fn put_into(self, file: &[u8]) -> Vec<u8>;
+}
+
+impl TotemFile for Totem {
+    fn of(file: &[u8]) -> Totem {
+        Totem::from_values(NAMES.map(|name| values(file, key_of(name)).pop()?.parse().ok()))
     }
 
-    /// With each value of `found` that none of the `known` has in that place.
-    pub fn with_news(self, found: Totem, known: &[Totem]) -> Totem {
-        let [own, found] = [self, found].map(Totem::values);
-        let is_known = |at: usize| known.iter().any(|it| it.values()[at] == found[at]);
-        Totem::from_values(std::array::from_fn(|at| if is_known(at) { own[at] } else { found[at] }))
-    }
-
-    /// knet would take its timers from the token, and drop the link over one late ping, or in the reload itself.
-    pub fn shortened(self) -> Totem {
-        Totem {
-            token: Some(1000),
-            consensus: Some(300),
-            ping_interval: self.ping_interval.or(Some(200)),
-            ping_timeout: self.ping_timeout.or(Some(self.timeouts().token.max(1000))),
-        }
-    }
-
-    /// The timeouts that [`Totem::shortened`] turns into exactly these, if there are any.
-    pub fn before_shortening(self) -> Option<Totem> {
-        let before = Totem { token: self.ping_timeout.filter(|it| *it != DEFAULT_TOKEN_MS), ..Totem::default() };
-        (before.shortened() == self).then_some(before)
-    }
-
-    fn values(self) -> [Option<u64>; 4] {
-        [self.token, self.consensus, self.ping_interval, self.ping_timeout]
-    }
-
-    /// Each key, with its value here and in the other.
-    pub fn differences(
-        self,
-        other: Totem,
-    ) -> impl Iterator<Item = ((&'static str, &'static str), Option<u64>, Option<u64>)> {
-        let all = KEYS.into_iter().zip(self.values()).zip(other.values());
-        all.map(|((key, own), others)| (key, own, others)).filter(|(_, own, others)| own != others)
-    }
-
-    /// With corosync's defaults for two nodes.
-    pub fn timeouts(self) -> Timeouts {
-        let token = self.token.unwrap_or(DEFAULT_TOKEN_MS);
-        Timeouts { token, consensus: self.consensus.unwrap_or(token.saturating_mul(12) / 10) }
-    }
-
-    /// The file with these settings. pcs would drop its comments.
-    pub fn put_into(self, file: &[u8]) -> Vec<u8> {
+    fn put_into(self, file: &[u8]) -> Vec<u8> {
         let changes = Totem::of(file).differences(self);
-        without_empty_link(&changes.fold(file.into(), |file: Vec<u8>, (key, _, value)| with_setting(&file, key, value)))
+        without_empty_link(
+            &changes.fold(file.into(), |file: Vec<u8>, (name, _, value)| with_setting(&file, key_of(name), value)),
+        )
     }
 }
 
@@ -286,14 +240,6 @@ mod tests {
             assert_eq!((Totem::of(&tuned), fast.put_into(&tuned)), (fast, tuned.clone()));
             assert_eq!(lines(&tuned).iter().filter(|line| line.opens(LINK)).count(), 1);
             assert_eq!(before.put_into(&tuned), file);
-        }
-    }
-
-    #[test]
-    fn shortened_timeouts_tell_the_token_that_they_replaced() {
-        for token in [None, Some(5000)] {
-            let before = Totem { token, ..Totem::default() };
-            assert_eq!((before.shortened().before_shortening(), before.before_shortening()), (Some(before), None));
         }
     }
 

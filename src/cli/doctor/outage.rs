@@ -6,7 +6,7 @@ use crate::deadline::Deadline;
 use crate::pair::audit::{self, Check, Finding, Level, Route, command, found};
 use crate::pair::instance::Instance;
 use crate::sys::boot_unit;
-use crate::sys::corosync::{Runtime, Totem};
+use crate::sys::corosync::{Runtime, Totem, TotemFile};
 use crate::sys::pacemaker::cib::Cib;
 use crate::sys::pacemaker::status::Status;
 use crate::sys::pacemaker::tuning::{Tuning, marker};

@@ -24,7 +24,7 @@ use crate::ocf::metadata::ACTIONS;
 use crate::pair::instance::{Instance, PATIENCE, must_be_root};
 use crate::sys::certs::authority::CURRENT;
 use crate::sys::pacemaker::edit;
-use crate::sys::pacemaker::key::{self, Key};
+use crate::sys::pacemaker::key::{self, Key, SetKey};
 use design::{Design, Wishes};
 use survey::Survey;
 

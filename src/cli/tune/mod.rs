@@ -22,7 +22,7 @@ use crate::ops::tune::goal::Profile;
 use crate::ops::tune::timing::{Change, Request};
 use crate::pair::audit;
 use crate::pair::instance::{Instance, PATIENCE};
-use crate::sys::corosync::Totem;
+use crate::sys::corosync::{Totem, TotemFile};
 use crate::sys::{boot_unit, ssh};
 
 const EXAMPLES: &str = "\

@@ -1,5 +1,6 @@
 //! What a profile sets on the fence devices.
 
+use rules::fencing::key::{DELAY_BASE, OFF_MS, REBOOT_ACTION, Setting};
 use rules::ops::refuse;
 use rules::state::advice::Advice;
 
@@ -9,7 +10,7 @@ use crate::pair::audit::{Device, Route};
 use crate::sys::pacemaker::cib::Cib;
 use crate::sys::pacemaker::fencing;
 use crate::sys::pacemaker::key::Key;
-use crate::sys::pacemaker::tuning::{DELAY_BASE, OFF_MS, REBOOT_ACTION, Setting, Tuning};
+use crate::sys::pacemaker::tuning::Tuning;
 
 /// A node's delay goes on each device that may be the first to be asked. Every other delay would add to it, and goes.
 pub fn delay_settings(nodes: [(&Route, u64); 2]) -> Result<Vec<Setting>, Error> {

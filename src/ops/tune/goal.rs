@@ -2,6 +2,9 @@
 
 use rules::fencing::allowance::Allowance;
 use rules::fencing::delays::{Lead, OPERATOR_DELAYS};
+use rules::fencing::key::{PRIORITY_DELAY, REBOOT_ACTION, Setting, TRANSITION_DELAY, Values};
+use rules::ops::tune::TRANSITION_DELAY_MS;
+use rules::ops::tune::record::{self, Tuning};
 use rules::ops::{Lines, refuse};
 use rules::state::advice::Advice;
 
@@ -14,9 +17,6 @@ use crate::sys::corosync::Runtime;
 use crate::sys::pacemaker::key::Key;
 use crate::sys::pacemaker::settings::rank;
 use crate::sys::pacemaker::status::Status;
-use crate::sys::pacemaker::tuning::{
-    FAST, PRIORITY_DELAY, REBOOT_ACTION, STEADY, Setting, TRANSITION_DELAY, TRANSITION_DELAY_MS, Tuning,
-};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Profile {
@@ -28,7 +28,11 @@ pub enum Profile {
 
 impl Profile {
     pub fn name(self) -> &'static str {
-        if self == Profile::Fast { FAST } else { STEADY }
+        if self == Profile::Fast { "fast" } else { "steady" }
+    }
+
+    pub(super) fn recorded(self) -> record::Profile {
+        if self == Profile::Fast { record::Profile::Fast } else { record::Profile::Steady }
     }
 }
 
@@ -49,10 +53,10 @@ impl Goal {
         let (cib, runtime, status) = (instance.live_cib()?, Runtime::query(deadline)?, Status::query(deadline)?);
         let is_openshift = instance.params.plain.is_none();
         let steady = Advice::run("podman-etcd tune --profile steady");
-        if tuning.profile == FAST && cib.node_names().len() > 2 {
+        if tuning.profile == record::Profile::Fast && cib.node_names().len() > 2 {
             return refuse("corosync's short consensus is safe only with two nodes", steady);
         }
-        if tuning.profile == FAST && !runtime.has_only_first_link() {
+        if tuning.profile == record::Profile::Fast && !runtime.has_only_first_link() {
             return refuse("fast is for corosync on one link, number 0: a second could not take over in time", steady);
         }
         let routes = favoured_first(instance, &status, deadline)?;
@@ -92,7 +96,7 @@ impl Goal {
         }
         // Until the marker has started, a node on which etcd has stopped loses by this.
         let priority = Key::meta(instance.resource.outermost(), "priority");
-        settings.extend((priority.value(cib).map_or(0, |it| rank(&it)) <= 0).then(|| (priority, Some("1".into()))));
+        settings.extend((cib.value(&priority).map_or(0, |it| rank(&it)) <= 0).then(|| (priority, Some("1".into()))));
 
         remarks.insert(0, ("Device", allowance.why.clone()));
         remarks.extend(risks(tuning, !split_reboots.is_empty()));
@@ -154,7 +158,7 @@ fn risks(tuning: &Tuning, is_split: bool) -> Lines {
     } else if tuning.split_on_request {
         risks.push(("Keeps", "the reboot whole, as no node has a single device that switches off and on".into()));
     }
-    if tuning.profile == FAST {
+    if tuning.profile == record::Profile::Fast {
         let timeouts = tuning.totem().timeouts();
         let stall = (timeouts.token + timeouts.consensus) as f32 / 1000.0;
         risks.push(("Risk", format!("a node or its network that stalls for {stall} s is fenced")));

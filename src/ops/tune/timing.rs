@@ -4,7 +4,9 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::time::Duration;
 
+use rules::fencing::key::{Setting, Values};
 use rules::ops::tune::PeersPart;
+use rules::ops::tune::record::{self, Tuning, Unfinished};
 use rules::ops::{Lines, refuse};
 use rules::state::advice::Advice;
 
@@ -15,9 +17,10 @@ use crate::files::{self, failed_to};
 use crate::format::or_dash;
 use crate::pair::audit;
 use crate::pair::instance::{Instance, PATIENCE};
-use crate::sys::corosync::{self, Runtime, Totem};
+use crate::sys::corosync::{self, Runtime, Totem, TotemFile};
 use crate::sys::pacemaker::cib::Cib;
-use crate::sys::pacemaker::tuning::{self, FAST, Setting, Tuning, Unfinished};
+use crate::sys::pacemaker::key::SetKey;
+use crate::sys::pacemaker::tuning;
 
 #[derive(Clone, Copy)]
 pub struct Request {
@@ -57,9 +60,9 @@ impl Change {
         };
         let mut goal = None;
         if let Some(profile) = request.profile {
-            (tuning.profile, tuning.split_on_request) = (profile.name().into(), request.split_reboot);
+            (tuning.profile, tuning.split_on_request) = (profile.recorded(), request.split_reboot);
             tuning.fence_ms = request.fence_time.map(|it| it.as_millis() as u64).or(tuning.fence_ms);
-            if tuning.profile == FAST {
+            if tuning.profile == record::Profile::Fast {
                 tuning.short_totem = Some(tuning.totem());
             }
             goal = Some(Goal::of(instance, &tuning, request.fence_time.is_some(), deadline)?);
@@ -130,7 +133,7 @@ impl Change {
             Some(goal) => [goal.taken_back.clone(), goal.settings.clone(), goal.split_reboots.clone()],
             None => [self.tuning.former.iter().rev().cloned().collect(), Vec::new(), Vec::new()],
         };
-        all.map(|list| list.into_iter().filter(|(key, value)| key.exists(cib) && key.value(cib) != *value).collect())
+        all.map(|list| list.into_iter().filter(|(key, value)| cib.has_owner(key) && cib.value(key) != *value).collect())
     }
 
     fn needs_alert(&self) -> bool {
@@ -141,8 +144,8 @@ impl Change {
         let sets = |what: String, old: String, new: String| ("Sets", format!("{what}: {old} -> {new}"));
         let changes = self.settings(cib).concat().into_iter();
         let mut plan: Lines =
-            changes.map(|(key, new)| sets(key.to_string(), or_dash(key.value(cib)), or_dash(new))).collect();
-        for ((_, name), old, new) in Totem::of(&self.file).differences(self.totem()) {
+            changes.map(|(key, new)| sets(key.to_string(), or_dash(cib.value(&key)), or_dash(new))).collect();
+        for (name, old, new) in Totem::of(&self.file).differences(self.totem()) {
             plan.push(sets(format!("corosync's {name}"), or_dash(old), or_dash(new)));
         }
         let (marker, alert) = (tuning::marker(id), tuning::alert(id));
@@ -178,7 +181,7 @@ impl Change {
         let [back, now, last] = self.settings(cib);
         for (key, _) in now.iter().chain(&last) {
             if self.tuning.former.iter().all(|(known, _)| known != key) {
-                self.tuning.former.push((key.clone(), key.value(cib)));
+                self.tuning.former.push((key.clone(), cib.value(key)));
             }
         }
         // Delays that are made for shorter timeouts wait until both nodes have those.
@@ -212,7 +215,7 @@ impl Change {
         self.tuning.former.retain(|setting| goal.holds(setting));
         self.tuning.written.insert(instance.node.clone(), totem);
         self.tuning.allowed_ms = Some(goal.allowance.time.as_millis() as u64);
-        Ok(Tuning { unfinished: None, writing: None, ..self.tuning }.save(id, deadline)?)
+        Ok(tuning::save(&Tuning { unfinished: None, writing: None, ..self.tuning }, id, deadline)?)
     }
 
     /// Changes this node's files, between two saves of the record.
@@ -226,7 +229,7 @@ impl Change {
         let mut begun = Tuning { writing: edited.is_some().then_some(totem), ..self.tuning.clone() };
         begun.written.insert(instance.node.clone(), Totem::of(&self.file));
         begun.unfinished.iter_mut().for_each(|run| run.nodes.push(instance.node.clone()));
-        begun.save(id, deadline)?;
+        tuning::save(&begun, id, deadline)?;
         change_unit()?;
         if let Some(edited) = edited {
             let path = Path::new(corosync::FILE).canonicalize().map_err(failed_to("find", corosync::FILE.as_ref()))?;
@@ -235,7 +238,7 @@ impl Change {
         }
         self.tuning.written.insert(instance.node.clone(), totem);
         self.tuning.writing = None;
-        Ok(self.tuning.save(id, deadline)?)
+        Ok(tuning::save(&self.tuning, id, deadline)?)
     }
 }
 
@@ -258,7 +261,7 @@ fn set(settings: &[Setting], again: &Advice, deadline: Deadline) -> Result<(), E
     }
     settings.iter().try_for_each(|(key, value)| key.set(value.as_deref(), deadline))?;
     let cib = Cib::query(deadline)?;
-    match settings.iter().find(|(key, value)| key.value(&cib) != *value) {
+    match settings.iter().find(|(key, value)| cib.value(key) != *value) {
         Some((key, _)) => {
             let why = format!("{key} also comes from a template, the defaults or a second set");
             Err(Error::Unfinished(why, Some(again.clone().after("Remove it there. Then:"))))

@@ -14,7 +14,7 @@ use crate::sys::pacemaker::cib::Cib;
 use crate::sys::pacemaker::resource_of;
 use crate::sys::pacemaker::settings::rank;
 use crate::sys::pacemaker::status::Status;
-use crate::sys::pacemaker::tuning::TRANSITION_DELAY;
+use rules::fencing::key::TRANSITION_DELAY;
 
 pub(super) fn audit(cib: &Cib, status: &Status, corosync: Option<&Corosync>, pair: &[&str]) -> Vec<Finding> {
     let is_on = status.fencing_is_on();

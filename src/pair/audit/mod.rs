@@ -25,7 +25,7 @@ pub use tuned::{audit as tuned, recorded, tune_again};
 
 use crate::deadline::Deadline;
 use crate::pair::instance::{Instance, Source};
-use crate::sys::corosync::Totem;
+use crate::sys::corosync::{Totem, TotemFile};
 use crate::sys::pacemaker::cib::Cib;
 use crate::sys::pacemaker::status::Status;
 

@@ -10,8 +10,8 @@ use super::resource::milliseconds;
 use crate::sys::pacemaker::cib::Cib;
 use crate::sys::pacemaker::key::Key;
 use crate::sys::pacemaker::settings::rank;
-use crate::sys::pacemaker::tuning::{DELAY_BASE, OFF_MS, Setting};
 use crate::sys::pacemaker::xml::Element;
+use rules::fencing::key::{DELAY_BASE, OFF_MS, Setting};
 
 pub type Matching = fn(&str, &str) -> bool;
 /// Before 3.0.2, Pacemaker gives `n10` the delay of an earlier entry for `n1`. A map must work either way.

@@ -2,6 +2,7 @@
 
 use rules::fencing::allowance::Allowance;
 use rules::fencing::delays::Lead;
+use rules::fencing::key::Values;
 use rules::ops::tune::Race;
 use rules::state::advice::Advice;
 
@@ -65,7 +66,7 @@ pub fn audit(instance: &Instance, cib: &Cib, status: &Status, totem: Totem) -> O
         let text = format!("a fenced node would stay off, as the alert {} is gone", alert(&instance.resource.id));
         return fault(Level::Error, text, "the alert that tune adds");
     }
-    let changed = tuning.former_delays().find(|(key, former)| key.exists(cib) && key.value(cib) != *former);
+    let changed = tuning.former_delays().find(|(key, former)| cib.has_owner(key) && cib.value(key) != *former);
     if let (true, Some((key, _))) = (is_openshift, changed) {
         let text = format!("tune has changed {key}, and OpenShift's operator puts its own delays back");
         return fault(Level::Error, text, "the operator's delays, and a priority-fencing-delay that fits them");

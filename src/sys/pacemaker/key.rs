@@ -1,51 +1,37 @@
-//! One setting in the CIB, to read, set or delete.
+//! Reads, sets or deletes one setting in the CIB.
 
-use std::fmt;
-
-use serde::{Deserialize, Serialize};
+pub use rules::fencing::key::Key;
+use rules::fencing::key::Values;
 
 use super::ask;
 use super::cib::Cib;
 use crate::deadline::Deadline;
 use crate::sys::host::program::ProgramError;
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Key {
-    Parameter { of: String, name: String },
-    Meta { of: String, name: String },
-    Property { name: String },
-}
-
-impl Key {
-    pub fn parameter(of: &str, name: &str) -> Key {
-        Key::Parameter { of: of.into(), name: name.into() }
-    }
-
-    pub fn meta(of: &str, name: &str) -> Key {
-        Key::Meta { of: of.into(), name: name.into() }
-    }
-
-    pub fn property(name: &str) -> Key {
-        Key::Property { name: name.into() }
-    }
-
-    pub fn value(&self, cib: &Cib) -> Option<String> {
-        match self {
-            Key::Parameter { of, name } => cib.parameters(of, None).remove(name),
-            Key::Meta { of, name } => cib.meta(of, name).map(str::to_owned),
-            Key::Property { name } => cib.property(name).map(str::to_owned),
+impl Values for Cib {
+    fn value(&self, key: &Key) -> Option<String> {
+        match key {
+            Key::Parameter { of, name } => self.parameters(of, None).remove(name),
+            Key::Meta { of, name } => self.meta(of, name).map(str::to_owned),
+            Key::Property { name } => self.property(name).map(str::to_owned),
         }
     }
 
-    pub fn exists(&self, cib: &Cib) -> bool {
-        match self {
-            Key::Parameter { of, .. } | Key::Meta { of, .. } => !cib.lineage(of).is_empty(),
+    fn has_owner(&self, key: &Key) -> bool {
+        match key {
+            Key::Parameter { of, .. } | Key::Meta { of, .. } => !self.lineage(of).is_empty(),
             Key::Property { .. } => true,
         }
     }
+}
 
-    pub fn set(&self, value: Option<&str>, deadline: Deadline) -> Result<(), ProgramError> {
+pub trait SetKey {
+    /// `None` deletes the setting.
+    fn set(&self, value: Option<&str>, deadline: Deadline) -> Result<(), ProgramError>;
+}
+
+impl SetKey for Key {
+    fn set(&self, value: Option<&str>, deadline: Deadline) -> Result<(), ProgramError> {
         let (of, name, kind): (_, _, &[&str]) = match self {
             Key::Parameter { of, name } => (of, name, &[]),
             Key::Meta { of, name } => (of, name, &["--meta"]),
@@ -59,15 +45,6 @@ impl Key {
             None => vec!["--delete-parameter", name],
         };
         ask("crm_resource", &[&["--resource", of, "--force"], kind, &change].concat(), deadline).map(drop)
-    }
-}
-
-impl fmt::Display for Key {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Key::Parameter { of, name } | Key::Meta { of, name } => write!(f, "{name} of {of}"),
-            Key::Property { name } => f.write_str(name),
-        }
     }
 }
 

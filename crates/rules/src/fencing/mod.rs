@@ -2,5 +2,7 @@
 
 pub mod allowance;
 pub mod delays;
+pub mod key;
 pub mod power;
 pub mod switch_on;
+pub mod totem;

@@ -1,12 +1,24 @@
 //! When a pair may be tuned, which nodes have yet to do their part, and whether a tuned pair is still safe.
 
-use super::restart::must_be_idle;
+pub mod record;
+
 use super::{Refusal, needs_actions, refuse};
 use crate::fencing::delays::{Lead, Span};
 use crate::health::Pair;
 use crate::state::advice::Advice;
 
-/// Both nodes take part, and no race may be under way.
+/// Pacemaker sleeps for a second if it finds updates of the CIB pending when it plans. By then they have been made.
+pub const TRANSITION_DELAY_MS: u64 = 50;
+
+pub fn marker(resource: &str) -> String {
+    format!("{resource}-only-voter")
+}
+
+pub fn alert(resource: &str) -> String {
+    format!("{resource}-switch-on")
+}
+
+/// Both nodes take part, so each must be able to.
 pub fn check(pair: &Pair, splits_reboot: bool) -> Result<(), Refusal> {
     let Some(peer) = &pair.peer else { return refuse("this is the only node", None) };
     if splits_reboot && !pair.plain {
@@ -20,7 +32,6 @@ pub fn check(pair: &Pair, splits_reboot: bool) -> Result<(), Refusal> {
         let cure = pair.misconfigured.as_ref().map(|fault| fault.cure.clone());
         return refuse("fencing is off", cure.unwrap_or_else(|| Advice::run("pcs property set stonith-enabled=true")));
     }
-    must_be_idle(pair)?;
     pair.sides().try_for_each(needs_actions)
 }
 

@@ -1,42 +1,29 @@
 //! What `tune` keeps in the CIB: a marker resource that follows the only voter, an alert, and the values to put back.
 
-mod record;
-
 use quick_xml::escape::escape;
+pub use rules::fencing::key::OFF_MS;
+use rules::fencing::key::{PRIORITY_DELAY, REBOOT_ACTION, TRANSITION_DELAY, Values};
+use rules::ops::tune::TRANSITION_DELAY_MS;
+use rules::ops::tune::record::Profile;
+pub use rules::ops::tune::record::Tuning;
+pub use rules::ops::tune::{alert, marker};
 use rules::state::attributes::Attribute;
 
 use super::ask;
 use super::attributes::name_and_scope;
 use super::cib::Cib;
 use super::edit::pairs;
-use super::key::Key;
+use super::key::{Key, SetKey};
 use crate::deadline::Deadline;
 use crate::sys::corosync::Totem;
 use crate::sys::host::program::ProgramError;
 use crate::sys::store::versioned::{self, FormatError};
-pub use record::{FAST, STEADY, Setting, Tuning, Unfinished};
 
-/// A device's meta attribute: the longest that it has taken in a drill to switch its node off.
-pub const OFF_MS: &str = "podman-etcd-off-ms";
-pub const REBOOT_ACTION: &str = "pcmk_reboot_action";
-pub const DELAY_BASE: &str = "pcmk_delay_base";
-pub const PRIORITY_DELAY: &str = "priority-fencing-delay";
-pub const TRANSITION_DELAY: &str = "transition-delay";
-/// Pacemaker sleeps for a second if it finds updates of the CIB pending when it plans. By then they have been made.
-pub const TRANSITION_DELAY_MS: u64 = 50;
 const RECORD: &str = "podman-etcd-tuning";
-/// Above what the other resources of a node are likely to add up to.
+/// It is above what the other resources of a node are likely to add up to.
 const MARKER_PRIORITY: &str = "100000";
 /// How long the alert may go on trying to switch a node on.
 pub const SWITCH_ON_S: u64 = 600;
-
-pub fn marker(resource: &str) -> String {
-    format!("{resource}-only-voter")
-}
-
-pub fn alert(resource: &str) -> String {
-    format!("{resource}-switch-on")
-}
 
 /// A cluster property with the record, which outlives the marker.
 fn copy(resource: &str) -> String {
@@ -63,7 +50,7 @@ impl Cib {
     /// The former fence delays are lost with the record, so those stay.
     fn tuning_from_traces(&self, resource: &str, totem: Totem) -> Option<Tuning> {
         let clone = self.lineage(resource).pop()?.get("id")?;
-        let holding = |key: Key, value: &str| (key.value(self).as_deref() == Some(value)).then_some(key);
+        let holding = |key: Key, value: &str| (self.value(&key).as_deref() == Some(value)).then_some(key);
         let has_alert = self.has("alert", &alert(resource));
         let usual = [
             self.property(PRIORITY_DELAY).map(|_| Key::property(PRIORITY_DELAY)),
@@ -80,7 +67,7 @@ impl Cib {
         }
         let before = totem.before_shortening();
         (has_alert || !keys.is_empty() || before.is_some()).then(|| Tuning {
-            profile: if before.is_some() { FAST } else { STEADY }.into(),
+            profile: if before.is_some() { Profile::Fast } else { Profile::Steady },
             former: keys.into_iter().map(|key| (key, None)).collect(),
             former_totem: before.unwrap_or(totem),
             short_totem: before.map(|_| totem),
@@ -94,30 +81,28 @@ fn put(sections: &str, deadline: Deadline) -> Result<(), ProgramError> {
     ask("cibadmin", &["--modify", "--scope", "configuration", "--xml-text", &xml], deadline).map(drop)
 }
 
-impl Tuning {
-    /// With the marker, which holds it. Pacemaker spares the node whose resources have more priority.
-    pub fn save(&self, resource: &str, deadline: Deadline) -> Result<(), ProgramError> {
-        let (id, record) = (marker(resource), versioned::encode(self));
-        let meta = pairs(&format!("{id}-meta"), [("priority", MARKER_PRIORITY), (RECORD, &record)]);
-        let primitive = format!(
-            r#"<primitive id="{id}" class="ocf" provider="pacemaker" type="Dummy">
+/// Saves the record with the marker, which holds it. Pacemaker spares the node whose resources have more priority.
+pub fn save(tuning: &Tuning, resource: &str, deadline: Deadline) -> Result<(), ProgramError> {
+    let (id, record) = (marker(resource), versioned::encode(tuning));
+    let meta = pairs(&format!("{id}-meta"), [("priority", MARKER_PRIORITY), (RECORD, &record)]);
+    let primitive = format!(
+        r#"<primitive id="{id}" class="ocf" provider="pacemaker" type="Dummy">
             <meta_attributes id="{id}-meta">{meta}</meta_attributes></primitive>"#
-        );
-        let attribute = name_and_scope(Attribute::OnlyVoter, resource).0;
-        let place = |(test, score)| {
-            format!(
-                r#"<rsc_location id="{id}-{test}" rsc="{id}"><rule id="{id}-{test}-rule" score="{score}">
+    );
+    let attribute = name_and_scope(Attribute::OnlyVoter, resource).0;
+    let place = |(test, score)| {
+        format!(
+            r#"<rsc_location id="{id}-{test}" rsc="{id}"><rule id="{id}-{test}-rule" score="{score}">
                 <expression id="{id}-{test}-test" attribute="{attribute}" operation="{test}"/></rule></rsc_location>"#
-            )
-        };
-        let places = PLACES.map(place).concat();
-        let copy = pairs("cib-bootstrap-options", [(copy(resource).as_str(), record.as_str())]);
-        let sections = format!(
-            r#"<crm_config><cluster_property_set id="cib-bootstrap-options">{copy}</cluster_property_set></crm_config>
+        )
+    };
+    let places = PLACES.map(place).concat();
+    let copy = pairs("cib-bootstrap-options", [(copy(resource).as_str(), record.as_str())]);
+    let sections = format!(
+        r#"<crm_config><cluster_property_set id="cib-bootstrap-options">{copy}</cluster_property_set></crm_config>
             <resources>{primitive}</resources><constraints>{places}</constraints>"#
-        );
-        put(&sections, deadline)
-    }
+    );
+    put(&sections, deadline)
 }
 
 const PLACES: [(&str, &str); 2] = [("not_defined", "-INFINITY"), ("defined", "INFINITY")];
@@ -173,9 +158,21 @@ mod tests {
 
     #[test]
     fn the_record_outlives_its_marker() {
-        let tuning = Tuning { profile: STEADY.into(), fence_ms: Some(7), ..Tuning::default() };
+        let tuning = Tuning { profile: Profile::Steady, fence_ms: Some(7), ..Tuning::default() };
         let cib = cib(&[("podman_etcd_tuning_e", &versioned::encode(&tuning))], "");
         assert_eq!(cib.tuning_or_traces("e", Totem::default()).unwrap(), Some(tuning));
+    }
+
+    #[test]
+    fn a_profile_keeps_its_stored_name() {
+        for (profile, name) in
+            [(Profile::Steady, "steady"), (Profile::Fast, "fast"), (Profile::Other("new".into()), "new")]
+        {
+            let tuning = Tuning { profile, ..Tuning::default() };
+            let text = versioned::encode(&tuning);
+            assert!(text.contains(&format!(r#""profile":"{name}""#)), "{text}");
+            assert_eq!(cib(&[("podman_etcd_tuning_e", &text)], "").tuning("e").unwrap(), Some(tuning));
+        }
     }
 
     #[test]

@@ -2,26 +2,29 @@
 
 use std::collections::BTreeMap;
 
-use rules::fencing::delays::OPERATOR_DELAYS;
 use serde::{Deserialize, Serialize};
 
-use super::{DELAY_BASE, REBOOT_ACTION};
-use crate::sys::corosync::Totem;
-use crate::sys::pacemaker::cib::Cib;
-use crate::sys::pacemaker::key::Key;
+use crate::fencing::delays::OPERATOR_DELAYS;
+use crate::fencing::key::{DELAY_BASE, Key, REBOOT_ACTION, Setting, Values};
+use crate::fencing::totem::Totem;
 
-pub const STEADY: &str = "steady";
-pub const FAST: &str = "fast";
-
-/// `None` is not set.
-pub type Setting = (Key, Option<String>);
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Profile {
+    #[default]
+    Steady,
+    Fast,
+    /// A later release has recorded it. It keeps its name, and counts as `Steady`.
+    #[serde(untagged)]
+    Other(String),
+}
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Tuning {
-    pub profile: String,
-    /// As `--fence-time` last gave it.
+    pub profile: Profile,
+    /// The time that `--fence-time` last gave.
     pub fence_ms: Option<u64>,
-    /// In the order in which they were first changed.
+    /// The values to put back are in the order in which they were first changed.
     pub former: Vec<Setting>,
     pub former_totem: Totem,
     /// The nodes on which `tune` has run, and what it left in their `corosync.conf`.
@@ -44,14 +47,14 @@ pub struct Unfinished {
     pub undo: bool,
     pub boot_alone: bool,
     pub gives_time: bool,
-    /// Those that have yet to do their part.
+    /// These nodes have yet to do their part.
     pub nodes: Vec<String>,
 }
 
 impl Tuning {
     /// The timeouts that the profile wants in each file.
     pub fn totem(&self) -> Totem {
-        if self.profile == FAST { self.former_totem.shortened() } else { self.former_totem }
+        if self.profile == Profile::Fast { self.former_totem.shortened() } else { self.former_totem }
     }
 
     /// A node that has replaced another has its file from the survivor, and takes the old one's place in the record.
@@ -74,13 +77,13 @@ impl Tuning {
     }
 
     /// Whether `tune` has made this device's reboot stop at off, and so owes its node the other half.
-    pub fn splits_reboot_of(&self, device: &str, cib: &Cib) -> bool {
+    pub fn splits_reboot_of(&self, device: &str, cib: &dyn Values) -> bool {
         let key = Key::parameter(device, REBOOT_ACTION);
-        self.former.iter().any(|(it, _)| *it == key) && key.value(cib).as_deref() == Some("off")
+        self.former.iter().any(|(it, _)| *it == key) && cib.value(&key).as_deref() == Some("off")
     }
 
     /// The settings with which no reboot is split any more.
-    pub fn whole_reboots(&self, cib: &Cib) -> Vec<Setting> {
+    pub fn whole_reboots(&self, cib: &dyn Values) -> Vec<Setting> {
         let is_split = |key: &Key| match key {
             Key::Parameter { of, name } => name == REBOOT_ACTION && self.splits_reboot_of(of, cib),
             _ => false,
@@ -95,10 +98,10 @@ impl Tuning {
 
     /// Forgets the delays that OpenShift's operator has set since, as those are no longer for `tune` to put back.
     /// `devices` are those of the first and of the second node by name.
-    pub fn leave_to_operator(&mut self, cib: &Cib, devices: [Vec<&str>; 2]) {
+    pub fn leave_to_operator(&mut self, cib: &dyn Values, devices: [Vec<&str>; 2]) {
         for (ids, seconds) in devices.iter().zip(OPERATOR_DELAYS) {
             let bases = Vec::from_iter(ids.iter().map(|id| Key::parameter(id, DELAY_BASE)));
-            self.former.retain(|(key, _)| !bases.contains(key) || key.value(cib) != Some(format!("{seconds}s")));
+            self.former.retain(|(key, _)| !bases.contains(key) || cib.value(key) != Some(format!("{seconds}s")));
         }
     }
 
@@ -108,7 +111,7 @@ impl Tuning {
         if run.undo {
             return vec!["--undo".into()];
         }
-        let mut words = vec!["--profile".into(), if self.profile == FAST { FAST } else { STEADY }.into()];
+        let mut words = vec!["--profile".into(), if self.profile == Profile::Fast { "fast" } else { "steady" }.into()];
         if let (true, Some(millis)) = (run.gives_time, self.fence_ms) {
             words.extend(["--fence-time".into(), (millis as f64 / 1000.0).to_string()]);
         }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
+use rules::audit::quorum::{BadFile, COROSYNC_CONF, Quorum};
 use rules::fencing::totem::NAMES;
 pub use rules::fencing::totem::{Timeouts, Totem};
 
@@ -11,7 +12,7 @@ use crate::deadline::{Deadline, secs};
 use crate::files::{self, FileError};
 use crate::sys::host::program::{self, ProgramError, garbage};
 
-pub const FILE: &str = "/etc/corosync/corosync.conf";
+pub const FILE: &str = COROSYNC_CONF;
 const FILE_LIMIT: usize = 1 << 20;
 const CMAPCTL: &str = "corosync-cmapctl";
 const PATIENCE: Duration = secs(5);
@@ -19,6 +20,28 @@ const PATIENCE: Duration = secs(5);
 /// `None` if there is no such file.
 pub fn read_file() -> Result<Option<Vec<u8>>, FileError> {
     files::read(Path::new(FILE), FILE_LIMIT)
+}
+
+pub fn quorum(file: &[u8]) -> Quorum {
+    let is = |name, value: &str| values(file, ("quorum", name)).last().is_some_and(|it| it == value);
+    let [names, addresses] = ["name", "ring0_addr"].map(|key| values(file, ("nodelist.node", key)));
+    Quorum {
+        nodes: addresses.len(),
+        names: [names, addresses].concat(),
+        has_device: !values(file, ("quorum.device", "model")).is_empty(),
+        two_node: is("two_node", "1"),
+        auto_tie_breaker: is("auto_tie_breaker", "1"),
+        wait_for_all: !is("wait_for_all", "0"),
+    }
+}
+
+/// Tries this node's file. Nothing is said of one that is sound, or that cannot be read.
+pub fn try_file(deadline: Deadline) -> Option<BadFile> {
+    let Some(file) = read_file().ok()? else { return Some(BadFile::Missing) };
+    match problem_with(&file, deadline) {
+        Ok(problem) => problem.map(BadFile::Refused),
+        Err(error) => Some(BadFile::Untried(error.to_string())),
+    }
 }
 
 /// The running corosync's state.

@@ -1,17 +1,16 @@
-//! Whether the fence devices answer. A password can expire months before a failover needs it.
+//! Whether the fence devices answer, as `status` shows it.
 
-use jiff::{SignedDuration, Timestamp};
-use rules::state::advice::Advice;
+use std::time::SystemTime;
+
+use jiff::Timestamp;
+use rules::audit::Finding;
+use rules::audit::devices::{self, Activity};
+use rules::fencing::route::Route;
 use serde::Serialize;
 
-use super::finding::{Check, Finding, Level, command, found};
 use crate::format::age;
 use crate::sys::pacemaker::cib::Cib;
-use crate::sys::pacemaker::is_true;
 use crate::sys::pacemaker::status::Status;
-use crate::sys::pacemaker::xml::Element;
-
-const CHECK: Check = Check::FenceHealth;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct DeviceHealth {
@@ -22,50 +21,27 @@ pub struct DeviceHealth {
     pub answered: Option<Timestamp>,
     pub failing: bool,
     #[serde(skip)]
-    is_unwatched: bool,
+    activity: Activity,
+}
+
+/// Gives one device for each node.
+pub fn health(cib: &Cib, status: &Status, pair: &[&str]) -> Vec<DeviceHealth> {
+    let worst = |route: Route| {
+        let (device, activity) = devices::worst(&route, |device| status.activity(cib, device))?;
+        Some(DeviceHealth::of(device, route.node, activity, SystemTime::now()))
+    };
+    Route::both(cib, pair).into_iter().flatten().filter_map(worst).collect()
 }
 
 impl DeviceHealth {
-    pub(super) fn of(cib: &Cib, status: &Status, device: &str, node: &str, now: Timestamp) -> DeviceHealth {
-        let nodes = cib.node_names();
-        let is_well = |it: &Element| it.has("role", "Started") && !it.has("failed", "true");
-        let host = nodes.iter().find(|host| status.instance_on(device, host).is_some_and(is_well));
-        let has_failed = nodes.iter().flat_map(|host| cib.fail_counts(device, host)).any(|(_, count)| count > 0);
-        let number = |action: &Element, name| action.get(name)?.parse::<i64>().ok();
-        // A start asks the device too. A probe and a stop do not.
-        let answers = |host: &str| {
-            let actions = cib.history(device, host).into_iter().map(|(_, action)| action);
-            actions.filter(|it| it.has("rc-code", "0") && (it.has("operation", "start") || !it.has("interval", "0")))
-        };
-        let recorded = nodes.iter().flat_map(|host| answers(host)).filter_map(|it| number(it, "last-rc-change"));
-        let recorded = recorded.filter_map(|second| Timestamp::from_second(second).ok()).max();
-        let intervals = host.into_iter().flat_map(|host| answers(host)).filter_map(|it| number(it, "interval"));
-        let every = intervals.filter(|millis| *millis > 0).min().map(SignedDuration::from_millis);
-        DeviceHealth {
-            node: node.into(),
-            device: device.into(),
-            answered: recorded.max(every.and_then(|every| now.checked_sub(every).ok())),
-            failing: host.is_none() && has_failed,
-            is_unwatched: !cib.operations(device).iter().any(|op| is_recurring_monitor(cib, op)),
-        }
+    fn of(device: &str, node: &str, activity: Activity, now: SystemTime) -> DeviceHealth {
+        let answered = activity.answered(now).and_then(|at| at.try_into().ok());
+        DeviceHealth { node: node.into(), device: device.into(), answered, failing: activity.is_failing(), activity }
     }
 
     pub(super) fn finding(&self) -> Finding {
-        let finding = found(CHECK, self);
-        if self.failing {
-            let wanted = "a device that answers: mend its address or password. `pcs status` has its last words";
-            let retry = Advice::run(command(["pcs", "stonith", "cleanup", &self.device]));
-            let hint = "First mend the device, its address or its password. This has Pacemaker use it again:";
-            return finding.advise(Level::Error, wanted, retry.after(hint));
-        }
-        let watch = command(["pcs", "stonith", "update", &self.device, "op", "monitor", "interval=60s"]);
-        finding.unless(!self.is_unwatched, Level::Warning, "a monitor, which shows a failure in time", watch)
+        devices::audit(&self.device, self.activity, self)
     }
-}
-
-fn is_recurring_monitor(cib: &Cib, op: &Element) -> bool {
-    let every = cib.operation_setting(Some(op), "interval").and_then(super::resource::milliseconds);
-    op.has("name", "monitor") && every.is_some_and(|every| every > 0) && op.get("enabled").is_none_or(is_true)
 }
 
 impl std::fmt::Display for DeviceHealth {
@@ -81,6 +57,8 @@ impl std::fmt::Display for DeviceHealth {
 
 #[cfg(test)]
 mod tests {
+    use rules::audit::Level;
+
     use super::*;
 
     const START: &str = "<lrm_rsc_op call-id='1' operation='start' interval='0' rc-code='0' last-rc-change='100'/>";
@@ -99,8 +77,9 @@ mod tests {
             "<pacemaker-result><summary><cluster_options stonith-enabled='true'/></summary><nodes><node/></nodes>
              <resources><resource id='f' role='{role}'><node name='a'/></resource></resources></pacemaker-result>"
         );
-        let now = Timestamp::from_second(9000).unwrap();
-        let health = DeviceHealth::of(&Cib::parse(&cib).unwrap(), &Status::parse(&status).unwrap(), "f", "b", now);
+        let now = SystemTime::UNIX_EPOCH + crate::deadline::secs(9000);
+        let activity = Status::parse(&status).unwrap().activity(&Cib::parse(&cib).unwrap(), "f");
+        let health = DeviceHealth::of("f", "b", activity, now);
         (health.answered.map(|at| at.as_second()), health.finding().level)
     }
 

@@ -1,6 +1,12 @@
 //! Small CIBs for the tests of fencing.
 
+use super::Finding;
 use crate::sys::pacemaker::cib::Cib;
+
+/// The fixes that a list of findings asks for.
+pub fn fixes(findings: Vec<Finding>) -> Vec<String> {
+    findings.into_iter().filter_map(|finding| finding.fix).collect()
+}
 
 pub fn pairs(text: &str) -> String {
     let pairs = text.split_whitespace().filter_map(|pair| pair.split_once('='));

@@ -1,15 +1,9 @@
-//! Whether what `tune` has set is whole, and still safe.
+//! Reads what `tune` has set, for its audit and for `tune` itself.
 
-use rules::fencing::allowance::Allowance;
-use rules::fencing::delays::Lead;
-use rules::fencing::key::Values;
-use rules::ops::tune::Race;
+use rules::audit::{Finding, tuned};
+use rules::ops::tune::cluster::{self, Cluster};
 use rules::state::advice::Advice;
 
-use super::fencing::priority_delay_ms;
-use super::finding::{Check, Finding, Level, command, found};
-use super::route::{Device, Route};
-use crate::deadline::millis;
 use crate::pair::instance::{Instance, Resource};
 use crate::sys::corosync::Totem;
 use crate::sys::pacemaker::cib::Cib;
@@ -19,93 +13,49 @@ use crate::sys::store::versioned::FormatError;
 
 /// The record, less the delays that have become the operator's again. `totem` is that of this node's file.
 pub fn recorded(instance: &Instance, cib: &Cib, totem: Totem) -> Result<Option<Tuning>, FormatError> {
-    let (mut tuning, mut pair) = (cib.tuning_or_traces(&instance.resource.id, totem)?, instance.pair());
-    pair.sort();
-    if let (Some(tuning), None, [first, second]) = (&mut tuning, &instance.params.plain, pair.as_slice()) {
-        let devices = [first, second].map(|node| Device::all(cib, node).iter().map(|device| device.id).collect());
-        tuning.leave_to_operator(cib, devices);
+    let mut tuning = cib.tuning_or_traces(&instance.resource.id, totem)?;
+    if let (Some(tuning), None, &[one, other]) = (&mut tuning, &instance.params.plain, &instance.pair()[..]) {
+        tuning.leave_to_operator(cib, &cib.into(), [one, other]);
     }
     Ok(tuning)
 }
 
+pub fn as_tuned<'a>(instance: &'a Instance, cib: &'a Cib) -> Cluster<'a> {
+    let resource = &instance.resource.id;
+    Cluster {
+        resource,
+        outermost: instance.resource.outermost(),
+        has_others: has_others(instance),
+        node: &instance.node,
+        pair: instance.pair(),
+        nodes: cib.node_names().len(),
+        is_openshift: instance.params.plain.is_none(),
+        has_marker: cib.has("primitive", &marker(resource)),
+        has_alert: cib.has("alert", &alert(resource)),
+        fencing: cib.into(),
+        values: cib,
+    }
+}
+
+fn has_others(instance: &Instance) -> bool {
+    instance.cib.as_ref().is_some_and(|cib| Resource::all(cib).len() > 1)
+}
+
 /// `tune` with these arguments, for this very resource.
 pub fn tune_again(instance: &Instance, arguments: &[String]) -> Advice {
-    let has_others = instance.cib.as_ref().is_some_and(|cib| Resource::all(cib).len() > 1);
-    let target = has_others.then_some(["--resource", instance.resource.id.as_str()]);
-    let arguments = arguments.iter().map(String::as_str).chain(target.into_iter().flatten());
-    Advice::run(command(["podman-etcd", "tune"].into_iter().chain(arguments)))
+    cluster::again(&instance.resource.id, has_others(instance), arguments)
 }
 
 /// The first thing that is wrong with a tuned pair.
 pub fn audit(instance: &Instance, cib: &Cib, status: &Status, totem: Totem) -> Option<Finding> {
-    let (tuning, pair) = (recorded(instance, cib, totem).ok()??, instance.pair());
-    let routes = Route::both(cib, &pair)?;
-    let is_openshift = instance.params.plain.is_none();
-    let again = tune_again(instance, &tuning.arguments());
-    let fault = |level, text: String, wanted: &str| Some(found(Check::Tune, text).advise(level, wanted, again.clone()));
-
-    if let Some(nodes) = unfinished(&tuning, &pair) {
-        // An undo that has removed the marker has had both parts done.
-        let is_marked = cib.has("primitive", &marker(&instance.resource.id));
-        let again = match nodes.first() {
-            Some(peer) if is_marked && !nodes.contains(&instance.node.as_str()) => again.on(peer),
-            _ => again,
-        };
-        let rest =
-            if nodes.is_empty() { String::new() } else { format!(", and has yet to run on {}", nodes.join(" and ")) };
-        let wanted = "the same on both nodes";
-        return Some(found(Check::Tune, format!("tune is half done{rest}")).advise(Level::Error, wanted, again));
-    }
-    let is_split = !tuning.whole_reboots(cib).is_empty();
-    if is_split && !tuning.split_on_request {
-        let text = "tune has split the reboot in two unasked, so a fenced node stays off if its peer fails next".into();
-        let flag = if is_openshift { "" } else { ", or else --split-reboot given on purpose" };
-        return fault(Level::Error, text, &format!("a whole reboot{flag}"));
-    }
-    if is_split && !cib.has("alert", &alert(&instance.resource.id)) {
-        let text = format!("a fenced node would stay off, as the alert {} is gone", alert(&instance.resource.id));
-        return fault(Level::Error, text, "the alert that tune adds");
-    }
-    let changed = tuning.former_delays().find(|(key, former)| cib.has_owner(key) && cib.value(key) != *former);
-    if let (true, Some((key, _))) = (is_openshift, changed) {
-        let text = format!("tune has changed {key}, and OpenShift's operator puts its own delays back");
-        return fault(Level::Error, text, "the operator's delays, and a priority-fencing-delay that fits them");
-    }
-    if !cib.has("primitive", &marker(&instance.resource.id)) {
-        let text =
-            format!("the settings of tune are in force, but its resource {} is gone", marker(&instance.resource.id));
-        return fault(Level::Warning, text, "that resource back, or else `tune --undo`");
-    }
-    if routes.iter().any(|route| route.power_level().is_none()) {
-        return None;
-    }
-
-    let delays = routes.each_ref().map(|route| route.span(is_openshift));
-    let race = Race { delays, only_voter: priority_delay_ms(status) / 1000, is_openshift };
-    let flaw = |off| race.flaw(Lead::of(off, millis(totem.timeouts().token)));
-    let allowance = Allowance::of(tuning.fence_ms, &routes.each_ref().map(Route::timing));
-    let wanted = "delays with which a split has one winner";
-    if let Some(why) = flaw(tuning.allowed_ms.map_or(allowance.time, millis)) {
-        return fault(Level::Error, format!("a split could switch the wrong node off, or both: {why}"), wanted);
-    }
-    // A drill that finds a device a little slower must not leave the pair degraded, as the delays have leeway.
-    let why = flaw(allowance.time)?;
-    fault(Level::Warning, format!("the fence device {}, so {why}", allowance.why), wanted)
-}
-
-/// The nodes that a run waits for. The release 0.1.0 kept no word of its runs, but its record shows each node's file.
-fn unfinished<'a>(tuning: &'a Tuning, pair: &[&'a str]) -> Option<Vec<&'a str>> {
-    let mut nodes = pair.to_vec();
-    match &tuning.unfinished {
-        Some(run) => nodes.retain(|node| run.nodes.iter().any(|it| it == node)),
-        None if tuning.written.is_empty() => return None,
-        None => nodes.retain(|node| tuning.written_on(node, pair) != Some(tuning.totem())),
-    }
-    (tuning.unfinished.is_some() || !nodes.is_empty()).then_some(nodes)
+    let tuning = recorded(instance, cib, totem).ok()??;
+    tuned::audit(&as_tuned(instance, cib), &tuning, &status.fencing_in_force(cib, &instance.pair()), totem)
 }
 
 #[cfg(test)]
 mod tests {
+    use rules::audit::Level;
+
     use super::super::testing::cib;
     use super::*;
     use crate::config::params::Params;

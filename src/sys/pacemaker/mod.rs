@@ -7,6 +7,7 @@ pub mod fence_history;
 pub mod fencing;
 pub mod key;
 pub mod plan;
+pub mod readings;
 pub mod report;
 pub mod settings;
 pub mod status;

@@ -1,5 +1,6 @@
 //! When a pair may be tuned, which nodes have yet to do their part, and whether a tuned pair is still safe.
 
+pub mod cluster;
 pub mod record;
 
 use super::{Refusal, needs_actions, refuse};

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::fencing::delays::OPERATOR_DELAYS;
 use crate::fencing::key::{DELAY_BASE, Key, REBOOT_ACTION, Setting, Values};
+use crate::fencing::readings::Fencing;
 use crate::fencing::totem::Totem;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -97,10 +98,9 @@ impl Tuning {
     }
 
     /// Forgets the delays that OpenShift's operator has set since, as those are no longer for `tune` to put back.
-    /// `devices` are those of the first and of the second node by name.
-    pub fn leave_to_operator(&mut self, cib: &dyn Values, devices: [Vec<&str>; 2]) {
-        for (ids, seconds) in devices.iter().zip(OPERATOR_DELAYS) {
-            let bases = Vec::from_iter(ids.iter().map(|id| Key::parameter(id, DELAY_BASE)));
+    pub fn leave_to_operator(&mut self, cib: &dyn Values, fencing: &Fencing, [one, other]: [&str; 2]) {
+        for (node, seconds) in [one.min(other), one.max(other)].into_iter().zip(OPERATOR_DELAYS) {
+            let bases = Vec::from_iter(fencing.devices_for(node).iter().map(|it| Key::parameter(it.id, DELAY_BASE)));
             self.former.retain(|(key, _)| !bases.contains(key) || cib.value(key) != Some(format!("{seconds}s")));
         }
     }

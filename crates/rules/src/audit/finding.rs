@@ -2,8 +2,9 @@
 
 use std::fmt;
 
-use rules::state::advice::Advice;
 use serde::Serialize;
+
+use crate::state::advice::{Advice, Problem};
 
 #[derive(Debug, Serialize)]
 pub struct Finding {
@@ -92,15 +93,15 @@ impl Finding {
     }
 }
 
-/// A command line in which each word stays one word.
-pub fn command<'a>(words: impl IntoIterator<Item = &'a str>) -> String {
-    shlex::try_join(words).unwrap_or_default()
-}
-
-/// The fixes that a list of findings asks for.
-#[cfg(test)]
-pub fn fixes(findings: Vec<Finding>) -> Vec<String> {
-    findings.into_iter().filter_map(|finding| finding.fix).collect()
+/// The first error that would defeat a takeover or a rejoin. A start that is not tried again defeats only a wait.
+pub fn first_fault(findings: &[Finding]) -> Option<Problem> {
+    let fault = findings.iter().find(|finding| finding.level == Level::Error && finding.check != Check::Retries)?;
+    let fix = fault.advice.clone().or_else(|| fault.fix.as_ref().map(Advice::run))?;
+    Some(match fault.check {
+        Check::Fencing => fix.cures(format!("fencing is {}", fault.found)),
+        Check::FenceHealth | Check::Tune => fix.cures(&fault.found),
+        check => fix.cures(format!("{check}: {}", fault.found)),
+    })
 }
 
 #[cfg(test)]

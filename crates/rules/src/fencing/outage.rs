@@ -2,9 +2,11 @@
 
 use std::fmt;
 
-use crate::sys::corosync::Timeouts;
+use super::readings::{Fencing, InForce};
+use super::route::Route;
+use super::totem::Timeouts;
 
-/// As measured in the lab, with a small database. Without a `transition-delay`, Pacemaker mostly sleeps for a second.
+/// The lab measured these with a small database. Without a `transition-delay`, Pacemaker mostly sleeps for a second.
 const PACEMAKER_MS: u64 = 300;
 const SLEEPY_PACEMAKER_MS: u64 = 1000;
 const AGENT_MS: u64 = 700;
@@ -12,7 +14,7 @@ const AGENT_MS: u64 = 700;
 const EARLIEST_TAKEOVER_MS: u64 = 2400;
 
 pub struct Outage {
-    /// The one that is lost.
+    /// The node that is lost.
     pub node: String,
     pub timeouts: Timeouts,
     /// `transition-delay`.
@@ -20,11 +22,24 @@ pub struct Outage {
     pub delay_ms: u64,
     /// The further delay of a node that has more priority than its peer.
     pub priority_ms: Option<u64>,
-    /// As a drill has measured it.
+    /// The time that a drill has measured.
     pub device_ms: Option<u64>,
 }
 
 impl Outage {
+    /// It counts the longest that the fencing of the node can be held back.
+    pub fn of(fencing: &Fencing, in_force: &InForce, route: &Route, timeouts: Timeouts) -> Outage {
+        let is_spared = in_force.priority(route.node) > in_force.priority(route.peer);
+        Outage {
+            node: route.node.into(),
+            timeouts,
+            pause_ms: fencing.pause_ms,
+            delay_ms: route.span(false).most.saturating_mul(1000),
+            priority_ms: is_spared.then_some(in_force.priority_delay_ms),
+            device_ms: route.timing().drilled_ms,
+        }
+    }
+
     fn terms(&self) -> impl Iterator<Item = (&'static str, f64)> {
         let terms = [
             ("token", Some(self.timeouts.token)),

@@ -1,0 +1,108 @@
+//! Whether one node of the pair keeps quorum, and Pacemaker keeps trying to start etcd.
+
+use super::finding::{Check, Finding, Level, found};
+use crate::state::advice::Advice;
+
+pub const COROSYNC_CONF: &str = "/etc/corosync/corosync.conf";
+
+/// What `corosync.conf` says of the votes, which is what the node boots with.
+pub struct Quorum {
+    /// Each name and address under which the file lists a node.
+    pub names: Vec<String>,
+    pub nodes: usize,
+    pub has_device: bool,
+    pub two_node: bool,
+    pub auto_tie_breaker: bool,
+    /// `two_node` turns this on, unless the file says otherwise.
+    pub wait_for_all: bool,
+}
+
+impl Quorum {
+    pub fn lists(&self, node: &str) -> bool {
+        self.names.iter().any(|name| name == node)
+    }
+
+    pub fn has_third_vote(&self) -> bool {
+        self.nodes > 2 || self.has_device
+    }
+}
+
+/// Why corosync is not known to start with this node's file.
+pub enum BadFile {
+    Missing,
+    Refused(String),
+    Untried(String),
+}
+
+/// corosync reads its file only when it starts, so a mistake there shows when the node next has to come back.
+pub fn restart(file: BadFile, cure: impl FnOnce(&str) -> Advice) -> Finding {
+    let fails = "would not start again on this node";
+    let (level, text) = match file {
+        BadFile::Missing => (Level::Error, format!("{fails}: there is no {COROSYNC_CONF}")),
+        BadFile::Refused(why) => (Level::Error, format!("{fails}: {why}")),
+        BadFile::Untried(error) => (Level::Unknown, format!("its file could not be tried: {error}")),
+    };
+    let wanted = "a file that corosync starts with: mend it, or take the peer's";
+    found(Check::Corosync, &text).advise(level, wanted, cure(&text))
+}
+
+/// `is_fatal` is the value of `start-failure-is-fatal`.
+pub fn retries(is_fatal: bool) -> Finding {
+    found(Check::Retries, format!("start-failure-is-fatal={is_fatal}")).unless(
+        !is_fatal,
+        Level::Error,
+        "false, as a start that waits for its peer fails and must be tried again",
+        "pcs property set start-failure-is-fatal=false",
+    )
+}
+
+pub fn policy(ignores_quorum: bool) -> Option<Finding> {
+    let wanted = "stop: the agent goes on alone only with quorum";
+    ignores_quorum.then(|| {
+        found(Check::Quorum, "no-quorum-policy=ignore").but(
+            Level::Warning,
+            wanted,
+            "pcs property set no-quorum-policy=stop",
+        )
+    })
+}
+
+/// The fixes edit the file, as `pcs quorum update` refuses while the cluster runs.
+pub fn votes(quorum: Option<&Quorum>, pair: &[&str], runs_without_two_node: bool) -> Finding {
+    let says = |text: &str| found(Check::Quorum, text);
+    let Some(quorum) = quorum else {
+        let fix = format!("scp PEER:{COROSYNC_CONF} {COROSYNC_CONF}");
+        return says(&format!("cannot read {COROSYNC_CONF}")).but(Level::Unknown, "two_node: 1", fix);
+    };
+    let without = |name| format!(r"sed -i -e '/^\s*{name}\s*:/d'");
+    if pair.len() < 2 {
+        says("not a cluster of two")
+    } else if quorum.nodes > 2 {
+        says(&format!("{} nodes vote, so one of the pair goes on alone only within a majority", quorum.nodes))
+    } else if quorum.has_third_vote() {
+        says("a quorum device")
+    } else if quorum.auto_tie_breaker {
+        says("auto_tie_breaker, with which only one of the nodes can go on alone").but(
+            Level::Error,
+            "two_node, which takes a restart of the cluster",
+            "pcs cluster stop --all && pcs quorum update auto_tie_breaker=0 && pcs cluster start --all",
+        )
+    } else if !quorum.two_node {
+        let edit = format!(r"{} -e '/^\s*quorum\s*{{/a two_node: 1' {COROSYNC_CONF}", without("two_node"));
+        says("neither two_node nor a quorum device").but(
+            Level::Error,
+            "two_node: 1, so that one node keeps quorum",
+            format!("{edit} && corosync-cfgtool -R # on both nodes"),
+        )
+    } else if runs_without_two_node {
+        says("corosync has not loaded two_node").but(Level::Error, "two_node in force", "corosync-cfgtool -R")
+    } else {
+        let waits = quorum.wait_for_all;
+        says(if waits { "two_node, with wait_for_all" } else { "two_node with wait_for_all: 0" }).unless(
+            waits,
+            Level::Warning,
+            "wait_for_all, so that a node that boots while cut off does not fence the one that serves",
+            format!("{} {COROSYNC_CONF} # on both nodes", without("wait_for_all")),
+        )
+    }
+}

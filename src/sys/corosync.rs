@@ -17,7 +17,7 @@ const FILE_LIMIT: usize = 1 << 20;
 const CMAPCTL: &str = "corosync-cmapctl";
 const PATIENCE: Duration = secs(5);
 
-/// `None` if there is no such file.
+/// Returns `None` if there is no such file.
 pub fn read_file() -> Result<Option<Vec<u8>>, FileError> {
     files::read(Path::new(FILE), FILE_LIMIT)
 }

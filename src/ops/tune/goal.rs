@@ -1,21 +1,15 @@
-//! The settings that a profile comes to on this pair, and the outage to expect from them.
+//! Takes the readings from which a profile's goal is worked out.
 
-use rules::fencing::allowance::Allowance;
-use rules::fencing::delays::{Lead, OPERATOR_DELAYS};
-use rules::fencing::key::{PRIORITY_DELAY, REBOOT_ACTION, Setting, TRANSITION_DELAY, Values};
-use rules::ops::tune::TRANSITION_DELAY_MS;
+use rules::ops::tune::cluster::Cluster;
+use rules::ops::tune::goal::{Goal, Readings, favoured_first, must_fit};
 use rules::ops::tune::record::{self, Tuning};
-use rules::ops::{Lines, refuse};
-use rules::state::advice::Advice;
 
 use super::devices;
-use crate::deadline::{Deadline, millis};
+use crate::deadline::Deadline;
 use crate::error::Error;
-use crate::pair::audit::{self, Outage, Route};
-use crate::pair::instance::Instance;
+use crate::pair::audit;
 use crate::sys::corosync::Runtime;
-use crate::sys::pacemaker::key::Key;
-use crate::sys::pacemaker::settings::rank;
+use crate::sys::pacemaker::cib::Cib;
 use crate::sys::pacemaker::status::Status;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -36,132 +30,22 @@ impl Profile {
     }
 }
 
-pub struct Goal {
-    /// What an earlier run has changed and this one does not want, and times that no longer hold.
-    pub taken_back: Vec<Setting>,
-    /// In an order in which no two delays are equal on the way.
-    pub settings: Vec<Setting>,
-    /// For once both nodes are known to have the agent that switches a node on again.
-    pub split_reboots: Vec<Setting>,
-    pub allowance: Allowance,
-    pub remarks: Lines,
-}
-
-impl Goal {
-    /// `gives_time` if the record's `fence_ms` is from this very run.
-    pub fn of(instance: &Instance, tuning: &Tuning, gives_time: bool, deadline: Deadline) -> Result<Goal, Error> {
-        let (cib, runtime, status) = (instance.live_cib()?, Runtime::query(deadline)?, Status::query(deadline)?);
-        let is_openshift = instance.params.plain.is_none();
-        let steady = Advice::run("podman-etcd tune --profile steady");
-        if tuning.profile == record::Profile::Fast && cib.node_names().len() > 2 {
-            return refuse("corosync's short consensus is safe only with two nodes", steady);
-        }
-        if tuning.profile == record::Profile::Fast && !runtime.has_only_first_link() {
-            return refuse("fast is for corosync on one link, number 0: a second could not take over in time", steady);
-        }
-        let routes = favoured_first(instance, &status, deadline)?;
-
-        let mut split_reboots = Vec::new();
-        if tuning.split_on_request {
-            split_reboots = devices::split_reboots(cib, &instance.pair(), tuning, deadline)?;
-        }
-        let mut taken_back = tuning.whole_reboots(cib);
-        taken_back.retain(|(key, _)| split_reboots.iter().all(|(split, _)| split != key));
-        if is_openshift {
-            taken_back.extend(tuning.former_delays().cloned());
-        }
-        let mut remarks = Lines::new();
-        if let (true, Some(given)) = (gives_time, tuning.fence_ms) {
-            let outdated = devices::outdated_times(&routes, given);
-            let risk =
-                "a drill took longer than --fence-time says; if a device does so in a split, both nodes can go off";
-            remarks.extend((!outdated.is_empty()).then(|| ("Risk", risk.into())));
-            taken_back.extend(outdated);
-        }
-
-        let timeouts = tuning.totem().timeouts();
-        let allowance = Allowance::of(tuning.fence_ms, &routes.each_ref().map(|it| it.with(&taken_back).timing()));
-        let lead = Lead::of(allowance.time, millis(timeouts.token));
-        let mut settings = match is_openshift {
-            true => Vec::new(),
-            false => devices::delay_settings([(&routes[1], 0), (&routes[0], lead.seconds())])?,
-        };
-        let after = routes.each_ref().map(|route| route.with(&taken_back).with(&settings));
-        let only_voter = lead.only_voter(after.each_ref().map(|route| route.span(is_openshift)));
-        settings.push((Key::property(PRIORITY_DELAY), Some(format!("{only_voter}s"))));
-        let in_force = runtime.timeouts()?;
-        let outages = routes.each_ref().map(|route| audit::outage(cib, &status, route, in_force));
-        if outages[0].pause_ms == 0 {
-            settings.push((Key::property(TRANSITION_DELAY), Some(format!("{TRANSITION_DELAY_MS}ms"))));
-        }
-        // Until the marker has started, a node on which etcd has stopped loses by this.
-        let priority = Key::meta(instance.resource.outermost(), "priority");
-        settings.extend((cib.value(&priority).map_or(0, |it| rank(&it)) <= 0).then(|| (priority, Some("1".into()))));
-
-        remarks.insert(0, ("Device", allowance.why.clone()));
-        remarks.extend(risks(tuning, !split_reboots.is_empty()));
-        if is_openshift {
-            remarks.push(("Keeps", "the devices' delays, which are for OpenShift's operator to set".into()));
-            let gap = after[0].span(false).gap(after[1].span(false)).min(OPERATOR_DELAYS[0] - OPERATOR_DELAYS[1]);
-            if allowance.untimed.is_none() && gap < lead.seconds() {
-                let needs = lead.seconds();
-                let risk =
-                    format!("those differ by {gap} s and need {needs} s, so a split of two voters can switch both off");
-                remarks.push(("Risk", risk));
-            }
-        }
-        for (now, route) in outages.iter().zip(&after) {
-            let then = Outage {
-                timeouts,
-                pause_ms: if now.pause_ms == 0 { TRANSITION_DELAY_MS } else { now.pause_ms },
-                delay_ms: route.span(false).most.saturating_mul(1000),
-                priority_ms: now.priority_ms.map(|_| only_voter.saturating_mul(1000)),
-                device_ms: allowance.untimed.is_none().then_some(allowance.time.as_millis() as u64),
-                node: now.node.clone(),
-            };
-            remarks.push(("Outage", now.against(&then)));
-        }
-        Ok(Goal { taken_back, settings, split_reboots, allowance, remarks })
-    }
-
-    /// Whether this former value is still one for an undo to put back. The other node may have done the taking back.
-    pub fn holds(&self, former: &Setting) -> bool {
-        match &former.0 {
-            Key::Parameter { name, .. } if name == REBOOT_ACTION => {
-                self.split_reboots.iter().any(|it| it.0 == former.0)
-            }
-            _ => !self.taken_back.contains(former),
-        }
-    }
-}
-
-/// The favoured node is the one with the longer delay so far.
-fn favoured_first<'a>(instance: &'a Instance, status: &Status, deadline: Deadline) -> Result<[Route<'a>; 2], Error> {
-    let cib = instance.live_cib()?;
-    match Route::both(cib, &instance.pair()) {
-        Some(mut routes) if routes.iter().all(|route| route.power_level().is_some()) => {
-            routes.sort_by_key(|route| (std::cmp::Reverse(route.span(false).most), route.node));
-            Ok(routes)
-        }
-        _ => {
-            let fault = audit::first_fault(&audit::foundation(cib, status, &instance.pair(), deadline));
-            refuse("each node needs a fence device with which the other can switch it off", fault.map(|it| it.cure))
-        }
-    }
-}
-
-fn risks(tuning: &Tuning, is_split: bool) -> Lines {
-    let mut risks = Lines::new();
-    if is_split {
-        let risk = "if the survivor fails before it has switched a fenced node on, both stay off until somebody comes";
-        risks.push(("Risk", risk.into()));
-    } else if tuning.split_on_request {
-        risks.push(("Keeps", "the reboot whole, as no node has a single device that switches off and on".into()));
-    }
-    if tuning.profile == record::Profile::Fast {
-        let timeouts = tuning.totem().timeouts();
-        let stall = (timeouts.token + timeouts.consensus) as f32 / 1000.0;
-        risks.push(("Risk", format!("a node or its network that stalls for {stall} s is fenced")));
-    }
-    risks
+/// `gives_time` says that the record's `fence_ms` is from this very run.
+pub fn read(
+    cib: &Cib,
+    cluster: &Cluster,
+    tuning: &Tuning,
+    gives_time: bool,
+    deadline: Deadline,
+) -> Result<Goal, Error> {
+    let (runtime, status) = (Runtime::query(deadline)?, Status::query(deadline)?);
+    must_fit(cluster, tuning, runtime.has_only_first_link())?;
+    let fault = || audit::first_fault(&audit::foundation(cib, &status, &cluster.pair, deadline));
+    let routes = favoured_first(cluster, || fault().map(|it| it.cure))?;
+    let readings = Readings {
+        to_split: devices::to_split(cluster, tuning, deadline)?,
+        in_force: status.fencing_in_force(cib, &cluster.pair),
+        timeouts: runtime.timeouts()?,
+    };
+    Ok(Goal::of(cluster, routes, tuning, gives_time, &readings)?)
 }

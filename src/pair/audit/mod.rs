@@ -14,9 +14,9 @@ pub use rules::audit::{Check, Finding, Level, first_fault, found};
 use rules::audit::{fencing, nodes};
 pub use rules::fencing::command::command;
 pub use rules::fencing::device::{Device, MATCHINGS};
-pub use rules::fencing::outage::Outage;
+use rules::fencing::outage::Outage;
 pub use rules::fencing::route::Route;
-pub use tuned::{audit as tuned, recorded, tune_again};
+pub use tuned::{as_tuned, audit as tuned, recorded, tune_again};
 
 use crate::deadline::{Deadline, secs};
 use crate::engine::cure;

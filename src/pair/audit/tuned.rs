@@ -7,6 +7,7 @@ use rules::state::advice::Advice;
 use crate::pair::instance::{Instance, Resource};
 use crate::sys::corosync::Totem;
 use crate::sys::pacemaker::cib::Cib;
+use crate::sys::pacemaker::settings::rank;
 use crate::sys::pacemaker::status::Status;
 use crate::sys::pacemaker::tuning::{Tuning, alert, marker};
 use crate::sys::store::versioned::FormatError;
@@ -25,6 +26,7 @@ pub fn as_tuned<'a>(instance: &'a Instance, cib: &'a Cib) -> Cluster<'a> {
     Cluster {
         resource,
         outermost: instance.resource.outermost(),
+        priority: cib.meta(instance.resource.outermost(), "priority").map_or(0, rank),
         has_others: has_others(instance),
         node: &instance.node,
         pair: instance.pair(),

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-/// Taken for a device that no drill has timed. OpenShift allows its devices as much.
+/// A device that no drill has timed is taken to need this. OpenShift allows its devices as much.
 const UNTIMED_DEVICE_MS: u64 = 9000;
 
 /// What is known of the devices that fence one node.
@@ -11,7 +11,7 @@ pub struct Timing<'a> {
     pub agents: Vec<&'a str>,
     /// How many are asked one after the other.
     pub in_turn: u64,
-    /// For all of those together.
+    /// The time that a drill has measured for all of those together.
     pub drilled_ms: Option<u64>,
 }
 

@@ -51,14 +51,14 @@ impl Kind {
 #[derive(Debug, PartialEq, Eq)]
 pub struct BadSetting {
     pub name: &'static str,
-    /// Empty where the parameter is to be deleted.
+    /// It is empty where the parameter is to be deleted.
     pub better: &'static str,
     pub why: &'static str,
     /// It spoils every fencing, and not only one in unusual circumstances.
     pub is_fatal: bool,
 }
 
-/// `is_alone` on its level: Pacemaker turns the reboot of several devices into an off and an on.
+/// `is_alone` says that the device has its level to itself: Pacemaker turns the reboot of several devices into an off and an on.
 pub fn bad_setting(agent: &str, parameters: &Parameters, is_alone: bool) -> Option<BadSetting> {
     let is = |name: &str, words: &[&str]| {
         parameters.get(name).is_some_and(|value| words.iter().any(|word| value.trim().eq_ignore_ascii_case(word)))

@@ -29,7 +29,7 @@ impl Level<'_> {
 
 #[derive(Clone)]
 pub struct Route<'a> {
-    /// The node to be fenced.
+    /// The node that is to be fenced.
     pub node: &'a str,
     pub peer: &'a str,
     /// The levels of which the peer can use every device.

@@ -6,7 +6,7 @@ const DEFAULT_TOKEN_MS: u64 = 3000;
 /// corosync's name for each field of [`Totem`].
 pub const NAMES: [&str; 4] = ["token", "consensus", "knet_ping_interval", "knet_ping_timeout"];
 
-/// In milliseconds.
+/// Both are in milliseconds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Timeouts {
     pub token: u64,
@@ -28,7 +28,7 @@ impl Totem {
         Totem { token, consensus, ping_interval, ping_timeout }
     }
 
-    /// With each value of `found` that none of the `known` has in that place.
+    /// Takes over each value of `found` that none of the `known` has in that place.
     pub fn with_news(self, found: Totem, known: &[Totem]) -> Totem {
         let [own, found] = [self, found].map(Totem::values);
         let is_known = |at: usize| known.iter().any(|it| it.values()[at] == found[at]);
@@ -61,7 +61,7 @@ impl Totem {
         all.map(|((key, own), others)| (key, own, others)).filter(|(_, own, others)| own != others)
     }
 
-    /// With corosync's defaults for two nodes.
+    /// What is not set has corosync's default for two nodes.
     pub fn timeouts(self) -> Timeouts {
         let token = self.token.unwrap_or(DEFAULT_TOKEN_MS);
         Timeouts { token, consensus: self.consensus.unwrap_or(token.saturating_mul(12) / 10) }

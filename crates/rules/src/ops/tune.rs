@@ -1,7 +1,11 @@
 //! When a pair may be tuned, which nodes have yet to do their part, and whether a tuned pair is still safe.
 
+pub mod change;
 pub mod cluster;
+pub mod devices;
+pub mod goal;
 pub mod record;
+pub mod steps;
 
 use super::{Refusal, needs_actions, refuse};
 use crate::fencing::delays::{Lead, Span};

@@ -20,7 +20,7 @@ use crate::sys::host::program::ProgramError;
 use crate::sys::store::versioned::{self, FormatError};
 
 const RECORD: &str = "podman-etcd-tuning";
-/// It is above what the other resources of a node are likely to add up to.
+/// The other resources of a node are unlikely to add up to this.
 const MARKER_PRIORITY: &str = "100000";
 /// How long the alert may go on trying to switch a node on.
 pub const SWITCH_ON_S: u64 = 600;
@@ -40,6 +40,17 @@ impl Cib {
             }
         }
         Ok(None)
+    }
+
+    /// The record, if saving it again and pointing the alert at `agent` would mend nothing.
+    pub fn intact_tuning(&self, resource: &str, agent: &str) -> Option<Tuning> {
+        let id = marker(resource);
+        let mut alerts = self.0.all("alert").into_iter().filter(|it| it.has("id", &alert(resource)));
+        let is_intact = self.meta(&id, RECORD) == self.property(&copy(resource))
+            && self.meta(&id, "priority") == Some(MARKER_PRIORITY)
+            && PLACES.iter().all(|(test, _)| self.has("rsc_location", &format!("{id}-{test}")))
+            && alerts.all(|it| it.has("path", agent));
+        if is_intact { self.tuning(resource).ok()? } else { None }
     }
 
     /// A record that is lost is made up from what `tune` has left in the CIB and in this node's `totem`.
@@ -161,6 +172,20 @@ mod tests {
         let tuning = Tuning { profile: Profile::Steady, fence_ms: Some(7), ..Tuning::default() };
         let cib = cib(&[("podman_etcd_tuning_e", &versioned::encode(&tuning))], "");
         assert_eq!(cib.tuning_or_traces("e", Totem::default()).unwrap(), Some(tuning));
+    }
+
+    #[test]
+    fn a_record_is_intact_only_with_its_copy_its_constraints_and_the_right_alert() {
+        let record = versioned::encode(&Tuning::default());
+        let meta = pairs("m", [("priority", MARKER_PRIORITY), (RECORD, &record)]);
+        let whole = format!(
+            "<primitive id='e-only-voter'><meta_attributes>{meta}</meta_attributes></primitive><alert id='e-switch-on'
+             path='agent'/><rsc_location id='e-only-voter-defined'/><rsc_location id='e-only-voter-not_defined'/>"
+        );
+        let is_intact = |copy, more: &str, agent| cib(&[(copy, &record)], more).intact_tuning("e", agent).is_some();
+        let copy = "podman_etcd_tuning_e";
+        assert!(is_intact(copy, &whole, "agent") && !is_intact(copy, &whole, "moved"));
+        assert!(!is_intact("other", &whole, "agent") && !is_intact(copy, &whole.replace("not_", ""), "agent"));
     }
 
     #[test]

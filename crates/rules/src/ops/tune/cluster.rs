@@ -10,6 +10,8 @@ pub struct Cluster<'a> {
     pub resource: &'a str,
     /// The ID of the resource's clone, or else its own.
     pub outermost: &'a str,
+    /// The `priority` of `outermost`.
+    pub priority: i64,
     /// The cluster has other resources of this agent.
     pub has_others: bool,
     /// The node on which the command runs.

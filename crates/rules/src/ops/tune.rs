@@ -1,11 +1,29 @@
 //! When a pair may be tuned, which nodes have yet to do their part, and whether a tuned pair is still safe.
 
+pub mod change;
+pub mod cluster;
+pub mod devices;
+pub mod goal;
+pub mod record;
+pub mod steps;
+
 use super::{Refusal, needs_actions, refuse};
 use crate::fencing::delays::{Lead, Span};
 use crate::health::Pair;
 use crate::state::advice::Advice;
 
-/// Both nodes take part, and no race may be under way.
+/// Pacemaker sleeps for a second if it finds updates of the CIB pending when it plans. By then they have been made.
+pub const TRANSITION_DELAY_MS: u64 = 50;
+
+pub fn marker(resource: &str) -> String {
+    format!("{resource}-only-voter")
+}
+
+pub fn alert(resource: &str) -> String {
+    format!("{resource}-switch-on")
+}
+
+/// Both nodes take part, so each must be able to.
 pub fn check(pair: &Pair, splits_reboot: bool) -> Result<(), Refusal> {
     let Some(peer) = &pair.peer else { return refuse("this is the only node", None) };
     if splits_reboot && !pair.plain {
@@ -19,7 +37,6 @@ pub fn check(pair: &Pair, splits_reboot: bool) -> Result<(), Refusal> {
         let cure = pair.misconfigured.as_ref().map(|fault| fault.cure.clone());
         return refuse("fencing is off", cure.unwrap_or_else(|| Advice::run("pcs property set stonith-enabled=true")));
     }
-
     pair.sides().try_for_each(needs_actions)
 }
 

@@ -24,8 +24,11 @@ pub enum Error {
     Refused(Refusal),
     #[error("{0}")]
     Unfinished(String, Option<Advice>),
-    #[error(transparent)]
-    Agent(#[from] Failure),
+    /// A step has found the pair changed, and has done nothing.
+#[error("the pair has changed")]
+LookAgain,
+#[error(transparent)]
+Agent(#[from] Failure),
     #[error(transparent)]
     File(#[from] FileError),
     #[error(transparent)]
@@ -52,7 +55,12 @@ impl Error {
         }
     }
 
-    pub fn advice(&self) -> Option<&Advice> {
+    /// The message, without the word that marks a refusal.
+pub fn why(&self) -> String {
+if let Error::Refused(refusal) = self { refusal.why.clone() } else { self.to_string() }
+}
+
+pub fn advice(&self) -> Option<&Advice> {
         match self {
             Error::Refused(Refusal { next: advice, .. }) | Error::Unfinished(_, advice) => advice.as_ref(),
             _ => None,

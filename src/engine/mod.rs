@@ -9,4 +9,5 @@ pub mod failure;
 pub mod observe;
 pub mod payload;
 pub mod review;
+pub mod units;
 pub mod verifiers;

@@ -1,4 +1,4 @@
-//! The files that `setup`, `certs` and `replace` give a node. A parcel holds keys, so it never goes through the CIB.
+//! The files that `setup`, `certs` and `replace` give a node. A payload holds keys, so it never goes through the CIB.
 
 mod trial;
 
@@ -18,12 +18,9 @@ use crate::files::{self, FileError, folder_of};
 use crate::input::document::{self, DocumentError, MAX_BYTES};
 use crate::sys::certs::authority::{Authority, CURRENT, NEXT};
 use crate::sys::certs::{self, Bundle, Leaf};
-use crate::sys::host::{program, services};
 use crate::sys::store::versioned::{self, FormatError};
 use crate::sys::{boot_unit, podman, ssh};
 
-pub const TIMERS: [&str; 3] = ["podman-etcd-backup.timer", "podman-etcd-defrag.timer", "podman-etcd-metrics.timer"];
-const BOOT_LINKS: &str = "/etc/systemd/system/multi-user.target.wants";
 
 /// What is `None` stays as it is.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -46,7 +43,7 @@ struct KeyPair {
     key: String,
 }
 
-/// A parcel's certificates, as etcd would read them.
+/// A payload's certificates, as etcd would read them.
 pub struct Contents {
     pub bundle: Option<Bundle>,
     pub leaf: Option<Leaf>,
@@ -164,7 +161,7 @@ impl Payload {
         all.into_iter().filter_map(|(path, content)| Some((path, content?))).collect()
     }
 
-    /// Changes nothing unless etcd has been seen to run with an outfit.
+    /// Changes nothing unless etcd has been seen to run with provisioning.
     pub fn unpack(&self, deadline: Deadline) -> Result<(), Failure> {
         self.try_out(deadline).map_err(|failure| Failure::Refused(failure.into()))?;
         self.install(deadline)
@@ -184,13 +181,7 @@ impl Payload {
             files::remove(Path::new(NEXT))?;
         }
         if self.provisioning.is_some() {
-            // `pcs cluster setup` leaves these disabled, and then a node that is fenced never returns.
-            let enable = ["enable", "--no-reload"].into_iter().chain(services::CLUSTER);
-            program::run("systemctl", enable, deadline)?.checked()?;
-            program::run("systemctl", ["enable", "--now"].into_iter().chain(TIMERS), deadline)?.checked()?;
-            // systemd does not sync its links, and the next boot may follow a fencing.
-            let folders = Path::new(BOOT_LINKS).ancestors().take(2);
-            folders.filter(|folder| folder.exists()).try_for_each(files::sync_folder)?;
+super::units::enable(deadline)?;
         }
         if self.provisioning.as_ref().is_some_and(Provisioning::boots_alone) {
             boot_unit::turn_on(ssh::PROGRAM, &self.resource, "tune", deadline)?;

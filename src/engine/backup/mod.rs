@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 pub use trial::{prove, stage};
-pub use work_dir::{Meter, WorkDir, lock};
+pub use work_dir::{Meter, WorkDir};
 
 use super::agent::Agent;
 use super::failure::Failure;

@@ -27,7 +27,7 @@ pub fn run(agent: &Agent, settings: &Settings, meter: &mut dyn Meter) -> Result<
     let mut attempt = || {
         let waiting = Catalog::read(former, Catalog::PATIENCE)?.backups;
         let Some(largest) = waiting.iter().map(|it| it.about.size_bytes).max() else { return Ok(()) };
-        let work_dir = WorkDir::for_backup(agent, settings, meter)?;
+        let work_dir = WorkDir::for_backup(agent, settings)?;
         files::remove_tree(&former.join(work_dir.folder.file_name().unwrap_or_default()))?;
         // Nothing prunes these, so they must leave room for the timer's backups.
         let database = largest.max(stored_bytes(agent));

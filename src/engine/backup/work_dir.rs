@@ -1,6 +1,6 @@
 //! A folder for work in progress, held by one command at a time, and the watch over long work in it.
 
-use std::fs::File;
+
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -17,17 +17,10 @@ use crate::files::{self, failed_to};
 use crate::log;
 use crate::sys::host;
 use crate::sys::podman::helper::Helper;
-use crate::sys::store::StoreError;
+use crate::sys::host::process::Process;
 
+const READING: &str = ".podman-etcd-reading-";
 const GLANCE: Duration = millis(20);
-const BUSY: &str =
-    "waiting for another backup or restore; `systemctl stop podman-etcd-backup.service` ends the timer's";
-
-/// Shows how far long work has come.
-pub trait Meter {
-    /// The error says why the work must end.
-    fn measure(&mut self, stage: &str, done: u64, total: u64) -> Result<(), &'static str>;
-}
 
 pub struct WorkDir {
     pub folder: PathBuf,
@@ -35,7 +28,7 @@ pub struct WorkDir {
     pub(super) tool: Helper,
     /// What must stay free on the folder's disk.
     pub reserve: u64,
-    _lock: File,
+    
 }
 
 /// Long work, which has done what is in its folder.
@@ -48,34 +41,51 @@ pub(super) struct Growing<'a> {
 
 impl WorkDir {
     /// On the disk of the backups, whose folder the nodes may share.
-    pub fn for_backup(agent: &Agent, settings: &Settings, meter: &mut dyn Meter) -> Result<WorkDir, Failure> {
+    pub fn for_backup(agent: &Agent, settings: &Settings) -> Result<WorkDir, Failure> {
         let (params, node) = (&agent.params, &agent.node.name);
         // Its absence can mean a missing mount, so it must not come into being on the way.
         if settings.folder.starts_with(&params.data_dir) {
             params.data_dir.metadata().map_err(failed_to("find", &params.data_dir))?;
         }
-        WorkDir::open(agent, &settings.folder.join(format!(".podman-etcd-{node}-{}", params.name)), meter)
+        WorkDir::open(agent, &settings.folder.join(format!(".podman-etcd-{node}-{}", params.name)))
     }
 
     /// On the disk of the data.
-    pub fn for_restore(agent: &Agent, meter: &mut dyn Meter) -> Result<WorkDir, Failure> {
+    pub fn for_restore(agent: &Agent) -> Result<WorkDir, Failure> {
         agent.store.make_durable_folder()?;
-        WorkDir::open(agent, &agent.store.restoring(), meter)
-    }
+        WorkDir::open(agent, &agent.store.restoring())
+}
 
-    fn open(agent: &Agent, folder: &Path, meter: &mut dyn Meter) -> Result<WorkDir, Failure> {
+/// For reading a snapshot before anything is agreed to. It takes no lock, and touches no other command's files.
+pub fn for_reading(agent: &Agent) -> Result<WorkDir, Failure> {
+umask(Mode::S_IRWXG | Mode::S_IRWXO);
+let data_dir = &agent.params.data_dir;
+data_dir.metadata().map_err(failed_to("find", data_dir))?;
+let folder = data_dir.join(format!("{READING}{}", std::process::id()));
+files::make_private_folder(&folder)?;
+Ok(WorkDir { folder, tool: Helper::new(&agent.params.name, "reading"), reserve: 0 })
+}
+
+/// The caller must hold the lock on this node's backups.
+
+    fn open(agent: &Agent, folder: &Path) -> Result<WorkDir, Failure> {
         // For what rclone writes too.
         umask(Mode::S_IRWXG | Mode::S_IRWXO);
-        let lock = lock(agent, meter)?;
+        
         let tool = Helper::new(&agent.params.name, "backup");
-        let work_dir = WorkDir { folder: folder.into(), tool, reserve: 0, _lock: lock };
+        let work_dir = WorkDir { folder: folder.into(), tool, reserve: 0 };
         // A command that was killed has left its folder, and perhaps a tool that still writes there.
         for left in [folder, &agent.store.restoring()].into_iter().filter(|folder| folder.exists()) {
             work_dir.end_tool();
             files::remove_tree(left)?;
         }
-        files::make_private_folder(folder)?;
-        Ok(work_dir)
+        let is_left = |path: &PathBuf| {
+let pid = files::name_of(path).to_string().strip_prefix(READING).and_then(|pid| pid.parse().ok());
+pid.is_some_and(|pid| Process::with_pid(pid).is_none())
+};
+files::paths_in(&agent.params.data_dir).unwrap_or_default().iter().filter(|it| is_left(it)).try_for_each(|it| files::remove_tree(it))?;
+files::make_private_folder(folder)?;
+Ok(work_dir)
     }
 
     pub fn check_room(&self, bytes: u64) -> Result<(), Failure> {
@@ -124,15 +134,6 @@ impl Drop for WorkDir {
     }
 }
 
-/// Keeps other backups and restores out until the file is dropped. It takes no room on the disk.
-pub fn lock(agent: &Agent, meter: &mut dyn Meter) -> Result<File, Failure> {
-    loop {
-        match agent.store.lock_backups(Deadline::after(millis(200))) {
-            Err(StoreError::Busy(_)) => meter.measure(BUSY, 0, 1).map_err(Failure::CutShort)?,
-            outcome => return Ok(outcome?),
-        }
-    }
-}
 
 /// Returns the size of the files in it.
 fn flush(folder: &Path) -> u64 {

@@ -82,7 +82,7 @@ impl Change {
     }
 
     /// Whether applying would change anything on either node, or finish a run. What cannot be read counts as a change.
-    #[allow(dead_code, reason = "no command asks yet")]
+    
     pub fn is_needed(&self, instance: &Instance) -> bool {
         let (Ok(cib), Ok(timeouts)) = (instance.live_cib(), in_force(Deadline::after(PATIENCE))) else { return true };
         let saved = cib.intact_tuning(&instance.resource.id, &instance.agent_path());

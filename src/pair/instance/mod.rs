@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
+use crate::engine::failure::Failure;
 use crate::error::Error;
 
 use crate::config::params::Params;
@@ -24,6 +25,10 @@ use rules::state::advice::Advice;
 
 /// How long one look at the cluster may take, however much is down.
 pub const PATIENCE: Duration = secs(4);
+/// The ID that `setup` gives the resource, as OpenShift does.
+pub const DEFAULT_RESOURCE: &str = "etcd";
+/// Longer than any one step of a running action.
+const TURN: Duration = secs(90);
 const SAVED_CIB: &str = "/var/lib/pacemaker/cib/cib.xml";
 const CIB_LIMIT: usize = 8 << 20;
 
@@ -140,7 +145,15 @@ impl Instance {
         self.params.node_ip_map.get(&self.node).is_some()
     }
 
-    /// An agent with the memo as it stands. Only `exclusively` stores what it changes.
+    /// Runs `work` between two steps of whatever action is running.
+pub fn in_turn<T>(&self, work: impl FnOnce(&mut Agent) -> Result<T, Failure>) -> Result<T, Error> {
+Ok(self.agent(Deadline::after(TURN)).exclusively(|agent| {
+agent.deadline = Deadline::after(TURN);
+work(agent)
+})??)
+}
+
+/// An agent with the memo as it stands. Only `exclusively` stores what it changes.
     pub fn agent(&self, deadline: Deadline) -> Agent {
         let (params, name) = (self.params.clone(), Some(self.node.clone()));
         let mut agent = Agent::new(params, &self.resource.id, name, DEFAULT_RUN_ROOT.into(), deadline);
@@ -194,7 +207,7 @@ impl Resource {
             let folder = data_dir.display();
             Error::Unknown(format!("found no podman-etcd resource in Pacemaker, and no etcd member in {folder}"))
         })?;
-        let id = target.resource.clone().unwrap_or_else(|| "etcd".into());
+        let id = target.resource.clone().unwrap_or_else(|| DEFAULT_RESOURCE.into());
         Ok(Resource { id, clone: None, promotable: false, values })
     }
 

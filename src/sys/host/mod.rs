@@ -1,5 +1,6 @@
 //! This machine: its programs, processes, ports and clock.
 
+pub mod command_lock;
 pub mod process;
 pub mod program;
 pub mod services;

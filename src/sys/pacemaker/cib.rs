@@ -49,7 +49,13 @@ impl Cib {
         actions.filter_map(|action| Some((action.get("call-id")?.parse().ok()?, action))).collect()
     }
 
-    /// Whether a recurring monitor has begun since the last start. None does until every start has ended.
+    /// Tells one start of the resource on a node from any other. Call IDs alone begin anew when the node boots.
+pub fn last_start(&self, resource: &str, node: &str) -> Option<String> {
+let starts = self.history(resource, node).into_iter().filter(|(_, it)| it.has("operation", "start") && it.has("rc-code", "0"));
+starts.max_by_key(|(id, _)| *id).map(|(id, it)| format!("{id}@{}", it.get("last-rc-change").unwrap_or_default()))
+}
+
+/// Whether a recurring monitor has begun since the last start. None does until every start has ended.
     pub fn is_monitored(&self, resource: &str, node: &str) -> bool {
         let history = self.history(resource, node);
         let last = |wanted: fn(&Element) -> bool| history.iter().filter(|(_, it)| wanted(it)).map(|(id, _)| id).max();

@@ -6,6 +6,7 @@ pub mod edit;
 pub mod fence_history;
 pub mod fencing;
 pub mod key;
+pub mod operations;
 pub mod plan;
 pub mod readings;
 pub mod report;

@@ -18,24 +18,10 @@ const NOTES: &str = "notes";
 pub struct Reports(BTreeMap<String, String>);
 
 impl Reports {
-    pub fn query(resource: &str, deadline: Deadline) -> Result<Reports, ProgramError> {
-        let arguments = ["--query", "--all", "--name", &name(resource), "--output-as=xml"];
-        let output = program::run(ATTRD, arguments, deadline.within(PATIENCE))?;
-        // A name that no node has set yet has no exit code of its own.
-        if !output.status.success() && !output.stdout.contains("attribute does not exist") {
-            return Err(output.failure());
-        }
-        Reports::parse(&output.stdout)
-    }
+pub fn query(resource: &str, deadline: Deadline) -> Result<Reports, ProgramError> {
+query_private(&name(resource), deadline).map(Reports)
+}
 
-    fn parse(text: &str) -> Result<Reports, ProgramError> {
-        let result = Element::parse(ATTRD, text, "pacemaker-result")?;
-        let values = result.all("attribute").into_iter().map(|attribute| {
-            let host = attribute.get("host").ok_or_else(|| garbage(ATTRD, "an attribute without a host"))?;
-            Ok((host.to_owned(), attribute.get("value").unwrap_or_default().to_owned()))
-        });
-        values.collect::<Result<_, _>>().map(Reports)
-    }
 
     pub fn of(&self, node: &str) -> Fact<Report> {
         let text = self.0.get(node).filter(|text| !text.is_empty());
@@ -60,9 +46,30 @@ pub fn publish(
     notes: &Notes,
     deadline: Deadline,
 ) -> Result<(), ProgramError> {
-    let value = encode(report, notes);
-    let arguments = ["--private", "--wait=local", "--node", node, "--name", &name(resource), "--update", &value];
-    ask(ATTRD, &arguments, deadline).map(drop)
+    publish_private(&name(resource), node, &encode(report, notes), deadline)
+}
+
+pub(super) fn publish_private(name: &str, node: &str, value: &str, deadline: Deadline) -> Result<(), ProgramError> {
+ask(ATTRD, &["--private", "--wait=local", "--node", node, "--name", name, "--update", value], deadline).map(drop)
+}
+
+/// Every node's value of a private attribute.
+pub(super) fn query_private(name: &str, deadline: Deadline) -> Result<BTreeMap<String, String>, ProgramError> {
+let output = program::run(ATTRD, ["--query", "--all", "--name", name, "--output-as=xml"], deadline.within(PATIENCE))?;
+// A name that no node has set yet has no exit code of its own.
+if !output.status.success() && !output.stdout.contains("attribute does not exist") {
+return Err(output.failure());
+}
+parse(&output.stdout)
+}
+
+fn parse(text: &str) -> Result<BTreeMap<String, String>, ProgramError> {
+let result = Element::parse(ATTRD, text, "pacemaker-result")?;
+let values = result.all("attribute").into_iter().map(|attribute| {
+let host = attribute.get("host").ok_or_else(|| garbage(ATTRD, "an attribute without a host"))?;
+Ok((host.to_owned(), attribute.get("value").unwrap_or_default().to_owned()))
+});
+values.collect()
 }
 
 /// The notes go inside the report, where a release that does not know them passes over them.
@@ -87,7 +94,7 @@ mod tests {
     use rules::state::report::Active;
 
     fn reports(value: &str) -> Reports {
-        Reports::parse(&format!("<pacemaker-result><attribute host='b' value='{value}'/></pacemaker-result>")).unwrap()
+        Reports(parse(&format!("<pacemaker-result><attribute host='b' value='{value}'/></pacemaker-result>")).unwrap())
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! When a backup may be taken, how much room it needs, and which older ones go.
 
 pub mod descent;
+pub mod steps;
 
 use std::collections::BTreeSet;
 

@@ -43,6 +43,17 @@ pub fn phases(has_expired: bool, members: &[Trust]) -> Vec<Phase> {
     due.chain([Phase::DropCa]).collect()
 }
 
+
+/// The step of `certs renew` that gives this node a new certificate and key.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Renew(pub String);
+
+impl super::next::Step for Renew {
+    fn stage(&self) -> (u64, String) {
+        (50, format!("renewing the certificate of {}", self.0))
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

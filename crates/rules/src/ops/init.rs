@@ -51,6 +51,13 @@ fn must_be_new(pair: &Pair, folder_is_missing: bool, resource: &str) -> Result<(
     }
 }
 
+
+/// Whether either node runs etcd, or has a log with entries.
+pub fn has_cluster(pair: &Pair) -> bool {
+    let has_entries = |data: &Data| data.log().is_some() && !data.is_blank();
+    pair.sides().any(|side| side.etcd.is_up() || side.data().is_some_and(has_entries))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

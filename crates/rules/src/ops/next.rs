@@ -147,3 +147,14 @@ impl<G, S: Step> Journal<G, S> {
         })
     }
 }
+
+/// The step of an operation that has no other. It has braces, as JSON would store a bare name like no step at all.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Only {}
+
+impl Step for Only {
+    fn stage(&self) -> (u64, String) {
+        (0, String::new())
+    }
+}
+

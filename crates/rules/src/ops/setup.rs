@@ -6,14 +6,13 @@ pub mod undo;
 use super::{Refusal, init, must_be_plain, refuse};
 use crate::health::Pair;
 use crate::state::advice::{Advice, Problem};
-use crate::state::data::Data;
+
 
 /// What is known before there is a resource.
 #[derive(Default)]
 pub struct Ground {
     pub is_openshift: bool,
-    /// One that an earlier `setup` did not leave unfinished.
-    pub resource: Option<String>,
+    
     /// The cluster's nodes, and whether each is online.
     pub nodes: Vec<(String, bool)>,
     /// In fencing or quorum.
@@ -22,9 +21,7 @@ pub struct Ground {
 
 pub fn check(ground: &Ground) -> Result<(), Refusal> {
     must_be_plain(!ground.is_openshift, "the set-up")?;
-    if let Some(id) = &ground.resource {
-        return refuse(format!("this pair is set up already, as the resource {id}"), Advice::status());
-    }
+    
     if ground.nodes.len() != 2 {
         let why =
             format!("the cluster has {} nodes, and setup takes two; set any other up by hand", ground.nodes.len());
@@ -38,8 +35,7 @@ pub fn check(ground: &Ground) -> Result<(), Refusal> {
 
 /// Whether the first cluster has yet to be made. A refusal may pass, as the peer has yet to be probed.
 pub fn lacks_cluster(pair: &Pair) -> Result<bool, Refusal> {
-    let has_entries = |data: &Data| data.log().is_some() && !data.is_blank();
-    if pair.sides().any(|side| side.etcd.is_up() || side.data().is_some_and(has_entries)) {
+    if init::has_cluster(pair) {
         return Ok(false);
     }
     init::check(pair, "", false).map(|_| true)
@@ -50,6 +46,7 @@ mod tests {
     use super::*;
     use crate::health::testing::*;
     use crate::ops::refusal;
+use crate::state::data::Data;
 
     #[test]
     fn takes_two_nodes_that_are_online_and_fenced_and_have_no_etcd() {
@@ -58,7 +55,7 @@ mod tests {
         let fault = Some(Advice::run("fix").cures("fencing is off"));
         for (ground, words) in [
             (Ground { is_openshift: true, ..ground() }, "OpenShift"),
-            (Ground { resource: Some("etcd".into()), ..ground() }, "already"),
+            
             (Ground { nodes: vec![("a".into(), true), ("b".into(), false)], ..ground() }, "b is not in"),
             (Ground { nodes: Vec::new(), ..ground() }, "takes two"),
             (Ground { fault, ..ground() }, "fencing is off -> fix"),

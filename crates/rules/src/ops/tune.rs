@@ -4,6 +4,7 @@ pub mod change;
 pub mod cluster;
 pub mod devices;
 pub mod goal;
+pub mod parts;
 pub mod record;
 pub mod steps;
 

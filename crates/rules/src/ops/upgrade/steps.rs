@@ -70,10 +70,14 @@ pub struct Sight<'a> {
     pub tried: Option<EtcdVersion>,
 }
 
+/// Why the image has been given up, if it has.
+pub fn failure(journal: &Journal<Goal, Step>) -> Option<&str> {
+journal.done.iter().chain(&journal.begun).find_map(|step| if let Step::GiveUp(why) = step { Some(why.as_str()) } else { None })
+}
+
 pub fn next(journal: &Journal<Goal, Step>, sight: &Sight) -> Next<Step> {
     let (Goal { image, canary }, pair) = (&journal.goal, sight.pair);
-    let mut steps = journal.done.iter().chain(&journal.begun);
-    if let Some(why) = steps.find_map(|step| if let Step::GiveUp(why) = step { Some(why) } else { None }) {
+    if let Some(why) = failure(journal) {
         return match going_back(journal, sight) {
             Some(Next::Stop(it)) => Next::fail(format!("{why}, and there is no going back: {}", it.why), it.next),
             Some(step) => step,

@@ -1,20 +1,19 @@
-//! `drill`: fences the peer for real, and times what follows.
+//! `drill`: fences the peer for real, and times what follows. As a measurement, it always begins anew.
 
 use std::thread;
 use std::time::{Duration, Instant};
 
-use rules::ops::drill::check;
+use rules::ops::drill::{Step, check, next};
+use rules::ops::next::Next;
 use rules::state::advice::Advice;
 use rules::state::log::Role;
 
-use super::job::Job;
-use super::options::{Consent, Target};
-use super::order;
-use super::progress::{Patience, Progress};
+use super::{Earlier, JournalOf, Operation, Proposal, Run};
+use crate::error::Error;
+use super::History;
 use crate::deadline::{Deadline, millis, secs};
 use crate::engine::agent::Agent;
 use crate::engine::observe;
-use crate::error::{Error, Outcome};
 use crate::format::table;
 use crate::pair::audit::{self, MATCHINGS, Route, command};
 use crate::pair::instance::{Instance, PATIENCE};
@@ -24,34 +23,15 @@ use crate::sys::pacemaker::fencing;
 use crate::sys::pacemaker::key::{Key, SetKey};
 use crate::sys::pacemaker::tuning::OFF_MS;
 
-const EXAMPLES: &str = "\
-Run it on the node that stays. The device is asked without Pacemaker's delays, so a real outage is longer by those.
-
-Examples:
-  podman-etcd drill node2 --dry-run
-  podman-etcd drill node2 --reason 'quarterly test'";
-
+const TRIAL_READS: usize = 10;
 /// A member without quorum keeps a read waiting, so this is also how exact the times are.
 const READ: Duration = millis(200);
-const TRIAL_READS: usize = 10;
+
 /// Pacemaker's own timeout for a fencing ends it sooner.
 const FENCING: Duration = secs(600);
+
 /// Several times what corosync takes to miss a node that is off.
 const NOTICED: Duration = secs(90);
-
-/// Really fence the other node, and time the takeover and the rejoin
-#[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
-pub struct Drill {
-    /// The node to fence
-    node: String,
-    #[command(flatten)]
-    consent: Consent,
-    #[command(flatten)]
-    patience: Patience,
-    #[command(flatten)]
-    target: Target,
-}
 
 /// Each is the time since the fencing was asked for.
 struct Takeover {
@@ -62,42 +42,61 @@ struct Takeover {
     is_sharp: bool,
 }
 
-impl Drill {
-    pub fn run(self) -> Outcome {
-        let instance = Instance::find_for_change(&self.target)?;
-        let question = format!("Cut the power of {}?", self.node);
-        let Some(_) = order::agree(&instance, &self.consent, &question, |it| check(it, &self.node))? else {
-            return Ok(0);
-        };
-        let _job = Job::begin(&instance, "drill")?;
-        let mut progress = Progress::begin(&self.patience)?;
-        let agent = instance.agent(progress.deadline);
-        let was_prompt = (0..TRIAL_READS).all(|_| observe::etcd::ask(&agent, &agent.node, READ).serving().is_some());
-        let began = Instant::now();
-        let name = &agent.peer()?.name;
-        let route =
-            Route::both(instance.live_cib()?, &instance.pair()).into_iter().flatten().find(|it| it.node == name);
-        let route = route.ok_or_else(|| Error::Unknown(format!("{name} is not in node_ip_map")))?;
-        let record = |event| {
-            order::record(&instance.agent(Deadline::after(PATIENCE)), "drill", event, began.elapsed(), &self.consent)
-        };
+pub struct Drill {
+    node: String,
+    /// When the fencing was asked for, and what it has shown.
+    timed: Option<(Instant, String)>,
+}
 
-        progress.show(5, &format!("fencing {name}"));
-        let taken_over = progress.beside(|_| fence_and_watch(&agent, &route, began));
-        let Takeover { confirmed, last_served, alone, is_sharp } =
-            taken_over.inspect_err(|error| record(format!("failed: {error}")))?;
+impl Drill {
+    pub fn new(node: String) -> Drill {
+        Drill { node, timed: None }
+    }
+}
+
+impl Operation for Drill {
+    type Goal = ();
+    type Step = Step;
+    const NAME: &str = "drill";
+
+    fn arguments(&self) -> Vec<String> {
+        vec![self.node.clone()]
+    }
+
+    fn question(&self) -> Option<String> {
+        Some(format!("Cut the power of {}?", self.node))
+    }
+
+    fn plan(&mut self, run: &mut Run, _: Option<&Earlier<Self>>) -> Result<Proposal<()>, Error> {
+        Ok(Proposal::Begin(check(&*run.look()?, &self.node)?, ()))
+    }
+
+    fn next(&mut self, run: &mut Run, journal: &JournalOf<Self>) -> Result<Next<Step>, Error> {
+        let said = |(began, what): &(Instant, String)| {
+            format!("REDUNDANT again after {:.1} s. The drill has {what}.", began.elapsed().as_secs_f32())
+        };
+        Ok(next(journal, &*run.look()?, self.timed.as_ref().map(said)))
+    }
+
+    fn act(&mut self, run: &mut Run, _: &(), _: &Step) -> Result<(), Error> {
+        let (instance, agent) = (run.known()?, run.agent()?);
+        let was_prompt = (0..TRIAL_READS).all(|_| observe::etcd::ask(&agent, &agent.node, READ).serving().is_some());
+        let (began, name) = (Instant::now(), &agent.peer()?.name);
+        let route = Route::both(instance.live_cib()?, &instance.pair()).into_iter().flatten().find(|it| it.node == name);
+        let route = route.ok_or_else(|| Error::Unknown(format!("{name} is not in node_ip_map")))?;
+        let Takeover { confirmed, last_served, alone, is_sharp } = run.beside(|_| fence_and_watch(&agent, &route, began))?;
         // The confirmation travels through corosync, which first has to miss the node. So it says little of the device.
         // The node went off between the last read and the next.
         let off = last_served + READ / 2;
         let switched = route.delays(MATCHINGS[0]).without_sleep(off);
         let [device, outage] = [switched, alone - last_served].map(|time| time.as_secs_f32());
         let sleep = if switched < off { " and its fence agent's delay" } else { "" };
-        let summary =
-            format!("fenced {name}: it was off after {device:.1} s{sleep}, and etcd was out for {outage:.1} s");
-        record(summary.clone());
+        let summary = format!("fenced {name}: it was off after {device:.1} s{sleep}, and etcd was out for {outage:.1} s");
+        // The peer may take long to boot, or never do.
+        run.record(Self::NAME, &summary);
         match was_prompt && is_sharp {
-            true => keep_time(&instance, &route, switched, &mut progress).unwrap_or_else(crate::log::warn),
-            false => progress.interject("etcd was too slow for the device to be timed. Give `tune` a --fence-time."),
+            true => keep_time(&instance, &route, switched, run).unwrap_or_else(crate::log::warn),
+            false => run.say("etcd was too slow for the device to be timed. Give `tune` a --fence-time."),
         }
         let mut events = [
             (Duration::ZERO, "fencing is asked for".to_owned()),
@@ -106,21 +105,22 @@ impl Drill {
             (alone, format!("{} serves alone", instance.node)),
         ];
         events.sort();
-        progress.interject(&table(events.map(|(at, what)| [format!("{:5.1} s", at.as_secs_f32()), what])));
+        run.say(&table(events.map(|(at, what)| [format!("{:5.1} s", at.as_secs_f32()), what])));
+        self.timed = Some((began, summary));
+        Ok(())
+    }
 
-        progress.show(40, &format!("waiting for {name} to boot"));
-        let is_back = |_: &mut Progress| order::look(&instance).peer.filter(|peer| peer.place.is_present());
-        if let Err(why) = progress.wait(is_back) {
-            let start = Advice::run("pcs cluster start").on(name).after(format!("Power {name} on, if it is off."));
-            return Err(Error::Unfinished(format!("{why} before {name} was back in the cluster"), Some(start)));
-        }
-        order::await_redundancy(&instance, &mut progress)?;
-        Ok(progress.finish(&format!("{:5.1} s  REDUNDANT again\nDone: {summary}.", began.elapsed().as_secs_f32())))
+    fn back_out(&mut self, _: &mut Run, _: &JournalOf<Self>) -> Result<Option<&'static str>, Error> {
+        Ok(Some("the drill is over"))
+    }
+
+    fn history(&self) -> History {
+        if self.timed.is_some() { History::Failures } else { History::Changes }
     }
 }
 
 /// For `tune` and `doctor`. A device's time varies, so the longest stands until the user says that it is past.
-fn keep_time(instance: &Instance, route: &Route, off: Duration, progress: &mut Progress) -> Result<(), Error> {
+fn keep_time(instance: &Instance, route: &Route, off: Duration, run: &mut Run) -> Result<(), Error> {
     let earlier = millis(route.timing().drilled_ms.unwrap_or(0));
     let longest = earlier.max(off).as_millis().to_string();
     for device in route.first_devices() {
@@ -128,7 +128,7 @@ fn keep_time(instance: &Instance, route: &Route, off: Duration, progress: &mut P
     }
     if earlier > off + secs(1) {
         let tuning = audit::recorded(instance, instance.live_cib()?, Totem::here()).ok().flatten();
-        progress.interject(&format!(
+        run.say(&format!(
             "An earlier drill's {:.1} s stands. If the device is never that slow again: {} --fence-time SECONDS",
             earlier.as_secs_f32(),
             audit::tune_again(instance, &tuning.unwrap_or_default().arguments()).command
@@ -175,3 +175,4 @@ fn fence_and_watch(agent: &Agent, route: &Route, began: Instant) -> Result<Takeo
         )),
     }
 }
+

@@ -23,27 +23,6 @@ use crate::format::list;
 use crate::pair::instance::{Instance, PATIENCE};
 use crate::sys::store::backups::{Backup, Catalog};
 
-const EXAMPLES: &str = "\
-A backup goes from this node and from the remote of backup.yaml. A copy at any other remote goes only if you name it.
-
-Examples:
-  podman-etcd backup delete backup-20260102T030405Z-node-a.db
-  podman-etcd backup delete s3:bucket/site-12/backup-20260102T030405Z-node-b.db --yes";
-
-/// Delete backups, which for those taken by hand nothing else does
-#[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
-pub struct Delete {
-    /// A backup as `backup list` shows it, or only its name
-    #[arg(required = true, value_name = "BACKUP")]
-    files: Vec<PathBuf>,
-    #[command(flatten)]
-    consent: Consent,
-    #[command(flatten)]
-    patience: Patience,
-    #[command(flatten)]
-    target: Target,
-}
 
 /// The copies of one backup that are to go.
 struct Doomed {

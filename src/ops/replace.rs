@@ -2,26 +2,25 @@
 
 use std::net::IpAddr;
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use rules::health::Pair;
-use rules::ops::replace::{Stage, check};
-use rules::ops::{Plan, must_be_plain, refuse};
+use rules::health::NodeState;
+use rules::ops::next::Next;
+use rules::ops::replace::{Goal, Sight, Stage, Step, check, next};
+use rules::ops::{Lines, Plan, must_be_plain, refuse};
 use rules::state::advice::{Advice, word};
 use rules::state::attributes::Attribute;
 
+use super::{Earlier, JournalOf, Operation, Proposal, Run};
+use crate::error::Error;
 use super::certs::keyring::{Keyring, from_folder};
-use super::courier::{self, Courier, Reach};
-use super::options::{Consent, Target};
-use super::order;
-use super::progress::{Patience, Progress};
+use super::members;
+use super::peer::{self, Peer};
 use crate::config::params::{Node, NodeMap};
 use crate::deadline::{Deadline, secs};
 use crate::engine::failure::Failure;
 use crate::engine::payload::{Payload, Provisioning};
 use crate::engine::verifiers::Verifiers;
-use crate::error::{Error, Outcome};
-use crate::format::list;
 use crate::input::quote;
 use crate::pair::instance::{Instance, PATIENCE};
 use crate::sys::boot_unit;
@@ -32,79 +31,89 @@ use crate::sys::pacemaker::{attributes, edit};
 /// `pcs cluster node add --start` returns before Pacemaker has admitted the node, which would then be told to go again.
 const ADMISSION: Duration = secs(30);
 
-const EXAMPLES: &str = "\
-Run it on the node that serves. It does what it can, and names what is yours to do; then run it again.
-
-Examples:
-  podman-etcd replace node2
-  podman-etcd replace node2 --name node3 --address 192.0.2.3";
-
-/// Put a new machine in the place of a dead node
-#[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
+#[derive(Default)]
 pub struct Replace {
-    /// The dead node
-    node: String,
-    /// The new machine's name in Pacemaker, if it is another
-    #[arg(long)]
-    name: Option<String>,
-    /// Its address, if it is another
-    #[arg(long)]
-    address: Option<IpAddr>,
-    /// With a CA of your own: the folder with ca.crt, and NAME.crt and NAME.key for the new machine
-    #[arg(long, value_name = "DIR")]
-    certificates: Option<PathBuf>,
-    #[command(flatten)]
-    reach: Reach,
-    #[command(flatten)]
-    consent: Consent,
-    #[command(flatten)]
-    patience: Patience,
-    #[command(flatten)]
-    target: Target,
+    /// The dead node.
+    pub node: String,
+    /// The new machine's name and address, if they are others.
+    pub name: Option<String>,
+    pub address: Option<IpAddr>,
+    pub certificates: Option<PathBuf>,
+    /// The last look has found the new machine about to be admitted.
+    pub is_joining: bool,
+}
+
+impl Operation for Replace {
+    type Goal = Goal;
+    type Step = Step;
+    const NAME: &str = "replace";
+
+    fn arguments(&self) -> Vec<String> {
+        let name = self.name.iter().map(|name| format!("--name={name}"));
+        let address = self.address.iter().map(|address| format!("--address={address}"));
+        let folder = self.certificates.iter().map(|folder| format!("--certificates={}", super::absolute(folder)));
+        [self.node.clone()].into_iter().chain(name).chain(address).chain(folder).collect()
+    }
+
+    fn question(&self) -> Option<String> {
+        Some("Replace the node?".into())
+    }
+
+    fn plan(&mut self, run: &mut Run, earlier: Option<&Earlier<Self>>) -> Result<Proposal<Goal>, Error> {
+        let (instance, pair, earlier) = (run.instance()?, run.look()?, earlier.filter(|it| it.has_same_arguments));
+        must_be_plain(instance.params.plain.is_some(), "a node's replacement")?;
+        if earlier.is_some_and(|earlier| earlier.is_left_there(&pair)) {
+            return Ok(Proposal::FinishThere);
+        }
+        let (new, map) = self.newcomer(&instance)?;
+        self.is_joining = pair.peer.as_ref().is_some_and(|peer| peer.place.state == NodeState::Joining);
+        if self.is_joining {
+            let start = Advice::run("pcs cluster start").on(&new.name);
+            return refuse(format!("corosync has {}, and Pacemaker has yet to admit it", new.name), start);
+        }
+        // Whatever would stop the new node's files from being made must show before anything changes.
+        self.payload(&instance, &new, &map, None)?;
+        let renames = renames(&instance, &new);
+        match (check(&pair, renames), earlier) {
+            (Ok(stage), None) => Ok(Proposal::Begin(self.describe(&stage, &new, renames).into(), Goal { node: new.name })),
+            (Ok(stage), Some(_)) => Ok(Proposal::Finish(self.describe(&stage, &new, renames).into())),
+            // The new node votes by now, or this one is still restarting for the new map.
+            (Err(_), Some(_)) if !renames => Ok(Proposal::Finish(Plan::default())),
+            (Err(refusal), _) => Err(refusal.into()),
+        }
+    }
+
+    fn next(&mut self, run: &mut Run, journal: &JournalOf<Self>) -> Result<Next<Step>, Error> {
+        let is_at_rest = journal.may_have_done(&Step::Rename) && members::is_at_rest(&*run.known()?);
+        run.forget();
+        let (pair, instance) = (run.look()?, run.known()?);
+        let (new, _) = self.newcomer(&instance)?;
+        Ok(next(journal, Sight { pair: &pair, renames: renames(&instance, &new), is_at_rest, enrolment: self.enrolment(&new) }))
+    }
+
+    fn act(&mut self, run: &mut Run, _: &Goal, step: &Step) -> Result<(), Error> {
+        let (instance, soon) = (run.known()?, || Deadline::after(PATIENCE));
+        let (new, map) = self.newcomer(&instance)?;
+        if *step == Step::Rename {
+            attributes::write(&instance.resource.id, &instance.node, &(Attribute::QuickStop, Some("true".into())), soon())?;
+            return Ok(edit::set_value(instance.plain_parameter("node_ip_map")?.0, &map, soon())?);
+        }
+        let peer = run.peer(&new.name)?;
+        run.say(&crate::format::list([peer.plan()]));
+        let has_arrived = |run: &mut Run| run.look().is_ok_and(|pair| pair.peer.as_ref().is_some_and(|it| it.etcd.is_up()));
+        peer.deliver(&self.payload(&instance, &new, &map, Some(&peer))?, run, has_arrived)
+    }
+
+    fn patience(&self) -> Duration {
+        if self.is_joining { ADMISSION } else { Duration::ZERO }
+    }
+}
+
+fn renames(instance: &Instance, new: &Node) -> bool {
+    instance.params.node_ip_map.peer_of(&instance.node) != Some(new)
 }
 
 impl Replace {
-    pub fn run(self) -> Outcome {
-        let mut instance = Instance::find_for_change(&self.target)?;
-        must_be_plain(instance.params.plain.is_some(), "a node's replacement")?;
-        let (new, map) = self.newcomer(&instance)?;
-        Deadline::after(ADMISSION).poll(secs(1), || {
-            order::look(&instance).peer.is_none_or(|peer| peer.place.state != rules::health::NodeState::Joining)
-        });
-        let renames = instance.params.node_ip_map.peer_of(&instance.node) != Some(&new);
-        let plan = |pair: &Pair| Ok::<_, Error>(self.plan(&check(pair, renames)?, &new, renames));
-        // Whatever would stop the new node's files from being made must show before anything changes.
-        self.payload(&instance, &new, &map, None)?;
-        let Some(mut pair) = order::agree(&instance, &self.consent, "Replace the node?", plan)? else { return Ok(0) };
-        let (mut progress, began) = (Progress::begin(&self.patience)?, Instant::now());
-        let record = |instance: &Instance, event| {
-            order::record(&instance.agent(Deadline::after(PATIENCE)), "replace", event, began.elapsed(), &self.consent)
-        };
-        if renames {
-            (instance, pair) = rename(&instance, &map, &mut progress)?;
-            record(&instance, format!("put {} at {} in the place of {}", new.name, new.ip, self.node));
-        }
-        match check(&pair, false) {
-            Ok(Stage::Absent) => {
-                let why = format!("{} is not in Pacemaker's cluster yet", new.name);
-                return Err(Error::Unfinished(why, Some(self.enrolment(&new))));
-            }
-            Ok(Stage::Blank) => {
-                let courier = self.reach.find(&new.name)?;
-                progress.interject(&list(courier.plan()));
-                progress.show(30, &format!("preparing {}", new.name));
-                let has_arrived = || order::look(&instance).peer.is_some_and(|peer| peer.etcd.is_up());
-                courier.deliver(&self.payload(&instance, &new, &map, Some(&courier))?, &mut progress, has_arrived)?;
-            }
-            Ok(Stage::Joining) | Err(_) => {}
-        }
-        progress.show(60, &format!("waiting for {} to join", new.name));
-        order::await_redundancy(&instance, &mut progress)?;
-        record(&instance, format!("{} votes in the place of {}", new.name, self.node));
-        Ok(progress.finish(&format!("REDUNDANT: {} has taken its place.", new.name)))
-    }
-
     /// The new node, and the map that names it. The map may do so already.
     fn newcomer(&self, instance: &Instance) -> Result<(Node, String), Error> {
         let (map, name) = (&instance.params.node_ip_map, self.name.as_ref().unwrap_or(&self.node));
@@ -124,7 +133,7 @@ impl Replace {
         }
     }
 
-    fn plan(&self, stage: &Stage, new: &Node, renames: bool) -> Plan {
+    fn describe(&self, stage: &Stage, new: &Node, renames: bool) -> Lines {
         let mut plan = vec![("Replaces", format!("{} with {} at {}", self.node, new.name, new.ip))];
         plan.extend(
             renames.then(|| ("Restarts", "this node's etcd, with a pause of some seconds, for the new map".into())),
@@ -159,13 +168,13 @@ impl Replace {
     }
 
     /// Checked against this node's etcd, and against each clock that can be read. `map` names the new node.
-    fn payload(&self, instance: &Instance, new: &Node, map: &str, courier: Option<&Courier>) -> Result<Payload, Error> {
+    fn payload(&self, instance: &Instance, new: &Node, map: &str, peer: Option<&Peer>) -> Result<Payload, Error> {
         let mut payload = instance.payload_for(&new.name);
         payload.parameters.insert("node_ip_map".into(), map.into());
         payload.provisioning = Some(Provisioning::of_this_node(&instance.params)?.with_boot_alone(boot_unit::is_on()));
         let mut agent = instance.agent(Deadline::after(PATIENCE));
         (agent.params.node_ip_map, agent.peer) = (payload.params().node_ip_map, Some(new.clone()));
-        let verifiers = courier::verifiers(agent, courier);
+        let verifiers = peer::verifiers(agent, peer);
         let payload = match &self.certificates {
             Some(folder) => from_folder(payload, folder, new)?,
             None => from_own_ca(payload, instance, new, &verifiers)?,
@@ -173,6 +182,7 @@ impl Replace {
         verifiers.check(&payload)?;
         Ok(payload)
     }
+
 }
 
 fn from_own_ca(payload: Payload, instance: &Instance, new: &Node, verifiers: &Verifiers) -> Result<Payload, Error> {
@@ -187,18 +197,3 @@ fn from_own_ca(payload: Payload, instance: &Instance, new: &Node, verifiers: &Ve
     Ok(payload.with_leaf(&leaf)?.with_authorities(&keyring.current, keyring.next.as_ref())?)
 }
 
-/// Pacemaker restarts the instance for it. Returns once that serves again.
-fn rename(instance: &Instance, map: &str, progress: &mut Progress) -> Result<(Instance, Pair), Error> {
-    let (id, (setting, _)) = (&instance.resource.id, instance.plain_parameter("node_ip_map")?);
-    let etcd = || instance.agent(Deadline::after(PATIENCE)).memo.etcd();
-    let before = etcd();
-    progress.show(5, "restarting with the new map");
-    attributes::write(id, &instance.node, &(Attribute::QuickStop, Some("true".into())), Deadline::after(PATIENCE))?;
-    edit::set_value(setting, map, Deadline::after(PATIENCE))?;
-    let restarted = progress.wait(|_| {
-        let instance = instance.afresh().ok().filter(|_| etcd() != before)?;
-        let pair = order::look(&instance);
-        (pair.here.place.is_started() && pair.here.etcd.serving().is_some()).then_some((instance, pair))
-    });
-    restarted.or_else(|why| order::unfinished(format!("{why} before etcd served again"), "podman-etcd status"))
-}

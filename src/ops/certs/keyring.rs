@@ -79,3 +79,9 @@ pub fn from_folder(payload: Payload, folder: &Path, node: &Node) -> Result<Paylo
     }
     Ok(payload.with_bundle(&bundle).with_leaf(&leaf)?)
 }
+
+/// The name that tells a CA from any other, as `setup` and `rotate-ca` put its serial number in it.
+pub fn name_of(authority: &Authority) -> String {
+    certs::common_name(authority.certificate()).unwrap_or_default()
+}
+

@@ -25,10 +25,10 @@ pub enum Error {
     #[error("{0}")]
     Unfinished(String, Option<Advice>),
     /// A step has found the pair changed, and has done nothing.
-#[error("the pair has changed")]
-LookAgain,
-#[error(transparent)]
-Agent(#[from] Failure),
+    #[error("the pair has changed")]
+    LookAgain,
+    #[error(transparent)]
+    Agent(#[from] Failure),
     #[error(transparent)]
     File(#[from] FileError),
     #[error(transparent)]
@@ -56,11 +56,11 @@ impl Error {
     }
 
     /// The message, without the word that marks a refusal.
-pub fn why(&self) -> String {
-if let Error::Refused(refusal) = self { refusal.why.clone() } else { self.to_string() }
-}
+    pub fn why(&self) -> String {
+        if let Error::Refused(refusal) = self { refusal.why.clone() } else { self.to_string() }
+    }
 
-pub fn advice(&self) -> Option<&Advice> {
+    pub fn advice(&self) -> Option<&Advice> {
         match self {
             Error::Refused(Refusal { next: advice, .. }) | Error::Unfinished(_, advice) => advice.as_ref(),
             _ => None,

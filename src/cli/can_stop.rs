@@ -1,64 +1,54 @@
 //! `can-stop`: the question that a reboot manager asks.
 
-use rules::ops::can_stop::check;
+use std::time::Duration;
 
-use super::options::Target;
-use super::order;
-use super::output::{next_line, say};
-use super::progress::{Patience, Progress};
-use crate::deadline::Deadline;
-use crate::error::{Error, Outcome};
-use crate::input::quote;
-use crate::log::one_line;
-use crate::pair::instance::{Instance, PATIENCE};
+use rules::ops::Plan;
+
+use super::change::{Change, Reach};
+use crate::error::Outcome;
+use crate::ops::can_stop;
+use crate::ops::runner::{Ending, Report};
 
 const EXAMPLES: &str = "\
-Exits 0 only if etcd would go on serving with all its data, and otherwise 1. It reserves nothing, so ask for
-one node at a time.
+Exits 0 only if etcd would go on serving with all its data, and otherwise 1.
+Without --wait it only asks. With --wait it takes the pair's turn, so that of two nodes only one is told yes.
+The turn ends when that node is back and both members vote, at --release, or after --hold.
 
 Examples:
-  podman-etcd can-stop && systemctl reboot
-  podman-etcd can-stop node2 --wait --timeout 900";
+  podman-etcd can-stop
+  podman-etcd can-stop --wait && dnf -y upgrade && systemctl reboot
+  podman-etcd can-stop node2 --wait --timeout 900
+  podman-etcd can-stop --release";
 
-/// Say whether a node can be stopped or rebooted now
+/// Say whether a node can be stopped or rebooted now, or take the turn for that
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct CanStop {
     /// This node, unless given
     node: Option<String>,
-    /// Wait until it can
+    /// Wait until it can, and take the turn
     #[arg(long)]
     wait: bool,
+    /// How long the turn lasts if the node does not come back
+    #[arg(long, value_name = "SECONDS", default_value_t = 3600, requires = "wait", value_parser = clap::value_parser!(u32).range(1..))]
+    hold: u32,
+    /// Give the node's turn back
+    #[arg(long, conflicts_with = "wait")]
+    release: bool,
     #[command(flatten)]
-    patience: Patience,
-    #[command(flatten)]
-    target: Target,
+    change: Change,
 }
 
 impl CanStop {
     pub fn run(self) -> Outcome {
-        let find = || Instance::find(&self.target, Deadline::after(PATIENCE));
-        let instance = find()?;
-        let asked = self.node.as_deref().unwrap_or(&instance.node);
-        let Some(node) = instance.pair().into_iter().find(|name| name.eq_ignore_ascii_case(asked)) else {
-            return Err(Error::Unknown(format!("{} is not among {}", quote(asked), instance.pair().join(" and "))));
+        let (options, mut console) = (self.change.options(Reach::default()), self.change.console());
+        let report = if self.wait || self.release {
+            let hold = self.wait.then(|| Duration::from_secs(self.hold.into()));
+            crate::ops::runner::run(can_stop::CanStop::new(self.node, hold, options.timeout), &options, &mut console)
+        } else {
+            let outcome = can_stop::ask(&options.target, self.node.as_deref()).map(|answer| Ending::Done(answer, None));
+            Report { plan: Plan::default(), changed: false, outcome }
         };
-        let mut answer = check(&order::look(&instance), node);
-        if self.wait && answer.is_err() {
-            // The answer so far stands if the wait ends. After a boot, the CIB is not there at first.
-            let _ = Progress::begin(&self.patience)?.wait(|progress| {
-                progress.show(0, &answer.as_ref().err()?.why);
-                answer = check(&order::look(&find().ok()?), node);
-                answer.is_ok().then_some(())
-            });
-        }
-        say(match &answer {
-            Ok(why) => format!("{node} can stop: {why}."),
-            Err(refusal) => {
-                let next = refusal.next.as_ref().map(next_line).unwrap_or_default();
-                format!("{node} must not stop: {}\n{next}", one_line(&refusal.why))
-            }
-        });
-        Ok(answer.is_err().into())
+        console.answer("can-stop", report)
     }
 }

@@ -1,14 +1,12 @@
-//! `history`: what the agent and its operators did on this node.
+//! `history`: what the agent and its operators did.
 
 use std::fmt;
 use std::path::PathBuf;
 
-use jiff::Timestamp;
 use rules::ops::refuse;
 use rules::state::advice::Advice;
-use serde::{Deserialize, Serialize};
 
-use super::courier::Reach;
+use super::change::Reach;
 use super::options::{Layout, Target};
 use super::output::show;
 use crate::deadline::Deadline;
@@ -16,10 +14,9 @@ use crate::error::{Error, Outcome};
 use crate::files;
 use crate::format::{local_time, table};
 use crate::input::document::{self, MAX_BYTES};
+use crate::ops::peer::Peer;
+use crate::pair::history::{Events, Timeline};
 use crate::pair::instance::{Instance, PATIENCE};
-use crate::sys::ssh;
-use crate::sys::store::Store;
-use crate::sys::store::history::{self, Timeline};
 
 const EXAMPLES: &str = "\
 Each node keeps its own history. The two are put in one order by the nodes' clocks.
@@ -50,26 +47,6 @@ pub struct History {
     target: Target,
 }
 
-#[derive(Serialize, Deserialize)]
-pub struct Events {
-    version: u32,
-    /// Oldest first.
-    events: Vec<Event>,
-}
-
-/// Apart from the stored form, so that either can change without the other.
-#[derive(PartialEq, Serialize, Deserialize)]
-struct Event {
-    at: Timestamp,
-    node: String,
-    rule: String,
-    reason: String,
-    took_ms: u64,
-    operator_reason: Option<String>,
-    #[serde(default)]
-    timeline: Option<Timeline>,
-}
-
 impl History {
     pub fn run(self) -> Outcome {
         let deadline = Deadline::after(PATIENCE);
@@ -98,34 +75,16 @@ impl History {
         let Some(peer) = instance.params.node_ip_map.peer_of(&instance.node).filter(|_| self.both) else {
             return Ok(None);
         };
-        let destination = self.reach.find(&peer.name)?.route.or_else(|why| {
+        let way = Peer::find(&self.reach.clone().into(), &peer.name)?;
+        way.route.as_ref().or_else(|why| {
             let hint =
                 format!("Save the output of `podman-etcd history --format json` on {} to a file here.", peer.name);
             refuse::<_, Error>(why, Advice::see("podman-etcd history --with FILE").after(hint))
         })?;
         let arguments =
             ["history", "--format=json", "--last", &self.last.to_string(), "--resource", &instance.resource.id];
-        let text = ssh::run(&destination, &arguments, &[], Deadline::after(4 * PATIENCE))?;
+        let text = way.command(&arguments.map(String::from), Deadline::after(4 * PATIENCE))?;
         Ok(Some((format!("the answer of {}", peer.name), text.into())))
-    }
-}
-
-impl Events {
-    fn merge(&mut self, others: Events, last: usize) {
-        self.events.extend(others.events);
-        self.events.sort_by_key(|event| event.at);
-        self.events.dedup();
-        self.events.drain(..self.events.len().saturating_sub(last));
-    }
-
-    pub fn read(store: &Store, last: usize) -> Result<Events, Error> {
-        let stored = history::read(store)?;
-        let older = stored.len().saturating_sub(last);
-        let events = stored.into_iter().skip(older).map(|event| {
-            let history::Event { at, node, rule, reason, took_ms, note, timeline } = event;
-            Event { at, node, rule, reason, took_ms, operator_reason: note, timeline }
-        });
-        Ok(Events { version: 1, events: events.collect() })
     }
 }
 
@@ -157,39 +116,5 @@ impl fmt::Display for Events {
             [row].into_iter().chain(event.timeline.iter().flat_map(rows_of))
         });
         f.write_str(&table([["TIME", "NODE", "RULE", "TOOK", "REASON"].map(String::from)].into_iter().chain(rows)))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::config::params::Params;
-
-    #[test]
-    fn two_histories_come_in_one_order() {
-        let of = |node: &str, seconds: [i64; 2]| {
-            let event = |second| {
-                let (at, node) = (Timestamp::from_second(second).unwrap(), node.into());
-                let (rule, reason, took_ms, operator_reason, timeline) = Default::default();
-                Event { at, node, rule, reason, took_ms, operator_reason, timeline }
-            };
-            Events { version: 1, events: seconds.map(event).into() }
-        };
-        let mut both = of("a", [1, 3]);
-        both.merge(of("b", [2, 4]), 3);
-        assert_eq!(both.events.iter().map(|event| event.node.as_str()).collect::<String>(), "bab");
-    }
-
-    #[test]
-    fn shows_the_newest_events_with_the_operators_words() {
-        let folder = tempfile::tempdir().unwrap();
-        let params = Params::lenient(&|name| (name == "data_dir").then(|| folder.path().display().to_string()));
-        let store = Store::new(&params, folder.path());
-        for (rule, note) in [("join", None), ("ordered", Some("rack 4 burnt".into()))] {
-            let event = history::Event::now("a", rule, "why", crate::deadline::millis(1240));
-            history::append(&store, &history::Event { note, ..event }).unwrap();
-        }
-        let text = Events::read(&store, 1).unwrap().to_string();
-        assert!(text.ends_with("ordered  1.2 s  why (operator: rack 4 burnt)\n") && !text.contains("join"), "{text}");
     }
 }

@@ -1,36 +1,24 @@
-//! The operator's commands: a file for each, and what they share.
+//! The operator's commands: their options, and their text, JSON and metrics.
 
 mod backup;
 mod can_stop;
 mod certs;
-mod courier;
-mod defrag;
+mod change;
+mod console;
 mod doctor;
-mod drill;
 mod explain;
 mod generate;
 mod history;
-mod init;
 mod inspect;
-mod install;
-mod job;
-mod leadership;
 mod options;
-mod order;
 mod output;
-mod pause;
 mod peer;
-mod progress;
-mod rejoin;
-mod replace;
+mod recovery;
 mod report;
-mod restart;
-mod restore;
-mod seed;
 mod setup;
 mod status;
 mod tune;
-mod upgrade;
+mod upkeep;
 
 use std::io::Write;
 
@@ -64,20 +52,20 @@ enum Command {
     CanStop(can_stop::CanStop),
     Setup(setup::Setup),
     Certs(certs::Certs),
-    Defrag(defrag::Defrag),
-    Upgrade(upgrade::Upgrade),
-    Replace(replace::Replace),
-    Drill(drill::Drill),
+    Defrag(upkeep::Defrag),
+    Upgrade(upkeep::Upgrade),
+    Replace(upkeep::Replace),
+    Drill(upkeep::Drill),
     Tune(tune::Tune),
-    Seed(seed::Seed),
-    Rejoin(rejoin::Rejoin),
-    Restart(restart::Restart),
+    Seed(recovery::Seed),
+    Rejoin(recovery::Rejoin),
+    Restart(upkeep::Restart),
     Backup(backup::Backup),
-    Restore(restore::Restore),
+    Restore(recovery::Restore),
     Report(report::Report),
-    Init(init::Init),
-    Install(install::Install),
-    Uninstall(install::Uninstall),
+    Init(setup::Init),
+    Install(setup::Install),
+    Uninstall(setup::Uninstall),
     #[command(hide = true)]
     Generate(generate::Generate),
     #[command(hide = true)]

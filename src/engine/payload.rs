@@ -21,7 +21,6 @@ use crate::sys::certs::{self, Bundle, Leaf};
 use crate::sys::store::versioned::{self, FormatError};
 use crate::sys::{boot_unit, podman, ssh};
 
-
 /// What is `None` stays as it is.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Payload {
@@ -181,7 +180,7 @@ impl Payload {
             files::remove(Path::new(NEXT))?;
         }
         if self.provisioning.is_some() {
-super::units::enable(deadline)?;
+            super::units::enable(deadline)?;
         }
         if self.provisioning.as_ref().is_some_and(Provisioning::boots_alone) {
             boot_unit::turn_on(ssh::PROGRAM, &self.resource, "tune", deadline)?;

@@ -138,7 +138,7 @@ pub fn answer(agent: &mut Agent, wanted: &Trial) -> Answer {
             rejoin_problem(agent, Depth::Proof).map_or_else(|| Ok(next(agent)), |problem| Err(problem.into()))
         }
         Trial::Parameters(changes) => with_parameters(agent, changes),
-Trial::Image(image) if !is_image(image) => Err(TrialProblem("that is not an image's name".into(), None)),
+        Trial::Image(image) if !is_image(image) => Err(TrialProblem("that is not an image's name".into(), None)),
         Trial::Image(image) => {
             let own = (agent.params.image.replace(image.clone()), agent.memo.tried.clone());
             let outcome = with_image(agent, image).map(|()| next(agent)).map_err(|failure| match failure {
@@ -166,17 +166,19 @@ impl From<Problem> for TrialProblem {
 
 /// Tries the next start in an agent of its own, so that nothing of those parameters stays in this one's memo.
 fn with_parameters(agent: &Agent, changes: &str) -> Result<Next, TrialProblem> {
-let plainly = |why: &dyn std::fmt::Display| TrialProblem(why.to_string(), None);
-let mut values = Cib::query(agent.deadline).map_err(|why| plainly(&why))?.parameters(&agent.resource, Some(&agent.node.name));
-values.extend(serde_json::from_str::<Values>(changes).map_err(|why| plainly(&why))?);
-let params = Params::parse(&|name| values.get(name).cloned()).map_err(|why| plainly(&why))?;
-let mut other = Agent::new(params, &agent.resource, Some(agent.node.name.clone()), DEFAULT_RUN_ROOT.into(), agent.deadline);
-(other.store, other.memo, other.peer_notes) = (agent.store.clone(), agent.memo.clone(), agent.peer_notes.clone());
-// The usual cures would set a parameter, which stops both members.
-match rejoin_problem(&mut other, Depth::Proof) {
-Some(problem) => Err(plainly(&problem.why)),
-None => Ok(next(&other)),
-}
+    let plainly = |why: &dyn std::fmt::Display| TrialProblem(why.to_string(), None);
+    let mut values =
+        Cib::query(agent.deadline).map_err(|why| plainly(&why))?.parameters(&agent.resource, Some(&agent.node.name));
+    values.extend(serde_json::from_str::<Values>(changes).map_err(|why| plainly(&why))?);
+    let params = Params::parse(&|name| values.get(name).cloned()).map_err(|why| plainly(&why))?;
+    let mut other =
+        Agent::new(params, &agent.resource, Some(agent.node.name.clone()), DEFAULT_RUN_ROOT.into(), agent.deadline);
+    (other.store, other.memo, other.peer_notes) = (agent.store.clone(), agent.memo.clone(), agent.peer_notes.clone());
+    // The usual cures would set a parameter, which stops both members.
+    match rejoin_problem(&mut other, Depth::Proof) {
+        Some(problem) => Err(plainly(&problem.why)),
+        None => Ok(next(&other)),
+    }
 }
 
 fn with_image(agent: &mut Agent, image: &str) -> Result<(), Failure> {

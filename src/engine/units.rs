@@ -22,7 +22,10 @@ struct Record {
 }
 
 fn timers(are_enabled: bool) -> impl Iterator<Item = String> {
-    TIMERS.into_iter().filter(move |timer| Path::new(TIMER_LINKS).join(timer).is_symlink() == are_enabled).map(String::from)
+    TIMERS
+        .into_iter()
+        .filter(move |timer| Path::new(TIMER_LINKS).join(timer).is_symlink() == are_enabled)
+        .map(String::from)
 }
 
 fn record() -> Record {
@@ -61,7 +64,8 @@ pub fn enable(deadline: Deadline) -> Result<(), Failure> {
 pub fn disable(deadline: Deadline) -> Result<(), Failure> {
     let (services, timers): (Vec<_>, Vec<_>) = enabled_by_setup().into_iter().partition(|it| !it.ends_with(".timer"));
     for (option, units) in [("--now", timers), ("--no-reload", services)].into_iter().filter(|(_, it)| !it.is_empty()) {
-        program::run("systemctl", ["disable", option].into_iter().chain(units.iter().map(String::as_str)), deadline)?.checked()?;
+        program::run("systemctl", ["disable", option].into_iter().chain(units.iter().map(String::as_str)), deadline)?
+            .checked()?;
     }
     Ok(files::remove(Path::new(RECORD)).map(drop)?)
 }

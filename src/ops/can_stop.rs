@@ -9,12 +9,12 @@ use rules::ops::can_stop::check;
 use rules::ops::next::{Next, Only};
 
 use super::{Earlier, JournalOf, Operation, Proposal, Run};
-use crate::error::Error;
 use crate::deadline::Deadline;
+use crate::error::Error;
 use crate::format::local_time;
+use crate::input::quote;
 use crate::pair::instance::{Instance, PATIENCE, Target};
 use crate::pair::look::Look;
-use crate::input::quote;
 use crate::sys::pacemaker::operations::set_turn;
 
 pub struct CanStop {

@@ -9,12 +9,12 @@ use rules::ops::defrag::{Wish, check};
 use rules::ops::next::Next;
 use rules::state::notes::Trial;
 
-use super::{Earlier, JournalOf, Operation, Proposal, Run};
-use crate::error::Error;
 use super::members::{self, cured};
 use super::peer::Trials;
+use super::{Earlier, JournalOf, Operation, Proposal, Run};
 use crate::deadline::secs;
 use crate::engine::failure::Failure;
+use crate::error::Error;
 use crate::format::{or_dash, size};
 
 /// A compaction frees pages batch by batch, so one that has freed none for this long has ended.
@@ -50,8 +50,7 @@ impl Operation for Defrag {
 
     fn arguments(&self) -> Vec<String> {
         let Wish { if_needed, compact, scheduled } = self.wish;
-        let flags = [(if_needed, "--if-needed"), (compact, "--compact"), (scheduled, "--scheduled")];
-        flags.into_iter().filter(|(is_given, _)| *is_given).map(|(_, flag)| flag.into()).collect()
+        super::flags([(if_needed, "--if-needed"), (compact, "--compact"), (scheduled, "--scheduled")])
     }
 
     fn question(&self) -> Option<String> {
@@ -60,7 +59,9 @@ impl Operation for Defrag {
 
     fn plan(&mut self, run: &mut Run, earlier: Option<&Earlier<Self>>) -> Result<Proposal<Goal>, Error> {
         if let Some(earlier) = earlier.filter(|it| it.is_recent && it.has_same_arguments) {
-            return Ok(Proposal::Finish(Plan::from(left(&earlier.journal).into_iter().map(|node| ("Defragments", node.clone())))));
+            return Ok(Proposal::Finish(Plan::from(
+                left(&earlier.journal).into_iter().map(|node| ("Defragments", node.clone())),
+            )));
         }
         let pair = run.look()?;
         let plan = check(&pair, self.wish)?;
@@ -77,7 +78,8 @@ impl Operation for Defrag {
             format!("{node} from {} to {}", size(*before), or_dash(after.map(|status| size(status.size))))
         };
         let what = if journal.goal.compacts.is_some() { "compacted and defragmented" } else { "defragmented" };
-        let describe = || format!("Done: {what} {}.", Vec::from_iter(journal.goal.turns.iter().map(outcome)).join(", and "));
+        let describe =
+            || format!("Done: {what} {}.", Vec::from_iter(journal.goal.turns.iter().map(outcome)).join(", and "));
         Ok(next(journal, &pair, self.is_compacting(&pair), describe))
     }
 

@@ -8,12 +8,12 @@ use rules::ops::next::Next;
 use rules::state::advice::Advice;
 use rules::state::log::Role;
 
-use super::{Earlier, JournalOf, Operation, Proposal, Run};
-use crate::error::Error;
 use super::History;
+use super::{Earlier, JournalOf, Operation, Proposal, Run};
 use crate::deadline::{Deadline, millis, secs};
 use crate::engine::agent::Agent;
 use crate::engine::observe;
+use crate::error::Error;
 use crate::format::table;
 use crate::pair::audit::{self, MATCHINGS, Route, command};
 use crate::pair::instance::{Instance, PATIENCE};
@@ -82,16 +82,19 @@ impl Operation for Drill {
         let (instance, agent) = (run.known()?, run.agent()?);
         let was_prompt = (0..TRIAL_READS).all(|_| observe::etcd::ask(&agent, &agent.node, READ).serving().is_some());
         let (began, name) = (Instant::now(), &agent.peer()?.name);
-        let route = Route::both(instance.live_cib()?, &instance.pair()).into_iter().flatten().find(|it| it.node == name);
+        let route =
+            Route::both(instance.live_cib()?, &instance.pair()).into_iter().flatten().find(|it| it.node == name);
         let route = route.ok_or_else(|| Error::Unknown(format!("{name} is not in node_ip_map")))?;
-        let Takeover { confirmed, last_served, alone, is_sharp } = run.beside(|_| fence_and_watch(&agent, &route, began))?;
+        let Takeover { confirmed, last_served, alone, is_sharp } =
+            run.beside(|_| fence_and_watch(&agent, &route, began))?;
         // The confirmation travels through corosync, which first has to miss the node. So it says little of the device.
         // The node went off between the last read and the next.
         let off = last_served + READ / 2;
         let switched = route.delays(MATCHINGS[0]).without_sleep(off);
         let [device, outage] = [switched, alone - last_served].map(|time| time.as_secs_f32());
         let sleep = if switched < off { " and its fence agent's delay" } else { "" };
-        let summary = format!("fenced {name}: it was off after {device:.1} s{sleep}, and etcd was out for {outage:.1} s");
+        let summary =
+            format!("fenced {name}: it was off after {device:.1} s{sleep}, and etcd was out for {outage:.1} s");
         // The peer may take long to boot, or never do.
         run.record(Self::NAME, &summary);
         match was_prompt && is_sharp {
@@ -175,4 +178,3 @@ fn fence_and_watch(agent: &Agent, route: &Route, began: Instant) -> Result<Takeo
         )),
     }
 }
-

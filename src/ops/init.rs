@@ -10,19 +10,19 @@ use rules::state::data::Data;
 use rules::state::fact::Fact;
 use rules::state::log::Role;
 
-use rules::health::{Activity, NodeState};
 use super::{Earlier, JournalOf, Operation, Proposal, Run};
-use crate::error::Error;
 use crate::deadline::{Deadline, millis, secs};
 use crate::engine::act::{self, container, launch, signals};
 use crate::engine::agent::Agent;
 use crate::engine::failure::Failure;
 use crate::engine::{cure, observe};
+use crate::error::Error;
 use crate::pair::instance::{Instance, PATIENCE};
 use crate::sys::host::uptime;
 use crate::sys::pacemaker::report::Reports;
 use crate::sys::podman;
 use crate::{files, log};
+use rules::health::{Activity, NodeState};
 
 #[derive(Default)]
 pub struct Init {
@@ -43,8 +43,12 @@ impl Operation for Init {
         let folder = &instance.params.data_dir;
         match earlier {
             Some(earlier) if earlier.is_left_there(&pair) => return Ok(Proposal::FinishThere),
-            Some(earlier) if earlier.is_here && is_left_running(&instance, &pair) => return Ok(Proposal::Finish(Default::default())),
-            _ if pair.plain && init::has_cluster(&pair) => return Ok(Proposal::Nothing("The pair has a cluster already.".into())),
+            Some(earlier) if earlier.is_here && is_left_running(&instance, &pair) => {
+                return Ok(Proposal::Finish(Default::default()));
+            }
+            _ if pair.plain && init::has_cluster(&pair) => {
+                return Ok(Proposal::Nothing("The pair has a cluster already.".into()));
+            }
             _ => {}
         }
         let plan = init::check(&pair, &folder.display().to_string(), files::is_absent(folder))?;
@@ -71,7 +75,9 @@ impl Operation for Init {
 /// Whether a run that was killed has left its claim, and perhaps an etcd that Pacemaker does not know of.
 pub fn is_left_running(instance: &Instance, pair: &rules::health::Pair) -> bool {
     let is_stopped = matches!(pair.here.place.state, NodeState::Disabled | NodeState::Online(Activity::Stopped));
-    is_stopped && (pair.facts.here.published_active().is_some() || observe::process(&instance.agent(Deadline::after(PATIENCE))).known().is_some())
+    is_stopped
+        && (pair.facts.here.published_active().is_some()
+            || observe::process(&mut instance.agent(Deadline::after(PATIENCE))).known().is_some())
 }
 
 pub fn make_cluster(instance: &Instance) -> Result<Data, Error> {
@@ -88,17 +94,17 @@ pub fn make_cluster(instance: &Instance) -> Result<Data, Error> {
 /// Leaves data that any start takes up as the only voter, and no etcd that Pacemaker does not know of.
 fn bootstrap(agent: &mut Agent, is_stopped: bool) -> Result<Data, Failure> {
     let runs = observe::process(agent).known().is_some();
-// An etcd that Pacemaker does not know of is that of a run that was killed.
-let is_left = runs && is_stopped;
-if runs && !is_left {
-return Err(Failure::Changed("the data directory"));
-}
-if is_left {
-container::terminate(agent, secs(10))?;
-}
-let is_blank = observe::stopped(agent).data.is_blank();
-let stage = if is_left { Stage::default() } else { agent.memo.state.stage };
-let made = if is_blank { clear_false_start(agent).and_then(|()| claim_and_launch(agent)) } else { Ok(()) };
+    // An etcd that Pacemaker does not know of is that of a run that was killed.
+    let is_left = runs && is_stopped;
+    if runs && !is_left {
+        return Err(Failure::Changed("the data directory"));
+    }
+    if is_left {
+        container::terminate(agent, secs(10))?;
+    }
+    let is_blank = observe::stopped(agent).data.is_blank();
+    let stage = if is_left { Stage::default() } else { agent.memo.state.stage };
+    let made = if is_blank { clear_false_start(agent).and_then(|()| claim_and_launch(agent)) } else { Ok(()) };
     let ended = container::terminate(agent, secs(10));
     let unforced = launch::unforce(agent).and_then(|_| if ended.is_ok() { clear_false_start(agent) } else { Ok(()) });
     agent.memo.state.enter(stage, uptime());
@@ -117,15 +123,15 @@ fn clear_false_start(agent: &mut Agent) -> Result<(), Failure> {
 }
 
 fn claim_and_launch(agent: &mut Agent) -> Result<(), Failure> {
-let (mut own, mut peer) = (Fact::not_asked(), None);
-while let Move::Publish(claim) = handshake::next(true, &own, peer.as_ref()) {
-signals::publish(agent, &claim)?;
-let reports = Reports::query(&agent.resource, agent.deadline)?;
-(own, peer) = (reports.of(&agent.node.name), agent.peer.as_ref().map(|peer| reports.of(&peer.name)));
-}
-if let Move::GiveUp(what) = handshake::next(true, &own, peer.as_ref()) {
-return Err(Failure::Changed(what));
-}
+    let (mut own, mut peer) = (Fact::not_asked(), None);
+    while let Move::Publish(claim) = handshake::next(true, &own, peer.as_ref()) {
+        signals::publish(agent, &claim)?;
+        let reports = Reports::query(&agent.resource, agent.deadline)?;
+        (own, peer) = (reports.of(&agent.node.name), agent.peer.as_ref().map(|peer| reports.of(&peer.name)));
+    }
+    if let Move::GiveUp(what) = handshake::next(true, &own, peer.as_ref()) {
+        return Err(Failure::Changed(what));
+    }
     agent.store.remove_record()?;
     let launch = Launch { mode: Mode::Bootstrap, bump: None, renew: true, corruption_check: false, keep_bundle: false };
     act::carry_out(agent, &[Effect::WriteConfig(launch), Effect::RunEtcd])?;
@@ -147,4 +153,3 @@ fn check_host(instance: &Instance) -> Result<(), Error> {
         false => refuse("the image is not on this node", cure::pull(&agent, &setup.image)),
     }
 }
-

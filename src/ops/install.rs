@@ -3,19 +3,23 @@
 //! Pacemaker may run the agent at any moment, so an entry only ever changes by a rename.
 
 use std::fs::{self, Permissions};
-use std::io::{self, Write};
+use std::io;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 use crate::deadline::Deadline;
-use crate::error::Outcome;
+use crate::error::Error;
 use crate::files::{self, FileError, failed_to, folder_of, unless_missing};
 use crate::log;
+use crate::ops::{Earlier, JournalOf, Operation, Proposal, Run};
+use crate::ops::{History, Scope};
 use crate::pair::instance::{PATIENCE, Resource};
 use crate::sys::boot_unit;
 use crate::sys::host::process::Process;
 use crate::sys::pacemaker::cib::Cib;
 use crate::sys::pacemaker::tuning;
+use rules::ops::Plan;
+use rules::ops::next::{Next, Only};
 
 /// Where the `heartbeat` name points once it is taken over.
 const LINK_TARGET: &str = "../tnf/podman-etcd";
@@ -36,33 +40,6 @@ const UNITS: [(&str, &str); 6] = [
 const UNIT_FOLDER: &str = "usr/lib/systemd/system";
 const ENABLED_TIMERS: &str = "etc/systemd/system/timers.target.wants";
 
-/// Install this program as the agent ocf:tnf:podman-etcd, with its timers
-#[derive(clap::Args)]
-pub struct Install {
-    /// Also answer as ocf:heartbeat:podman-etcd, and set aside the agent that has that name
-    #[arg(long)]
-    heartbeat: bool,
-    #[command(flatten)]
-    tree: Tree,
-}
-
-/// Undo install, and give the heartbeat name back
-#[derive(clap::Args)]
-pub struct Uninstall {
-    /// Give the heartbeat name back, and keep ocf:tnf:podman-etcd
-    #[arg(long)]
-    heartbeat_only: bool,
-    #[command(flatten)]
-    tree: Tree,
-}
-
-#[derive(clap::Args)]
-struct Tree {
-    /// The root folder of the system to change
-    #[arg(long, value_name = "DIR", default_value = "/")]
-    root: PathBuf,
-}
-
 struct Entries {
     agent: PathBuf,
     heartbeat: PathBuf,
@@ -70,38 +47,131 @@ struct Entries {
     set_aside: PathBuf,
 }
 
-impl Install {
-    pub fn run(self) -> Outcome {
-        create_public_folder(&self.tree.root)?;
-        let entries = self.tree.entries()?;
-        // An agent that a package has linked is already installed, and can still be given the other name.
-        if !(self.heartbeat && entries.agent.is_symlink() && entries.agent.is_file()) {
-            entries.copy_this_program()?;
-            say("Installed ocf:tnf:podman-etcd at", &entries.agent);
-            self.tree.add_units()?;
+struct Tree {
+    root: PathBuf,
+}
+
+/// `install`, or `uninstall` if `ADDS` is false.
+pub struct Install<const ADDS: bool> {
+    tree: Tree,
+    /// For `install`, the heartbeat name is taken too. For `uninstall`, only that name is given back.
+    heartbeat: bool,
+}
+
+impl<const ADDS: bool> Install<ADDS> {
+    pub fn new(root: PathBuf, heartbeat: bool) -> Self {
+        Install { tree: Tree { root }, heartbeat }
+    }
+
+    /// An agent that a package has linked is already installed, and can still be given the other name.
+    fn copies_program(&self, entries: &Entries) -> bool {
+        !(self.heartbeat && entries.agent.is_symlink() && entries.agent.is_file())
+    }
+
+    fn additions(&self) -> Result<Plan, Error> {
+        let (entries, mut plan) = (self.tree.entries(), Plan::default());
+        if self.copies_program(&entries) {
+            entries.refuse_packaged("replace")?;
+            let holds = |path: &Path, content: &[u8], mode| {
+                fs::read(path).is_ok_and(|it| it == content)
+                    && path.metadata().is_ok_and(|it| it.permissions().mode() & 0o777 == mode)
+            };
+            let has_units = UNITS
+                .iter()
+                .all(|(name, text)| holds(&self.tree.root.join(UNIT_FOLDER).join(name), text.as_bytes(), 0o644));
+            if !(has_units && holds(&entries.agent, &this_program()?, 0o755)) {
+                plan.push(("Installs", format!("ocf:tnf:podman-etcd at {}, with its timers", entries.agent.display())));
+            }
         }
-        if self.heartbeat {
-            entries.take_heartbeat()?;
+        if self.heartbeat && !entries.has_heartbeat() {
+            plan.push(("Installs", format!("ocf:heartbeat:podman-etcd at {}", entries.heartbeat.display())));
+            plan.extend(
+                exists(&entries.heartbeat)?
+                    .then(|| ("Keeps", format!("the previous agent at {}", entries.set_aside.display()))),
+            );
         }
-        Ok(0)
+        Ok(plan)
+    }
+
+    fn removals(&self) -> Result<Plan, Error> {
+        fs::read_dir(&self.tree.root).map_err(failed_to("open", &self.tree.root))?;
+        let (entries, mut plan) = (self.tree.entries(), Plan::default());
+        let heartbeat = entries.heartbeat.display();
+        match (entries.returns_previous()?, entries.has_heartbeat()) {
+            (true, _) => plan.push(("Restores", format!("the previous agent at {heartbeat}"))),
+            (false, true) => plan.push(("Removes", heartbeat.to_string())),
+            (false, false) => {}
+        }
+        if !self.heartbeat {
+            entries.refuse_packaged("remove")?;
+            let paths = [entries.agent].into_iter().chain(self.tree.unit_files());
+            plan.extend(
+                paths
+                    .filter(|path| path.symlink_metadata().is_ok())
+                    .map(|path| ("Removes", path.display().to_string())),
+            );
+        }
+        Ok(plan)
     }
 }
 
-impl Uninstall {
-    pub fn run(self) -> Outcome {
-        let entries = self.tree.entries()?;
-        self.tree.warn_if_tuned();
-        if self.heartbeat_only {
-            entries.give_heartbeat_back()?;
-            return Ok(0);
-        }
-        entries.refuse_packaged("remove")?;
-        entries.give_heartbeat_back()?;
-        self.tree.remove_units()?;
-        let removed = files::remove(&entries.agent)?;
-        say(if removed { "Removed" } else { "Nothing is installed at" }, &entries.agent);
-        Ok(0)
+impl<const ADDS: bool> Operation for Install<ADDS> {
+    /// The plan, as it is told once it has been carried out.
+    type Goal = String;
+    type Step = Only;
+    const NAME: &str = if ADDS { "install" } else { "uninstall" };
+
+    fn scope(&self) -> Scope {
+        Scope::Files
     }
+
+    fn question(&self) -> Option<String> {
+        None
+    }
+
+    fn plan(&mut self, _: &mut Run, _: Option<&Earlier<Self>>) -> Result<Proposal<String>, Error> {
+        let (plan, agent) = (if ADDS { self.additions()? } else { self.removals()? }, self.tree.entries().agent);
+        let told = crate::format::list(plan.lines());
+        Ok(match plan.is_empty() {
+            true if ADDS => {
+                Proposal::Nothing(format!("ocf:tnf:podman-etcd is installed already, at {}", agent.display()))
+            }
+            true if self.heartbeat => Proposal::Nothing("The heartbeat name is not this agent's.".into()),
+            true => Proposal::Nothing(format!("Nothing is installed at {}", agent.display())),
+            false => Proposal::Begin(plan, told),
+        })
+    }
+
+    fn next(&mut self, _: &mut Run, journal: &JournalOf<Self>) -> Result<Next<Only>, Error> {
+        Ok(journal.first_due([Only {}]).unwrap_or(Next::done("Done.")))
+    }
+
+    fn act(&mut self, run: &mut Run, told: &String, _: &Only) -> Result<(), Error> {
+        let entries = self.tree.entries();
+        run.say(told);
+        if ADDS {
+            if self.copies_program(&entries) {
+                entries.copy_this_program()?;
+                self.tree.add_units()?;
+            }
+            return Ok(if self.heartbeat { entries.take_heartbeat() } else { Ok(()) }?);
+        }
+        self.tree.warn_if_tuned();
+        entries.give_heartbeat_back()?;
+        if !self.heartbeat {
+            self.tree.unit_files().iter().chain([&entries.agent]).try_for_each(|path| files::remove(path).map(drop))?;
+        }
+        Ok(())
+    }
+
+    fn history(&self) -> History {
+        History::Nothing
+    }
+}
+
+fn this_program() -> Result<Vec<u8>, FileError> {
+    let this = Path::new("/proc/self/exe");
+    fs::read(this).map_err(failed_to("read", this))
 }
 
 impl Tree {
@@ -122,21 +192,19 @@ impl Tree {
         UNITS.iter().try_for_each(|(name, text)| files::write_durably(&folder.join(name), text.as_bytes(), 0o644))
     }
 
-    fn remove_units(&self) -> Result<(), FileError> {
+    fn unit_files(&self) -> Vec<PathBuf> {
         let paths =
             [ENABLED_TIMERS, UNIT_FOLDER].map(|folder| UNITS.map(|(name, _)| self.root.join(folder).join(name)));
-        let boot = boot_unit::FILES.map(|file| self.root.join(file));
-        paths.as_flattened().iter().chain(&boot).try_for_each(|path| files::remove(path).map(drop))
+        paths.into_iter().flatten().chain(boot_unit::FILES.map(|file| self.root.join(file))).collect()
     }
 
-    fn entries(&self) -> Result<Entries, FileError> {
-        fs::read_dir(&self.root).map_err(failed_to("open", &self.root))?;
+    fn entries(&self) -> Entries {
         let providers = self.root.join("usr/lib/ocf/resource.d");
-        Ok(Entries {
+        Entries {
             agent: providers.join("tnf/podman-etcd"),
             heartbeat: providers.join("heartbeat/podman-etcd"),
             set_aside: providers.join("heartbeat/.podman-etcd.distrib"),
-        })
+        }
     }
 }
 
@@ -151,15 +219,17 @@ impl Entries {
 
     /// A copy, because Pacemaker's tools also run the agent as users who cannot read a home folder.
     fn copy_this_program(&self) -> Result<(), FileError> {
-        self.refuse_packaged("replace")?;
-        let this = Path::new("/proc/self/exe");
-        let program = fs::read(this).map_err(failed_to("read", this))?;
+        let program = this_program()?;
         create_public_folder(folder_of(&self.agent))?;
         files::write_durably(&self.agent, &program, 0o755)
     }
 
     fn has_heartbeat(&self) -> bool {
         fs::read_link(&self.heartbeat).is_ok_and(|target| target == Path::new(LINK_TARGET))
+    }
+
+    fn returns_previous(&self) -> Result<bool, FileError> {
+        Ok(exists(&self.set_aside)? && (self.has_heartbeat() || !exists(&self.heartbeat)?))
     }
 
     fn take_heartbeat(&self) -> Result<(), FileError> {
@@ -170,7 +240,6 @@ impl Entries {
                 files::remove(&self.set_aside)?;
                 fs::hard_link(&self.heartbeat, &self.set_aside).map_err(failed_to("set aside", &self.heartbeat))?;
                 files::sync_folder(folder)?;
-                say("The previous agent is kept at", &self.set_aside);
             }
             tempfile::Builder::new()
                 .prefix(".podman-etcd-")
@@ -179,19 +248,15 @@ impl Entries {
                 .map_err(failed_to("link", &self.heartbeat))?;
             files::sync_folder(folder)?;
         }
-        say("Installed ocf:heartbeat:podman-etcd at", &self.heartbeat);
         Ok(())
     }
 
     /// Leaves alone an agent that something else has put there since.
     fn give_heartbeat_back(&self) -> Result<(), FileError> {
-        let ours = self.has_heartbeat();
-        if exists(&self.set_aside)? && (ours || !exists(&self.heartbeat)?) {
+        if self.returns_previous()? {
             fs::rename(&self.set_aside, &self.heartbeat).map_err(failed_to("restore", &self.heartbeat))?;
-            say("The previous agent is back at", &self.heartbeat);
-        } else if ours {
+        } else if self.has_heartbeat() {
             files::remove(&self.heartbeat)?;
-            say("Removed", &self.heartbeat);
         } else {
             return Ok(());
         }
@@ -213,9 +278,4 @@ fn create_public_folder(folder: &Path) -> Result<(), FileError> {
         .and_then(|()| fs::set_permissions(folder, Permissions::from_mode(0o755)))
         .map_err(failed_to("create", folder))?;
     files::sync_folder(folder_of(folder))
-}
-
-/// A closed output is no reason to stop half-way.
-fn say(what: &str, path: &Path) {
-    let _ = writeln!(io::stdout(), "{what} {}", path.display());
 }

@@ -74,9 +74,12 @@ pub fn must_be_free(run: &mut Run, node: &str) -> Result<Claims, Error> {
     if let Some(own) = claims.of(node).filter(|own| own.stage == Stage::Holds && command_lock::is_held()) {
         return busy(&own.command, node);
     }
-    let Some((peer, rival)) = claims.rival_of(node).filter(|(_, it)| it.stage == Stage::Holds) else { return Ok(claims) };
+    let Some((peer, rival)) = claims.rival_of(node).filter(|(_, it)| it.stage == Stage::Holds) else {
+        return Ok(claims);
+    };
     let has_beaten = || Claims::query(soon()).is_ok_and(|now| now.of(peer) != Some(rival));
-    let is_alive = run.peer(peer)?.is_locked().unwrap_or_else(|| Deadline::after(2 * BEAT).poll(millis(200), has_beaten));
+    let is_alive =
+        run.peer(peer)?.is_locked().unwrap_or_else(|| Deadline::after(2 * BEAT).poll(millis(200), has_beaten));
     if is_alive { busy(&rival.command, peer) } else { Ok(claims) }
 }
 
@@ -84,11 +87,12 @@ impl Lock {
     pub fn take(run: &mut Run, cluster: &Cluster, command: &str, fences_peer: bool) -> Result<Lock, Error> {
         // A look at the lock holds it for a moment too.
         let file = command_lock::take(Deadline::after(millis(300)))?;
-let (found, node) = (Claims::query(soon())?, &cluster.node);
+        let (found, node) = (Claims::query(soon())?, &cluster.node);
         let left = found.of(node).filter(|own| own.stage != Stage::Free).map(|own| own.command.clone());
         let Some(file) = file else { return busy(left.as_deref().unwrap_or("another command"), node) };
         let held = found.of(node).map_or(0, |own| own.held);
-        let claim = Claim { stage: Stage::Wants, command: command.into(), pid: std::process::id(), beat: 0, at: 0, held };
+        let claim =
+            Claim { stage: Stage::Wants, command: command.into(), pid: std::process::id(), beat: 0, at: 0, held };
         let claimant = Claimant { node: node.clone(), claim };
         let mut lock = Lock { claimant, heartbeat: None, is_lost: Arc::default(), noted: None, found, _file: file };
         lock.win(run, cluster, fences_peer)?;

@@ -106,7 +106,7 @@ pub fn cured(agent: &Agent, failure: Failure) -> Error {
 
 /// Clears NOSPACE if every member has room, and otherwise says how to make some.
 pub fn clear_no_space(run: &mut Run, has_compacted: bool) -> Result<(), Error> {
-let (pair, instance) = (run.look()?, &*run.known()?);
+    let (pair, instance) = (run.look()?, &*run.known()?);
     let members = || pair.sides().filter_map(|side| Some((side, side.etcd.serving()?)));
     let Some((side, _)) = members().find(|(_, status)| status.has_alarm(Kind::NoSpace)) else { return Ok(()) };
     let agent = instance.agent(Deadline::after(2 * PATIENCE));
@@ -134,4 +134,3 @@ fn raise_quota(instance: &Instance) -> Advice {
     Advice::run("podman-etcd restart")
         .after(format!("Delete keys and run `podman-etcd defrag --compact` again, or {how}:"))
 }
-

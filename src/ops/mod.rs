@@ -42,6 +42,8 @@ pub trait Operation: Sized {
     const NAME: &str;
     /// Whether it disables the resource on its way.
     const STOPS_ETCD: bool = false;
+    /// Whether it may work from settings that are guessed from local files, as it leaves etcd and its data alone.
+    const TAKES_A_GUESS: bool = false;
 
     /// The arguments that say what is asked for. They go on record, so they hold no secret.
     fn arguments(&self) -> Vec<String> {
@@ -51,6 +53,11 @@ pub trait Operation: Sized {
     /// What it must have to itself. This is asked after `plan`.
     fn scope(&self) -> Scope {
         Scope::Pair
+    }
+
+    /// Whether `plan` may find it to be one node's part of a command that is waiting for it on the other.
+    fn may_be_a_part(&self) -> bool {
+        false
     }
 
     /// `None` for a command that goes ahead without asking.
@@ -138,3 +145,7 @@ fn absolute(path: &std::path::Path) -> String {
     std::path::absolute(path).as_deref().unwrap_or(path).display().to_string()
 }
 
+/// Those of the flags that are given.
+fn flags<const N: usize>(flags: [(bool, &str); N]) -> Vec<String> {
+    flags.into_iter().filter(|(is_given, _)| *is_given).map(|(_, flag)| flag.into()).collect()
+}

@@ -8,11 +8,11 @@ use rules::ops::rejoin::check;
 use rules::ops::rejoin::steps::{Course, Goal, Sight, Step, has_taken_hold, next};
 use rules::state::attributes::Attribute;
 
-use super::{Earlier, JournalOf, Operation, Proposal, Run};
-use crate::error::Error;
 use super::members;
+use super::{Earlier, JournalOf, Operation, Proposal, Run};
 use crate::deadline::Deadline;
 use crate::engine::agent::Agent;
+use crate::error::Error;
 use crate::pair::instance::{Instance, PATIENCE};
 use crate::pair::look;
 use crate::sys::pacemaker::attributes;
@@ -52,7 +52,8 @@ impl Operation for Rejoin {
         let agent = &instance.agent(Deadline::after(PATIENCE));
         let [here, peer] = look::members(agent);
         let is_stopping = journal.has_done(&Step::Disable) && !journal.has_done(&Step::OrderPeer);
-        let (is_stopped, is_renounced) = (is_stopping && members::are_stopped(&instance), agent.memo.state.order.is_rejoin());
+        let (is_stopped, is_renounced) =
+            (is_stopping && members::are_stopped(&instance), agent.memo.state.order.is_rejoin());
         Ok(next(journal, &Sight { here, peer, is_stopped, is_renounced, copied: copied(agent) }))
     }
 
@@ -103,4 +104,3 @@ fn copied(agent: &Agent) -> u64 {
     let files = agent.params.data_dir.join("member/snap").read_dir().into_iter().flatten().flatten();
     files.filter_map(|file| Some(file.metadata().ok()?.len())).max().unwrap_or(0)
 }
-

@@ -11,16 +11,16 @@ use rules::ops::{Lines, Plan, must_be_plain, refuse};
 use rules::state::advice::{Advice, word};
 use rules::state::attributes::Attribute;
 
-use super::{Earlier, JournalOf, Operation, Proposal, Run};
-use crate::error::Error;
 use super::certs::keyring::{Keyring, from_folder};
 use super::members;
 use super::peer::{self, Peer};
+use super::{Earlier, JournalOf, Operation, Proposal, Run};
 use crate::config::params::{Node, NodeMap};
 use crate::deadline::{Deadline, secs};
 use crate::engine::failure::Failure;
 use crate::engine::payload::{Payload, Provisioning};
 use crate::engine::verifiers::Verifiers;
+use crate::error::Error;
 use crate::input::quote;
 use crate::pair::instance::{Instance, PATIENCE};
 use crate::sys::boot_unit;
@@ -75,7 +75,9 @@ impl Operation for Replace {
         self.payload(&instance, &new, &map, None)?;
         let renames = renames(&instance, &new);
         match (check(&pair, renames), earlier) {
-            (Ok(stage), None) => Ok(Proposal::Begin(self.describe(&stage, &new, renames).into(), Goal { node: new.name })),
+            (Ok(stage), None) => {
+                Ok(Proposal::Begin(self.describe(&stage, &new, renames).into(), Goal { node: new.name }))
+            }
             (Ok(stage), Some(_)) => Ok(Proposal::Finish(self.describe(&stage, &new, renames).into())),
             // The new node votes by now, or this one is still restarting for the new map.
             (Err(_), Some(_)) if !renames => Ok(Proposal::Finish(Plan::default())),
@@ -88,19 +90,28 @@ impl Operation for Replace {
         run.forget();
         let (pair, instance) = (run.look()?, run.known()?);
         let (new, _) = self.newcomer(&instance)?;
-        Ok(next(journal, Sight { pair: &pair, renames: renames(&instance, &new), is_at_rest, enrolment: self.enrolment(&new) }))
+        Ok(next(
+            journal,
+            Sight { pair: &pair, renames: renames(&instance, &new), is_at_rest, enrolment: self.enrolment(&new) },
+        ))
     }
 
     fn act(&mut self, run: &mut Run, _: &Goal, step: &Step) -> Result<(), Error> {
         let (instance, soon) = (run.known()?, || Deadline::after(PATIENCE));
         let (new, map) = self.newcomer(&instance)?;
         if *step == Step::Rename {
-            attributes::write(&instance.resource.id, &instance.node, &(Attribute::QuickStop, Some("true".into())), soon())?;
+            attributes::write(
+                &instance.resource.id,
+                &instance.node,
+                &(Attribute::QuickStop, Some("true".into())),
+                soon(),
+            )?;
             return Ok(edit::set_value(instance.plain_parameter("node_ip_map")?.0, &map, soon())?);
         }
         let peer = run.peer(&new.name)?;
         run.say(&crate::format::list([peer.plan()]));
-        let has_arrived = |run: &mut Run| run.look().is_ok_and(|pair| pair.peer.as_ref().is_some_and(|it| it.etcd.is_up()));
+        let has_arrived =
+            |run: &mut Run| run.look().is_ok_and(|pair| pair.peer.as_ref().is_some_and(|it| it.etcd.is_up()));
         peer.deliver(&self.payload(&instance, &new, &map, Some(&peer))?, run, has_arrived)
     }
 
@@ -182,7 +193,6 @@ impl Replace {
         verifiers.check(&payload)?;
         Ok(payload)
     }
-
 }
 
 fn from_own_ca(payload: Payload, instance: &Instance, new: &Node, verifiers: &Verifiers) -> Result<Payload, Error> {
@@ -196,4 +206,3 @@ fn from_own_ca(payload: Payload, instance: &Instance, new: &Node, verifiers: &Ve
     let leaf = issuer.for_node(&new.name, new.ip, validity)?;
     Ok(payload.with_leaf(&leaf)?.with_authorities(&keyring.current, keyring.next.as_ref())?)
 }
-

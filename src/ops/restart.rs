@@ -8,11 +8,11 @@ use rules::state::advice::Advice;
 use rules::state::attributes::Attribute;
 use rules::state::notes::Trial;
 
-use super::{Earlier, JournalOf, Operation, Proposal, Run};
-use crate::error::Error;
 use super::members;
 use super::peer::Trials;
+use super::{Earlier, JournalOf, Operation, Proposal, Run};
 use crate::deadline::{Deadline, secs};
+use crate::error::Error;
 use crate::pair::instance::{Instance, PATIENCE};
 use crate::sys::host::program;
 use crate::sys::pacemaker::{self, attributes};
@@ -42,7 +42,13 @@ impl Operation for Restart {
             Some(earlier) => {
                 // A restart that the killed run has set going may end at any moment.
                 let mut plan = Plan::default();
-                plan.push_with("Restarts", ("those that have not been restarted".into(), format!(": {}", listed(earlier.journal.goal.left(sight)))));
+                plan.push_with(
+                    "Restarts",
+                    (
+                        "those that have not been restarted".into(),
+                        format!(": {}", listed(earlier.journal.goal.left(sight))),
+                    ),
+                );
                 Ok(Proposal::Finish(plan))
             }
             None => Ok(Proposal::Begin(check(sight.pair)?, Goal::of(sight))),
@@ -70,7 +76,9 @@ impl Operation for Restart {
 
     fn back_out(&mut self, run: &mut Run, journal: &JournalOf<Self>) -> Result<Option<&'static str>, Error> {
         let (instance, nodes) = (run.known()?, journal.goal.0.iter().map(|turn| &turn.node));
-        nodes.filter(|node| journal.may_have_done(&Step::Flag(node.to_string()))).try_for_each(|node| tidy(&instance, node))?;
+        nodes
+            .filter(|node| journal.may_have_done(&Step::Flag(node.to_string())))
+            .try_for_each(|node| tidy(&instance, node))?;
         // Only NOSPACE is left then, and its cure is another restart.
         Ok(journal.may_have_done(&Step::ClearNoSpace).then_some("both members have restarted"))
     }
@@ -87,8 +95,11 @@ fn selection(instance: &Instance, node: &str) -> [String; 2] {
 fn restart(instance: &Instance, node: &str, deadline: Deadline) -> Result<(), Error> {
     let ([resource, on_node], limit) = (selection(instance, node), deadline.left().as_secs().max(1));
     let arguments = ["--restart", &resource, &on_node, &format!("--timeout={limit}s")];
-    let outcome = program::run("crm_resource", arguments, Deadline::after(secs(2 * limit + 10))).and_then(|it| it.checked());
-    outcome.map(drop).map_err(|error| Error::Unfinished(format!("cannot restart {node}: {error}"), Some(Advice::status())))
+    let outcome =
+        program::run("crm_resource", arguments, Deadline::after(secs(2 * limit + 10))).and_then(|it| it.checked());
+    outcome
+        .map(drop)
+        .map_err(|error| Error::Unfinished(format!("cannot restart {node}: {error}"), Some(Advice::status())))
 }
 
 /// crm_resource stops an instance by banning it, and there was no ban before.
@@ -102,4 +113,3 @@ fn set_flag(instance: &Instance, node: &str, value: Option<&str>) -> Result<(), 
     let change = (Attribute::RestartNoLeave, value.map(str::to_owned));
     Ok(attributes::write(&instance.resource.id, node, &change, Deadline::after(secs(5)))?)
 }
-

@@ -9,18 +9,18 @@ use rules::ops::seed::{check, must_fence};
 use rules::state::attributes::Attribute;
 use rules::state::log::Role;
 
-use crate::sys::pacemaker::cib::Cib;
-use super::{Earlier, JournalOf, Operation, Proposal, Run};
-use crate::error::Error;
 use super::Scope;
+use super::{Earlier, JournalOf, Operation, Proposal, Run};
 use crate::deadline::Deadline;
 use crate::engine::act::{self, signals};
 use crate::engine::agent::Agent;
 use crate::engine::failure::Failure;
+use crate::error::Error;
 use crate::format::local_time;
 use crate::pair::inspection::last_written;
 use crate::pair::instance::PATIENCE;
 use crate::sys::corosync;
+use crate::sys::pacemaker::cib::Cib;
 use crate::sys::pacemaker::fencing;
 
 #[derive(Default)]

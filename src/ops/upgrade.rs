@@ -9,16 +9,16 @@ use rules::state::advice::{Advice, word};
 use rules::state::notes::Trial;
 use rules::state::version::EtcdVersion;
 
-use super::{Earlier, JournalOf, Operation, Proposal, Run};
-use crate::error::Error;
 use super::backup;
 use super::members::{self, Failing};
 use super::peer::{Trials, try_here};
+use super::{Earlier, JournalOf, Operation, Proposal, Run};
 use crate::config::params::is_image;
 use crate::deadline::Deadline;
 use crate::engine::act::trial;
 use crate::engine::failure::Failure;
 use crate::engine::{cure, payload};
+use crate::error::Error;
 use crate::input::quote;
 use crate::pair::instance::{Instance, PATIENCE};
 use crate::pair::look::joined;
@@ -37,7 +37,10 @@ pub struct Upgrade {
 }
 
 fn images(instance: &Instance) -> Result<Images<'_>, Error> {
-    Ok(Images { common: instance.plain_parameter("image")?.1, canary: instance.live_cib()?.canary(&instance.resource.id) })
+    Ok(Images {
+        common: instance.plain_parameter("image")?.1,
+        canary: instance.live_cib()?.canary(&instance.resource.id),
+    })
 }
 
 impl Upgrade {
@@ -50,7 +53,9 @@ impl Upgrade {
         let (instance, image, deadline) = (run.known()?, &self.image, Deadline::after(10 * PATIENCE));
         let held = match self.held {
             Some(held) => held,
-            None => podman::has_image(image, deadline)?.then(|| version_of(&instance, pair, image, deadline)).transpose()?,
+            None => {
+                podman::has_image(image, deadline)?.then(|| version_of(&instance, pair, image, deadline)).transpose()?
+            }
         };
         self.held = Some(held);
         if held.is_some() && run.options.dry_run {
@@ -135,7 +140,9 @@ impl Operation for Upgrade {
             Step::TryOnBoth => self.try_on_both(run)?,
             Step::Backup => backup::take_one(run, "before an upgrade", false)?,
             Step::HandOver(node) => members::hand_over(run, node)?,
-            Step::GiveCanary(node) => Canary::Image.give(id, node, &[("image".into(), goal.image.clone())].into(), soon)?,
+            Step::GiveCanary(node) => {
+                Canary::Image.give(id, node, &[("image".into(), goal.image.clone())].into(), soon)?
+            }
             Step::Try { node, image } => self.tried = self.trials.run(node, &Trial::Image(image.clone()), run)?.version,
             Step::GiveBoth => edit::set_value(instance.plain_parameter("image")?.0, &goal.image, soon)?,
             Step::GiveUp(why) => run.say(&format!("Going back: {}", crate::log::one_line(why))),
@@ -164,4 +171,3 @@ fn version_of(instance: &Instance, pair: &Pair, image: &str, deadline: Deadline)
         Err(failure) => refuse(failure.to_string(), cure::of(&agent, &failure).cure),
     }
 }
-

@@ -24,7 +24,8 @@ pub fn read(instance: &Instance, pair: &Pair, claims: Option<&Claims>) -> Operat
         Some(Running { command: command?, node: side.name.clone() })
     });
     let Some(cib) = &instance.cib else { return Operations { running, ..Operations::default() } };
-    let records = cib.record_keys(&instance.resource.id).into_iter().filter_map(|key| cib.record::<IgnoredAny>(&key).ok()?);
+    let records =
+        cib.record_keys(&instance.resource.id).into_iter().filter_map(|key| cib.record::<IgnoredAny>(&key).ok()?);
     let unfinished = records.map(|record| Unfinished {
         command: command_line(&record.words),
         node: record.node,

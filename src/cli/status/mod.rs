@@ -1,6 +1,5 @@
 //! `status`: both nodes on one screen, one verdict, and the next command.
 
-mod backup;
 mod metrics;
 mod text;
 mod view;
@@ -8,7 +7,6 @@ mod view;
 use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
 
-pub use backup::LastBackup;
 pub use view::View;
 
 use super::options::Target;

@@ -4,10 +4,11 @@ use std::fmt;
 
 use super::view::{NodeView, View};
 use crate::cli::output::{BAD, GOOD, POOR, next_line, paint};
-use crate::format::{or_dash, size, table};
+use crate::format::{local_time, or_dash, size, table};
 use crate::log::one_line;
 use crate::pair::instance::Source;
 use rules::health::Health;
+use rules::ops::activity::{Operations, Unfinished};
 
 impl fmt::Display for View {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -30,13 +31,33 @@ impl fmt::Display for View {
         let warnings = self.warnings.iter().map(|warning| format!("warning: {warning}"));
         let fencing = self.fence_devices.iter().map(|health| format!("fencing: {health}"));
         let backup = self.backup.as_ref().map(|last| format!("backups: {last}"));
-        let notes = self.nodes.iter().flat_map(notes).chain(fencing).chain(backup).chain(warnings).chain(source);
+        let notes = self
+            .nodes
+            .iter()
+            .flat_map(notes)
+            .chain(operations(&self.operations))
+            .chain(fencing)
+            .chain(backup)
+            .chain(warnings)
+            .chain(source);
         let notes: Vec<_> = notes.map(|note| one_line(&note)).collect();
         if !notes.is_empty() {
             writeln!(f, "\n{}", notes.join("\n"))?;
         }
         self.next.iter().try_for_each(|next| write!(f, "\n{}", next_line(next)))
     }
+}
+
+fn operations(Operations { running, unfinished, turn }: &Operations) -> impl Iterator<Item = String> {
+    let time = |second| jiff::Timestamp::from_second(second).map(local_time).unwrap_or_default();
+    let running = running.iter().map(|it| format!("under way: {}, on {}", it.command, it.node));
+    let unfinished = unfinished.iter().map(move |Unfinished { command, node, began, .. }| {
+        format!("unfinished: `{command}`, begun at {} and cut short on {node}; run it again to finish it", time(*began))
+    });
+    let turn = turn
+        .iter()
+        .map(move |it| format!("turn: {} may stop; that holds until it is back, or until {}", it.node, time(it.until)));
+    running.chain(unfinished).chain(turn)
 }
 
 fn row(node: &NodeView, mark: &str) -> [String; 8] {

@@ -3,12 +3,13 @@
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::LastBackup;
 use crate::engine::agent::Agent;
 use crate::pair::audit::DeviceHealth;
 use crate::pair::instance::Source;
+use crate::pair::last_backup::LastBackup;
 use crate::pair::warnings;
 use rules::health::{Health, Pair, Side, Verdict};
+use rules::ops::activity::Operations;
 use rules::state::advice::Advice;
 use rules::state::etcd::{Etcd, Status, Who};
 use rules::state::facts::Bundle;
@@ -30,6 +31,7 @@ pub struct View {
     /// `None` if it is not known, and a warning then says why.
     pub backup: Option<LastBackup>,
     pub fence_devices: Vec<DeviceHealth>,
+    pub operations: Operations,
 }
 
 #[derive(Serialize)]
@@ -87,6 +89,7 @@ impl View {
             quota_bytes,
             backup,
             fence_devices: Vec::new(),
+            operations: pair.operations.clone(),
         }
     }
 
@@ -185,6 +188,7 @@ mod tests {
             "version": 1, "resource": "etcd", "settings_from": "cib", "verdict": "redundant",
             "summary": "both members vote and serve", "next": null, "nodes": [json["nodes"][0], follower],
             "warnings": [], "trust_expires": null, "quota_bytes": null, "backup": null, "fence_devices": [],
+            "operations": { "running": null, "unfinished": [], "turn": null },
         });
         assert_eq!(json, wanted);
     }

@@ -21,7 +21,7 @@ use crate::{files, log};
 
 const FILE: &str = "descent.json";
 const FILE_LIMIT: usize = 64 << 10;
-const ATTRIBUTE: &str = "podman_etcd_descent";
+pub const ATTRIBUTE: &str = "podman_etcd_descent";
 const MOST_STORED: usize = 256;
 /// The most links that the attribute holds. The peer's descriptions have the older ones.
 const MOST_PUBLISHED: usize = 8;

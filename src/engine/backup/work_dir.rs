@@ -1,6 +1,5 @@
 //! A folder for work in progress, held by one command at a time, and the watch over long work in it.
 
-
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -16,11 +15,17 @@ use crate::engine::failure::Failure;
 use crate::files::{self, failed_to};
 use crate::log;
 use crate::sys::host;
-use crate::sys::podman::helper::Helper;
 use crate::sys::host::process::Process;
+use crate::sys::podman::helper::Helper;
 
 const READING: &str = ".podman-etcd-reading-";
 const GLANCE: Duration = millis(20);
+
+/// Shows how far long work has come.
+pub trait Meter {
+    /// The error says why the work must end.
+    fn measure(&mut self, stage: &str, done: u64, total: u64) -> Result<(), &'static str>;
+}
 
 pub struct WorkDir {
     pub folder: PathBuf,
@@ -28,7 +33,6 @@ pub struct WorkDir {
     pub(super) tool: Helper,
     /// What must stay free on the folder's disk.
     pub reserve: u64,
-    
 }
 
 /// Long work, which has done what is in its folder.
@@ -54,24 +58,23 @@ impl WorkDir {
     pub fn for_restore(agent: &Agent) -> Result<WorkDir, Failure> {
         agent.store.make_durable_folder()?;
         WorkDir::open(agent, &agent.store.restoring())
-}
+    }
 
-/// For reading a snapshot before anything is agreed to. It takes no lock, and touches no other command's files.
-pub fn for_reading(agent: &Agent) -> Result<WorkDir, Failure> {
-umask(Mode::S_IRWXG | Mode::S_IRWXO);
-let data_dir = &agent.params.data_dir;
-data_dir.metadata().map_err(failed_to("find", data_dir))?;
-let folder = data_dir.join(format!("{READING}{}", std::process::id()));
-files::make_private_folder(&folder)?;
-Ok(WorkDir { folder, tool: Helper::new(&agent.params.name, "reading"), reserve: 0 })
-}
+    /// For reading a snapshot before anything is agreed to. It takes no lock, and touches no other command's files.
+    pub fn for_reading(agent: &Agent) -> Result<WorkDir, Failure> {
+        umask(Mode::S_IRWXG | Mode::S_IRWXO);
+        let data_dir = &agent.params.data_dir;
+        data_dir.metadata().map_err(failed_to("find", data_dir))?;
+        let folder = data_dir.join(format!("{READING}{}", std::process::id()));
+        files::make_private_folder(&folder)?;
+        Ok(WorkDir { folder, tool: Helper::new(&agent.params.name, "reading"), reserve: 0 })
+    }
 
-/// The caller must hold the lock on this node's backups.
-
+    /// The caller must hold the lock on this node's backups.
     fn open(agent: &Agent, folder: &Path) -> Result<WorkDir, Failure> {
         // For what rclone writes too.
         umask(Mode::S_IRWXG | Mode::S_IRWXO);
-        
+
         let tool = Helper::new(&agent.params.name, "backup");
         let work_dir = WorkDir { folder: folder.into(), tool, reserve: 0 };
         // A command that was killed has left its folder, and perhaps a tool that still writes there.
@@ -80,12 +83,16 @@ Ok(WorkDir { folder, tool: Helper::new(&agent.params.name, "reading"), reserve: 
             files::remove_tree(left)?;
         }
         let is_left = |path: &PathBuf| {
-let pid = files::name_of(path).to_string().strip_prefix(READING).and_then(|pid| pid.parse().ok());
-pid.is_some_and(|pid| Process::with_pid(pid).is_none())
-};
-files::paths_in(&agent.params.data_dir).unwrap_or_default().iter().filter(|it| is_left(it)).try_for_each(|it| files::remove_tree(it))?;
-files::make_private_folder(folder)?;
-Ok(work_dir)
+            let pid = files::name_of(path).to_string().strip_prefix(READING).and_then(|pid| pid.parse().ok());
+            pid.is_some_and(|pid| Process::with_pid(pid).is_none())
+        };
+        files::paths_in(&agent.params.data_dir)
+            .unwrap_or_default()
+            .iter()
+            .filter(|it| is_left(it))
+            .try_for_each(|it| files::remove_tree(it))?;
+        files::make_private_folder(folder)?;
+        Ok(work_dir)
     }
 
     pub fn check_room(&self, bytes: u64) -> Result<(), Failure> {
@@ -133,7 +140,6 @@ impl Drop for WorkDir {
         files::remove_tree(&self.folder).unwrap_or_else(log::warn);
     }
 }
-
 
 /// Returns the size of the files in it.
 fn flush(folder: &Path) -> u64 {

@@ -1,28 +1,21 @@
 //! `backup delete`: deletes backups, here and at the site's remote.
 
 use std::path::{Path, PathBuf};
-use std::time::Instant;
 
 use jiff::Timestamp;
 use rules::ops::{Plan, refuse};
 use rules::state::advice::{Advice, word};
 
 use super::contents;
-use crate::cli::options::{Consent, Target};
-use crate::cli::order;
-use crate::cli::output::say;
-use crate::cli::progress::{Patience, Progress};
 use crate::config::backup::{Remote, Settings};
-use crate::deadline::Deadline;
 use crate::engine::agent::Agent;
 use crate::engine::backup::{self, off_site, relocate, source, tidy};
 use crate::engine::failure::Failure;
-use crate::error::{Error, Outcome};
+use crate::error::Error;
 use crate::files::{self, name_of};
-use crate::format::list;
-use crate::pair::instance::{Instance, PATIENCE};
+use crate::ops::{Earlier, JournalOf, Operation, Proposal, Run, Scope};
 use crate::sys::store::backups::{Backup, Catalog};
-
+use rules::ops::next::{Next, Only};
 
 /// The copies of one backup that are to go.
 struct Doomed {
@@ -32,32 +25,52 @@ struct Doomed {
     remote: Option<Remote>,
 }
 
+pub struct Delete {
+    names: Vec<PathBuf>,
+    doomed: Vec<Doomed>,
+}
+
 impl Delete {
-    pub fn run(self) -> Outcome {
-        let instance = Instance::find_for_change(&self.target)?;
-        let mut progress = Progress::begin(&self.patience)?;
-        let mut agent = instance.agent(progress.deadline);
+    pub fn new(names: Vec<PathBuf>) -> Delete {
+        Delete { names, doomed: Vec::new() }
+    }
+}
+
+impl Operation for Delete {
+    type Goal = ();
+    type Step = Only;
+    const NAME: &str = "backup delete";
+
+    fn scope(&self) -> Scope {
+        Scope::Backups
+    }
+
+    fn question(&self) -> Option<String> {
+        Some("Delete for good?".into())
+    }
+
+    fn plan(&mut self, run: &mut Run, _: Option<&Earlier<Self>>) -> Result<Proposal<()>, Error> {
+        let agent = run.agent()?;
         let settings = backup::settings(&agent)?;
         let catalog = backup::catalog(&settings, Catalog::PATIENCE)?.backups;
-        let doomed = self.files.iter().map(|name| find(&agent, &settings, &catalog, name));
-        let doomed = doomed.collect::<Result<Vec<_>, _>>()?;
-        progress.release();
-        say(list(plan(&doomed, &catalog)));
-        if !self.consent.is_given("Delete for good?")? {
-            return Ok(0);
-        }
+        self.doomed =
+            self.names.iter().map(|name| find(&agent, &settings, &catalog, name)).collect::<Result<_, _>>()?;
+        Ok(Proposal::Begin(describe(&self.doomed, &catalog), ()))
+    }
 
-        let began = Instant::now();
-        progress = Progress::begin(&self.patience)?;
-        agent.deadline = progress.deadline;
-        let lock = backup::lock(&agent, &mut progress)?;
-        let outcomes = Vec::from_iter(doomed.iter().map(|it| (it, delete(&agent, &settings, it))));
-        drop(lock);
-        for (it, _) in outcomes.iter().filter(|(_, outcome)| outcome.is_ok()) {
-            let event = format!("deleted {}", it.backup.about.file());
-            order::record(&instance.agent(Deadline::after(PATIENCE)), "backup", event, began.elapsed(), &self.consent);
-        }
-        for (it, outcome) in outcomes {
+    fn next(&mut self, _: &mut Run, journal: &JournalOf<Self>) -> Result<Next<Only>, Error> {
+        let names = Vec::from_iter(self.doomed.iter().map(|it| it.backup.about.file()));
+        Ok(journal.first_due([Only {}]).unwrap_or(Next::done(format!(
+            "Deleted {}: {}.",
+            names.len(),
+            names.join(", ")
+        ))))
+    }
+
+    fn act(&mut self, run: &mut Run, _: &(), _: &Only) -> Result<(), Error> {
+        let agent = run.agent()?;
+        let settings = backup::settings(&agent)?;
+        for (it, outcome) in Vec::from_iter(self.doomed.iter().map(|it| (it, delete(&agent, &settings, it)))) {
             let name = it.remote.as_ref().map_or(it.backup.about.file(), |remote| remote.join(&it.backup.about.file()));
             let again =
                 Advice::run(format!("podman-etcd backup delete {}", word(&name))).after("Once it may be deleted:");
@@ -65,8 +78,7 @@ impl Delete {
             let state = if is_known { "is still there" } else { "may still be there" };
             outcome.map_err(|error| Error::Unfinished(format!("{name} {state}: {error}"), Some(again)))?;
         }
-        relocate::run(&agent, &settings, &mut progress)?;
-        Ok(progress.finish(&format!("Deleted {}.", doomed.len())))
+        Ok(relocate::run(&agent, &settings, run)?)
     }
 }
 
@@ -100,8 +112,8 @@ fn same_in<'a>(catalog: &'a [Backup], backup: &Backup) -> Option<&'a Backup> {
     catalog.iter().find(|it| it.about.is_of_same_snapshot(&backup.about))
 }
 
-fn plan(doomed: &[Doomed], catalog: &[Backup]) -> Plan {
-    let mut plan = Plan::new();
+fn describe(doomed: &[Doomed], catalog: &[Backup]) -> Plan {
+    let mut plan = Plan::default();
     for Doomed { backup, here, remote } in doomed {
         let (about, local) = (&backup.about, same_in(catalog, backup).filter(|_| *here));
         let path = local.filter(|it| it.found_bytes.is_some()).map(|it| it.path.display().to_string());

@@ -11,9 +11,8 @@ use rules::ops::{Lines, Plan, Refusal, refuse};
 use rules::state::advice::{Advice, word};
 use rules::state::etcd::Status;
 
-use super::{Earlier, JournalOf, Operation, Proposal, Run};
-use crate::error::Error;
 use super::members::cured;
+use super::{Earlier, JournalOf, Operation, Proposal, Run};
 use super::{History, Scope};
 use crate::config::backup::{Remote, Settings};
 use crate::deadline::secs;
@@ -21,6 +20,7 @@ use crate::engine::agent::Agent;
 use crate::engine::backup::{self, WorkDir, off_site, relocate, take, tidy};
 use crate::engine::failure::Failure;
 use crate::engine::observe;
+use crate::error::Error;
 use crate::files::name_of;
 use crate::format::{local_time, size};
 use crate::log;
@@ -72,7 +72,8 @@ impl Operation for Backup {
     fn plan(&mut self, run: &mut Run, _: Option<&Earlier<Self>>) -> Result<Proposal<Vec<Step>>, Error> {
         let (agent, settings, label) = self.read(run)?;
         let former = settings.former.as_ref().filter(|former| former.exists());
-        let moves = former.map(|it| ("Moves", format!("the backups in {} to {}", it.display(), settings.folder.display())));
+        let moves =
+            former.map(|it| ("Moves", format!("the backups in {} to {}", it.display(), settings.folder.display())));
         let (mut steps, mut plan) = (Vec::from_iter(former.map(|_| Step::Move)), Plan::from(moves));
         let etcd = observe::etcd::ask(&agent, &agent.node, secs(3));
         match turn(&agent.node.name, &etcd) {
@@ -81,7 +82,9 @@ impl Operation for Backup {
                 steps.extend([Step::Take].into_iter().chain((!settings.to.is_empty()).then_some(Step::Send)));
                 self.status = Some(status.clone());
             }
-            Ok(Turn::Skip(refusal)) if steps.is_empty() && self.is_scheduled => return Ok(Proposal::Nothing(skipped(&refusal))),
+            Ok(Turn::Skip(refusal)) if steps.is_empty() && self.is_scheduled => {
+                return Ok(Proposal::Nothing(skipped(&refusal)));
+            }
             Ok(Turn::Skip(refusal)) | Err(refusal) if steps.is_empty() => return Err(refusal.into()),
             Ok(Turn::Skip(refusal)) => self.taken = Err(refusal),
             Err(refusal) => (self.taken, self.is_scheduled) = (Err(refusal), false),
@@ -139,7 +142,8 @@ pub fn take_one(run: &mut Run, reason: &str, is_pruned: bool) -> Result<(), Erro
     };
     relocate::run(&agent, &settings, run)?;
     let label = Label { scheduled: Some(is_pruned), reason: Some(reason.into()), keep_until: None };
-    let (_, taken) = take_and_prune(&agent, &settings, status, label, run).map_err(|it| explained(&agent, &settings, it))?;
+    let (_, taken) =
+        take_and_prune(&agent, &settings, status, label, run).map_err(|it| explained(&agent, &settings, it))?;
     run.say(&format!("Took and proved {taken}."));
     Ok(())
 }
@@ -149,14 +153,14 @@ fn describe(agent: &Agent, settings: &Settings, status: &Status, label: &Label, 
     let disk = folder.ancestors().find(|path| path.exists()).unwrap_or(folder);
     let doomed = tidy::in_the_way(&own, disk, take::room(agent, settings, disk, status.size));
     // A real run looks at the room again once the backups have moved.
-let doomed = match doomed {
-Err(full) if is_dry => return refuse(full.to_string(), explained(agent, settings, full).advice().cloned()),
-doomed => doomed.unwrap_or_default(),
-};
+    let doomed = match doomed {
+        Err(full) if is_dry => return refuse(full.to_string(), explained(agent, settings, full).advice().cloned()),
+        doomed => doomed.unwrap_or_default(),
+    };
     let (revision, retention) = (status.revision, settings.retention);
     let mut plan = vec![
         ("Takes", format!("a snapshot of {} at revision {revision}, into {}", size(status.size), folder.display())),
-        ("Keeps", format!("it {}", term(label))),
+        ("Keeps", format!("it {}", term(label.scheduled, label.keep_until))),
         (
             "Prunes",
             format!(
@@ -194,8 +198,9 @@ fn take_and_prune(
 }
 
 /// How long a backup stays, in words.
-pub fn term(label: &Label) -> String {
-    match label.keep_until {
+pub fn term(scheduled: Option<bool>, keep_until: Option<Timestamp>) -> String {
+    let label = Label { scheduled, reason: None, keep_until };
+    match keep_until {
         Some(end) => format!("until {}", local_time(end)),
         None if label.term() == Term::Rotating => "until pruned".into(),
         None => "until deleted".into(),
@@ -223,4 +228,3 @@ fn explained(agent: &Agent, settings: &Settings, failure: Failure) -> Error {
 pub fn contents(revision: u64, keys: Option<u64>) -> String {
     format!("revision {revision}{}", keys.map(|keys| format!(", {keys} keys")).unwrap_or_default())
 }
-

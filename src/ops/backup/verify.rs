@@ -3,76 +3,97 @@
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
-use rules::ops::refuse;
+use rules::ops::{Plan, refuse};
 use rules::state::advice::Advice;
 
 use super::contents;
-use crate::cli::options::Target;
-use crate::cli::progress::{Patience, Progress};
 use crate::config::backup::{Remote, Settings};
-use crate::deadline::Deadline;
 use crate::engine::agent::Agent;
 use crate::engine::backup::source::{self, Source};
 use crate::engine::backup::{self, WorkDir, is_damage, off_site, relocate, take, tidy};
 use crate::engine::failure::Failure;
-use crate::error::{Error, Outcome};
+use crate::error::Error;
 use crate::log;
-use crate::pair::instance::{Instance, PATIENCE};
+use crate::ops::{Earlier, History, JournalOf, Operation, Proposal, Run, Scope};
 use crate::sys::store::backups::{Catalog, Description};
+use rules::ops::next::{Next, Only};
 
-const EXAMPLES: &str = "\
-Exits 0 if it is sound, 1 if it is damaged, and 3 if that could not be found out.
-
-Examples:
-  podman-etcd backup verify
-  podman-etcd backup verify s3:bucket/site-12/backup-20260102T030405Z-node-a.db";
-
-/// Check a snapshot, and restore it on trial
-#[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
 pub struct Verify {
-    /// Whatever `restore` takes. By default, this node's newest backup
-    file: Option<PathBuf>,
-    #[command(flatten)]
-    patience: Patience,
-    #[command(flatten)]
-    target: Target,
+    name: Option<PathBuf>,
+    /// The proven snapshot, in words.
+    found: String,
 }
 
 impl Verify {
-    pub fn run(self) -> Outcome {
-        let instance = Instance::find(&self.target, Deadline::after(PATIENCE))?;
-        let mut progress = Progress::begin(&self.patience)?;
-        let agent = &instance.agent(progress.deadline);
-        let unknown = |failure: Failure| Error::Unknown(format!("cannot verify: {failure}"));
-        let settings = backup::settings(agent).map_err(unknown)?;
-        relocate::run(agent, &settings, &mut progress).map_err(unknown)?;
+    pub fn new(name: Option<PathBuf>) -> Verify {
+        Verify { name, found: String::new() }
+    }
+
+    fn chosen(&self, agent: &Agent, settings: &Settings) -> Result<PathBuf, Error> {
         let newest = || {
-            let mut all = backup::catalog(&settings, Catalog::PATIENCE).ok()?.backups;
+            let mut all = backup::catalog(settings, Catalog::PATIENCE).ok()?.backups;
             all.retain(|it| it.found_bytes.is_some());
             // The folder may be shared with the peer, or with another resource.
             all.into_iter().min_by_key(|it| (it.about.resource != agent.resource, it.about.node != agent.node.name))
         };
-        let named = self.file.map(|name| backup::locate(&settings, &name));
-        let Some(name) = named.or_else(|| newest().map(|backup| backup.path)) else {
-            return refuse("this node has no backup", Advice::run("podman-etcd backup"));
-        };
-        match verify(agent, &settings, &name, &mut progress) {
-            Ok(found) => Ok(progress.finish(&format!("{} is proven: {found}.", name.display()))),
-            Err(damage) if is_damage(&damage) => Err(damage.into()),
-            Err(failure) => Err(unknown(failure)),
-        }
+        let named = self.name.as_ref().map(|name| backup::locate(settings, name));
+        let chosen = named.or_else(|| newest().map(|backup| backup.path));
+        chosen.map_or_else(|| refuse("this node has no backup", Advice::run("podman-etcd backup")), Ok)
     }
 }
 
-fn verify(agent: &Agent, settings: &Settings, name: &Path, progress: &mut Progress) -> Result<String, Failure> {
-    let mut work_dir = WorkDir::for_backup(agent, settings, progress)?;
+fn unknown(failure: Failure) -> Error {
+    Error::Unknown(format!("cannot verify: {failure}"))
+}
+
+impl Operation for Verify {
+    type Goal = ();
+    type Step = Only;
+    const NAME: &str = "backup verify";
+    const TAKES_A_GUESS: bool = true;
+
+    fn scope(&self) -> Scope {
+        Scope::Backups
+    }
+
+    fn question(&self) -> Option<String> {
+        None
+    }
+
+    fn plan(&mut self, run: &mut Run, _: Option<&Earlier<Self>>) -> Result<Proposal<()>, Error> {
+        let agent = run.agent()?;
+        let name = self.chosen(&agent, &backup::settings(&agent).map_err(unknown)?)?;
+        let proves = format!("{} by a trial restore, and puts the outcome in its description", name.display());
+        Ok(Proposal::Begin(Plan::from([("Proves", proves)]), ()))
+    }
+
+    fn next(&mut self, _: &mut Run, journal: &JournalOf<Self>) -> Result<Next<Only>, Error> {
+        Ok(journal.first_due([Only {}]).unwrap_or(Next::done(&self.found)))
+    }
+
+    fn act(&mut self, run: &mut Run, _: &(), _: &Only) -> Result<(), Error> {
+        let agent = run.agent()?;
+        let settings = backup::settings(&agent).map_err(unknown)?;
+        relocate::run(&agent, &settings, run).map_err(unknown)?;
+        let name = self.chosen(&agent, &settings)?;
+        let found =
+            verify(&agent, &settings, &name, run).map_err(|it| if is_damage(&it) { it.into() } else { unknown(it) })?;
+        self.found = format!("{} is proven: {found}.", name.display());
+        Ok(())
+    }
+
+    fn history(&self) -> History {
+        History::Nothing
+    }
+}
+
+fn verify(agent: &Agent, settings: &Settings, name: &Path, run: &mut Run) -> Result<String, Failure> {
+    let mut work_dir = WorkDir::for_backup(agent, settings)?;
     work_dir.reserve = take::room(agent, settings, &settings.folder, 0).reserve;
-    let source = Source::find(agent, &work_dir, name, progress)?;
-    let checked = source.check(progress);
+    let source = Source::find(agent, &work_dir, name, run)?;
+    let checked = source.check(run);
     let is_intact = checked.is_ok();
-    let proven =
-        checked.and_then(|database| backup::prove(agent, &work_dir, &source.path, progress).map(|()| database));
+    let proven = checked.and_then(|database| backup::prove(agent, &work_dir, &source.path, run).map(|()| database));
     let is_conclusive = proven.as_ref().err().is_none_or(is_damage);
     if let Some(about) = source.about.as_ref().filter(|_| is_conclusive && source.path == source.found) {
         let finding = Finding { about, path: &source.path, is_sound: proven.is_ok(), is_intact };

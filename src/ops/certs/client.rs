@@ -6,16 +6,16 @@ use rules::ops::next::{Next, Only};
 use rules::ops::{Plan, refuse};
 use rules::state::advice::{Advice, word};
 
-use crate::ops::{Earlier, JournalOf, Operation, Proposal, Run};
-use crate::error::Error;
 use super::keyring::{Keyring, name_of};
 use crate::config::params::{Node, is_name};
 use crate::deadline::Deadline;
 use crate::engine::failure::Failure;
 use crate::engine::verifiers::Verifiers;
+use crate::error::Error;
 use crate::files;
 use crate::input::quote;
 use crate::ops::Scope;
+use crate::ops::{Earlier, JournalOf, Operation, Proposal, Run};
 use crate::pair::instance::PATIENCE;
 use crate::sys::certs::Bundle;
 use crate::sys::certs::authority::Validity;
@@ -58,7 +58,10 @@ impl Operation for Client {
         let (instance, name, days) = (run.instance()?, &self.name, self.days);
         let keyring = Keyring::open(&instance)?;
         if !is_name(name) || name.len() > LONGEST_NAME {
-            return refuse(format!("{} is not up to 64 letters, digits, dots, dashes and underscores", quote(name)), None);
+            return refuse(
+                format!("{} is not up to 64 letters, digits, dots, dashes and underscores", quote(name)),
+                None,
+            );
         }
         let bundle = Bundle::read(&keyring.files.ca).map_err(Failure::from)?;
         // In a rotation, this is the CA that will be left.
@@ -69,23 +72,34 @@ impl Operation for Client {
         let verifiers = Verifiers::find(instance.agent(Deadline::after(PATIENCE)));
         let leaf = issuer.for_client(name, Validity { since: verifiers.safe_start(issuer.certificate()), days })?;
         verifiers.check_client(&leaf, &bundle)?;
-        let issues = format!("a certificate for {name} from {}, for {days} days; it cannot be revoked", name_of(issuer));
+        let issues =
+            format!("a certificate for {name} from {}, for {days} days; it cannot be revoked", name_of(issuer));
         let verb = |path: PathBuf| (if path.exists() { "Replaces" } else { "Writes" }, path.display().to_string());
-        let (plan, [ca, cert, key]) = (Plan::from([("Issues", issues)].into_iter().chain(self.paths().map(verb))), self.paths());
-        self.files = vec![(ca, bundle.to_pem(), 0o644), (key, leaf.key.private_key_to_pem_pkcs8()?, 0o600), (cert, leaf.chain_pem()?, 0o644)];
+        let (plan, [ca, cert, key]) =
+            (Plan::from([("Issues", issues)].into_iter().chain(self.paths().map(verb))), self.paths());
+        self.files = vec![
+            (ca, bundle.to_pem(), 0o644),
+            (key, leaf.key.private_key_to_pem_pkcs8()?, 0o600),
+            (cert, leaf.chain_pem()?, 0o644),
+        ];
         Ok(Proposal::Begin(plan, ()))
     }
 
     fn next(&mut self, _: &mut Run, journal: &JournalOf<Self>) -> Result<Next<Only>, Error> {
-        Ok(journal.first_due([Only {}]).unwrap_or(Next::done(format!("Issued a client's certificate for {}.", self.name))))
+        Ok(journal
+            .first_due([Only {}])
+            .unwrap_or(Next::done(format!("Issued a client's certificate for {}.", self.name))))
     }
 
     fn act(&mut self, run: &mut Run, _: &(), _: &Only) -> Result<(), Error> {
         files::make_private_folder(&self.folder)?;
         self.files.iter().try_for_each(|(path, content, mode)| files::write_durably(path, content, *mode))?;
-        let endpoints = word(Vec::from_iter(run.known()?.params.node_ip_map.nodes().iter().map(Node::client_url)).join(","));
+        let endpoints =
+            word(Vec::from_iter(run.known()?.params.node_ip_map.nodes().iter().map(Node::client_url)).join(","));
         let [ca, cert, key] = self.paths().map(|path| word(path.display()));
-        run.say(&format!("Try it: etcdctl --endpoints {endpoints} --cacert {ca} --cert {cert} --key {key} member list"));
+        run.say(&format!(
+            "Try it: etcdctl --endpoints {endpoints} --cacert {ca} --cert {cert} --key {key} member list"
+        ));
         Ok(())
     }
 }

@@ -50,4 +50,3 @@ pub fn confirm(instance: &Instance, payload: &Payload) -> Result<(), Error> {
     let why = format!("the new certificate is in place, but etcd on {} goes on showing another", node.name);
     Err(Error::Unfinished(why, Some(Advice::run("podman-etcd restart"))))
 }
-

@@ -5,14 +5,14 @@ use std::path::PathBuf;
 use rules::ops::next::{Next, Only};
 use rules::ops::refuse;
 
-use crate::ops::{Earlier, JournalOf, Operation, Proposal, Run};
-use crate::error::Error;
 use super::delivery;
 use crate::deadline::Deadline;
 use crate::engine::payload::Payload;
+use crate::error::Error;
 use crate::files;
 use crate::ops::Scope;
 use crate::ops::peer::receive;
+use crate::ops::{Earlier, JournalOf, Operation, Proposal, Run};
 use crate::pair::instance::PATIENCE;
 
 pub struct Install {
@@ -51,7 +51,9 @@ impl Operation for Install {
     }
 
     fn next(&mut self, _: &mut Run, journal: &JournalOf<Self>) -> Result<Next<Only>, Error> {
-        Ok(journal.first_due([Only {}]).unwrap_or(Next::done("Installed. The command on the other node goes on from here.")))
+        Ok(journal
+            .first_due([Only {}])
+            .unwrap_or(Next::done("Installed. The command on the other node goes on from here.")))
     }
 
     fn act(&mut self, run: &mut Run, _: &(), _: &Only) -> Result<(), Error> {

@@ -84,4 +84,3 @@ pub fn from_folder(payload: Payload, folder: &Path, node: &Node) -> Result<Paylo
 pub fn name_of(authority: &Authority) -> String {
     certs::common_name(authority.certificate()).unwrap_or_default()
 }
-

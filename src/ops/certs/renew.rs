@@ -5,12 +5,12 @@ use rules::ops::next::Next;
 use rules::ops::{Plan, refuse};
 use rules::state::advice::Advice;
 
-use crate::ops::{Earlier, JournalOf, Operation, Proposal, Run};
-use crate::error::Error;
 use super::delivery;
 use super::keyring::{Keyring, name_of, shown_by};
 use crate::engine::failure::Failure;
 use crate::engine::payload::Payload;
+use crate::error::Error;
+use crate::ops::{Earlier, JournalOf, Operation, Proposal, Run};
 use crate::sys::certs::authority::Validity;
 
 pub struct Renew {
@@ -57,7 +57,9 @@ impl Operation for Renew {
             Ok::<_, Error>(verifiers.check(&payload).map(|()| payload)?)
         };
         self.payloads = nodes.iter().map(payload).collect::<Result<_, _>>()?;
-        let mut plan = Plan::from(nodes.iter().map(|node| ("Renews", format!("the certificate of {node}, for {days} days, from {ca}"))));
+        let mut plan = Plan::from(
+            nodes.iter().map(|node| ("Renews", format!("the certificate of {node}, for {days} days, from {ca}"))),
+        );
         plan.extend(run.mapped_peer()?.map(|peer| peer.plan()));
         Ok(if earlier.is_some() { Proposal::Finish(plan) } else { Proposal::Begin(plan, ca) })
     }
@@ -69,10 +71,14 @@ impl Operation for Renew {
 
     fn act(&mut self, run: &mut Run, _: &String, Step(name): &Step) -> Result<(), Error> {
         let instance = run.known()?;
-        let found = self.payloads.iter().find(|payload| payload.node == *name).zip(instance.params.node_ip_map.get(name));
+        let found =
+            self.payloads.iter().find(|payload| payload.node == *name).zip(instance.params.node_ip_map.get(name));
         let ((payload, node), keyring) = (found.ok_or(Failure::NoPeer)?, Keyring::open(&instance)?);
-        let (probe, sent) = (keyring.probe(keyring.issuer())?, payload.contents().ok().and_then(|contents| contents.leaf));
-        delivery::give(run, payload, || sent.as_ref().zip(shown_by(node, &probe)).is_some_and(|(sent, shown)| *sent.own() == shown))?;
+        let (probe, sent) =
+            (keyring.probe(keyring.issuer())?, payload.contents().ok().and_then(|contents| contents.leaf));
+        delivery::give(run, payload, || {
+            sent.as_ref().zip(shown_by(node, &probe)).is_some_and(|(sent, shown)| *sent.own() == shown)
+        })?;
         // An etcd that shows another certificate must not keep the second node from getting its own.
         let is_last = self.payloads.last().is_some_and(|last| last.node == *name);
         self.payloads.iter().filter(|_| is_last).try_for_each(|payload| delivery::confirm(&instance, payload))

@@ -7,15 +7,15 @@ use rules::ops::certs::rotation::{Goal, Keys, Sight, Step, check, next, outcome}
 use rules::ops::certs::{Phase, Trust};
 use rules::ops::next::Next;
 
-use crate::ops::{Earlier, JournalOf, Operation, Proposal, Run};
-use crate::error::Error;
 use super::delivery;
 use super::keyring::{Keyring, name_of, shown_by};
 use crate::config::params::{CLIENT_PORT, Node};
 use crate::deadline::{Deadline, secs};
 use crate::engine::failure::Failure;
 use crate::engine::payload::Payload;
+use crate::error::Error;
 use crate::files;
+use crate::ops::{Earlier, JournalOf, Operation, Proposal, Run};
 use crate::pair::instance::{Instance, PATIENCE};
 use crate::sys::certs::Bundle;
 use crate::sys::certs::authority::{Authority, NEXT, Validity};
@@ -77,11 +77,13 @@ impl Operation for RotateCa {
         }
         let (since, old) = (verifiers.safe_start(keyring.current.certificate()), keyring.current.clone());
         let keys = Keys { has_expired: old.has_expired(), is_begun: is_over || keyring.next.is_some(), is_over };
-        let new = if is_over { old.clone() } else { keyring.next.clone().map_or_else(|| Authority::create(since), Ok)? };
+        let new =
+            if is_over { old.clone() } else { keyring.next.clone().map_or_else(|| Authority::create(since), Ok)? };
         verifiers.check_ca(new.certificate())?;
         let mut plan = check(&pair, keys, &name_of(&old), self.pauses)?;
         plan.extend(run.mapped_peer()?.map(|peer| peer.plan()));
-        let proposal = if is_meant(&new) { Proposal::Finish(plan) } else { Proposal::Begin(plan, Goal { ca: name_of(&new) }) };
+        let proposal =
+            if is_meant(&new) { Proposal::Finish(plan) } else { Proposal::Begin(plan, Goal { ca: name_of(&new) }) };
         keyring.next = Some(new.clone());
         let (probes, validity) = ([keyring.probe(&old)?, keyring.probe(&new)?], Validity { since, days: self.days });
         self.rotation = Some(Rotation { old, new, keys, probes, validity, nodes: delivery::order(run)? });
@@ -108,12 +110,17 @@ impl Operation for RotateCa {
         // Both nodes' files are checked before either gets its own.
         if rotation.nodes.first() == Some(name) {
             let verifiers = delivery::verifiers(run)?;
-            nodes.nodes().iter().try_for_each(|node| Ok::<_, Error>(verifiers.check(&rotation.payload(&instance, *phase, node)?)?))?;
+            nodes
+                .nodes()
+                .iter()
+                .try_for_each(|node| Ok::<_, Error>(verifiers.check(&rotation.payload(&instance, *phase, node)?)?))?;
         }
         let (node, is_begun) = (nodes.get(name).ok_or(Failure::NoPeer)?, Path::new(NEXT).exists());
         // The key is kept before the peer gets it, so that a second run goes on with the same CA.
         files::write_durably(Path::new(NEXT), &rotation.new.0.to_pem()?, 0o600)?;
-        let given = delivery::give(run, &rotation.payload(&instance, *phase, node)?, || phase.is_done(&[rotation.trust_of(node)]));
+        let given = delivery::give(run, &rotation.payload(&instance, *phase, node)?, || {
+            phase.is_done(&[rotation.trust_of(node)])
+        });
         if !is_begun && matches!(given, Err(Error::Refused(_))) {
             files::remove(Path::new(NEXT))?;
         }
@@ -141,7 +148,9 @@ impl Rotation {
         let leaf = || self.new.for_node(&node.name, node.ip, self.validity);
         let payload = match phase {
             Phase::AddCa => {
-                return Ok(payload.with_bundle(&Bundle::of([old, new])?).with_authorities(&self.old, Some(&self.new))?);
+                return Ok(payload
+                    .with_bundle(&Bundle::of([old, new])?)
+                    .with_authorities(&self.old, Some(&self.new))?);
             }
             Phase::Reissue => return Ok(payload.with_leaf(&leaf()?)?),
             Phase::DropCa => payload.with_bundle(&Bundle::of([new])?),
@@ -149,5 +158,4 @@ impl Rotation {
         };
         Ok(if is_here { payload } else { payload.with_authorities(&self.new, None)? })
     }
-
 }

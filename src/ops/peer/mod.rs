@@ -148,9 +148,13 @@ impl Peer {
         }
     }
 
-
     /// Without ssh, says what to run there, and waits until `has_arrived`.
-    pub fn deliver(&self, payload: &Payload, run: &mut Run, mut has_arrived: impl FnMut(&mut Run) -> bool) -> Result<(), Error> {
+    pub fn deliver(
+        &self,
+        payload: &Payload,
+        run: &mut Run,
+        mut has_arrived: impl FnMut(&mut Run) -> bool,
+    ) -> Result<(), Error> {
         let command = if payload.provisioning.is_some() { "setup --join" } else { "certs install" };
         let Some(carried) = self.send(payload, command, run.deadline)? else { return Ok(()) };
         run.advise(&carried.advice);

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{receive, try_here};
-use crate::deadline::{Deadline,  secs};
+use crate::deadline::{Deadline, secs};
 use crate::engine::payload::Payload;
 use crate::engine::{review, units};
 use crate::error::Error;
@@ -34,7 +34,12 @@ pub enum Request {
     /// Lists what `setup --undo` would remove.
     Leftovers(Removal),
     Remove(Removal),
-    Tune { resource: String, wish: tune::Wish },
+    /// Says whether `tune` would turn booting alone on or off.
+    ChangesUnit(tune::Wish),
+    Tune {
+        resource: String,
+        wish: tune::Wish,
+    },
 }
 
 fn deadline() -> Deadline {
@@ -61,6 +66,7 @@ pub fn request() -> Result<Value, Error> {
         Request::EnableUnits => json!(hold().and_then(|_held| Ok(units::enable(deadline())?))?),
         Request::Leftovers(removal) => json!(undo::leftovers(&removal)?),
         Request::Remove(removal) => json!(hold().and_then(|_held| undo::clear_node(&removal, deadline()))?),
+        Request::ChangesUnit(wish) => json!(wish.unit_change().is_some()),
         Request::Tune { resource, wish } => {
             let (_held, instance) = (hold()?, Instance::find_for_change(&Target { resource: Some(resource) })?);
             json!(wish.do_own_part(&instance, deadline())?)

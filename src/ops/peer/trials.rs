@@ -1,20 +1,18 @@
 //! Has either node try a change before it is made there: over ssh where that works, and otherwise through its monitor.
 
-
 use rules::ops::refuse;
 use rules::state::advice::{Advice, Problem, word};
 use rules::state::attributes::Attribute;
 use rules::state::notes::{Answer, Next, Trial};
 use rules::state::version::EtcdVersion;
 
-use crate::ops::Run;
 use crate::deadline::{Deadline, secs};
 use crate::engine::review;
 use crate::error::Error;
+use crate::ops::Run;
 use crate::pair::instance::{Instance, PATIENCE};
 use crate::sys::pacemaker::attributes;
 use crate::sys::pacemaker::report::Reports;
-
 
 /// Two sweeps and a trial. A node that has not answered by then runs no monitors.
 const UNANSWERED: u64 = 80;
@@ -23,13 +21,11 @@ const TRIES: usize = 3;
 
 #[derive(Default)]
 pub struct Trials {
-/// The resource and the node whose attribute holds a request. While that stands, each monitor looks for the next.
-asked: Option<(String, String)>,
+    /// The resource and the node whose attribute holds a request. While that stands, each monitor looks for the next.
+    asked: Option<(String, String)>,
 }
 
 impl Trials {
-
-
     /// Refuses unless the node passes. The caller must hold the lock, or the peer takes the request for a leftover.
     pub fn run(&mut self, node: &str, trial: &Trial, run: &mut Run) -> Result<Next, Error> {
         let instance = run.instance()?;
@@ -39,7 +35,11 @@ impl Trials {
         let answer = match self.over_ssh(node, trial, run)? {
             Some(answer) => answer,
             // A peer without notes runs an agent that cannot be asked.
-            None if run.look()?.sides().any(|side| side.name == node && side.notes.is_none()) && !matches!(trial, Trial::Image(_)) => Answer::Passed(Next::default()),
+            None if run.look()?.sides().any(|side| side.name == node && side.notes.is_none())
+                && !matches!(trial, Trial::Image(_)) =>
+            {
+                Answer::Passed(Next::default())
+            }
             None => self.through_monitor(node, trial, run)?,
         };
         match answer {
@@ -48,25 +48,25 @@ impl Trials {
         }
     }
 
-fn over_ssh(&mut self, node: &str, trial: &Trial, run: &mut Run) -> Result<Option<Answer>, Error> {
-let (peer, instance) = (run.peer(node)?, run.known()?);
-if peer.route.is_err() {
-return Ok(None);
-}
-let mut ask = |verb, what: &str| {
-run.beside(|deadline| peer.feed(&["peer", verb, what, "--resource", &instance.resource.id], &[], deadline))
-};
-let answer = ask("check", &trial.request(0)).ok().and_then(|said| serde_json::from_str(&said).ok());
-let (None, Trial::Image(image)) = (&answer, trial) else { return Ok(answer) };
-// The last release can try only an image, and only for its version.
-Ok(Some(match ask("try", image) {
-Ok(said) => Answer::Passed(Next { version: EtcdVersion::parse(&said), ..Next::default() }),
-Err(why) => {
-let why = why.why().replace(&format!("on {node}: "), "");
-failed(Advice::run(format!("podman pull {}", word(image))).cures(why))
-}
-}))
-}
+    fn over_ssh(&mut self, node: &str, trial: &Trial, run: &mut Run) -> Result<Option<Answer>, Error> {
+        let (peer, instance) = (run.peer(node)?, run.known()?);
+        if peer.route.is_err() {
+            return Ok(None);
+        }
+        let mut ask = |verb, what: &str| {
+            run.beside(|deadline| peer.feed(&["peer", verb, what, "--resource", &instance.resource.id], &[], deadline))
+        };
+        let answer = ask("check", &trial.request(0)).ok().and_then(|said| serde_json::from_str(&said).ok());
+        let (None, Trial::Image(image)) = (&answer, trial) else { return Ok(answer) };
+        // The last release can try only an image, and only for its version.
+        Ok(Some(match ask("try", image) {
+            Ok(said) => Answer::Passed(Next { version: EtcdVersion::parse(&said), ..Next::default() }),
+            Err(why) => {
+                let why = why.why().replace(&format!("on {node}: "), "");
+                failed(Advice::run(format!("podman pull {}", word(image))).cures(why))
+            }
+        }))
+    }
 
     fn through_monitor(&mut self, node: &str, trial: &Trial, run: &mut Run) -> Result<Answer, Error> {
         let mut answer = self.request(node, trial, run)?;
@@ -81,7 +81,7 @@ failed(Advice::run(format!("podman pull {}", word(image))).cures(why))
     fn request(&mut self, node: &str, trial: &Trial, run: &mut Run) -> Result<Answer, Error> {
         let request = Some(trial.request(jiff::Timestamp::now().as_millisecond()));
         let resource = run.known()?.resource.id.clone();
-if self.asked.replace((resource.clone(), node.into())).is_none() {
+        if self.asked.replace((resource.clone(), node.into())).is_none() {
             run.show(0, &format!("waiting up to 30 s for {node} to take the request for a trial"));
         }
         write(&resource, node, request.clone())?;
@@ -103,7 +103,6 @@ if self.asked.replace((resource.clone(), node.into())).is_none() {
             (None, _) => Ok(notes.rejoin_problem.map_or(Answer::Passed(Next::default()), failed)),
         }
     }
-
 }
 
 impl Drop for Trials {
@@ -114,7 +113,7 @@ impl Drop for Trials {
 }
 
 fn write(resource: &str, node: &str, request: Option<String>) -> Result<(), Error> {
-Ok(attributes::write(resource, node, &(Attribute::TrialRequest, request), Deadline::after(PATIENCE))?)
+    Ok(attributes::write(resource, node, &(Attribute::TrialRequest, request), Deadline::after(PATIENCE))?)
 }
 
 pub fn try_here(instance: &Instance, trial: &Trial, deadline: Deadline) -> Result<Next, Error> {
@@ -123,7 +122,6 @@ pub fn try_here(instance: &Instance, trial: &Trial, deadline: Deadline) -> Resul
         Answer::Failed { why, cure, .. } => refuse(why, cure),
     }
 }
-
 
 fn failed(Problem { why, cure }: Problem) -> Answer {
     Answer::Failed { why, cure: Some(cure), timed_out: false }

@@ -7,7 +7,6 @@ use rules::ops::backup::descent::{Descent, Latest};
 use rules::ops::refuse;
 use rules::state::advice::{Advice, word};
 
-use crate::cli::progress::Progress;
 use crate::config::backup::{Remote, Settings};
 use crate::deadline::secs;
 use crate::engine::backup::{self, descent, off_site, source};
@@ -15,6 +14,7 @@ use crate::engine::failure::Failure;
 use crate::error::Error;
 use crate::format::{local_time, or_dash, table};
 use crate::log;
+use crate::ops::Run;
 use crate::pair::instance::{Instance, Resource};
 use crate::sys::store::backups::{Backup, Catalog};
 
@@ -36,9 +36,9 @@ pub fn make(
     settings: &Settings,
     file: Option<&Path>,
     from: Option<&Remote>,
-    progress: &mut Progress,
+    run: &mut Run,
 ) -> Result<Choice, Error> {
-    let (agent, mut unseen) = (instance.agent(progress.deadline), None);
+    let (agent, mut unseen) = (instance.agent(run.deadline), None);
     let mut or_nothing = |place: String, counts: bool, read: Result<Catalog, Failure>| {
         read.unwrap_or_else(|error| {
             log::warn(format_args!("cannot see the backups in {place}: {error}"));
@@ -68,8 +68,12 @@ pub fn make(
             // Of equals the last is taken, which is this node's copy.
             let candidates = remote.backups.iter().chain(local.backups.iter().filter(|_| from.is_none()));
             let candidates = candidates.filter(|it| it.found_bytes.is_some() && !others.contains(&it.about.resource));
-            let place = from.map_or(folder, Remote::to_string);
-            let newest = latest(&Vec::from_iter(candidates), &descent, &place, progress)?;
+            let (mut candidates, place) = (Vec::from_iter(candidates), from.map_or(folder, Remote::to_string));
+            // The first backup, which `setup` takes, holds nothing that could be meant.
+            if candidates.iter().any(|it| it.about.revision > 1) {
+                candidates.retain(|it| it.about.revision > 1);
+            }
+            let newest = latest(&candidates, &descent, &place, run)?;
             must_be_sure(newest, unseen)?;
             newest.path.clone()
         }
@@ -78,12 +82,7 @@ pub fn make(
     Ok(Choice { name, highest: highest.unwrap_or(0), descent, clusters: clusters.collect() })
 }
 
-fn latest<'a>(
-    backups: &[&'a Backup],
-    descent: &Descent,
-    place: &str,
-    progress: &mut Progress,
-) -> Result<&'a Backup, Error> {
+fn latest<'a>(backups: &[&'a Backup], descent: &Descent, place: &str, run: &mut Run) -> Result<&'a Backup, Error> {
     let (rivals, why) = match descent.latest(&Vec::from_iter(backups.iter().map(|it| it.candidate()))) {
         Latest::One(at) => return Ok(backups[at]),
         Latest::NoneProven => return refuse(format!("there is no proven backup in {place}"), elsewhere()),
@@ -103,7 +102,7 @@ fn latest<'a>(
         [line, local_time(about.taken), about.revision.to_string(), or_dash(about.keys), proven.into(), path]
     };
     let heads = ["FIRST CLUSTER", "TAKEN", "REVISION", "KEYS", "PROVEN", "NEWEST BACKUP"].map(String::from);
-    progress.interject(&table([heads].into_iter().chain(rivals.into_iter().map(row))));
+    run.say(&table([heads].into_iter().chain(rivals.into_iter().map(row))));
     let hint = "Name the one whose data you want. `backup delete` removes those that you no longer need.";
     refuse(why, Advice::run("podman-etcd restore BACKUP").after(hint))
 }

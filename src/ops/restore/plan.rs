@@ -8,13 +8,14 @@ use rules::ops::{Plan, refuse, restore};
 use rules::state::advice::{Advice, word};
 use rules::state::etcd::Etcd;
 
-use crate::cli::backup::{contents, cured};
 use crate::engine::act::{data, trial};
 use crate::engine::agent::Agent;
 use crate::engine::backup::source::Source;
 use crate::engine::cure;
 use crate::error::Error;
 use crate::format::{age, local_time, size};
+use crate::ops::backup::contents;
+use crate::ops::members::cured;
 use crate::sys::etcd::database::Database;
 use crate::sys::etcd::snapshot;
 use crate::sys::store::aside;
@@ -42,7 +43,11 @@ pub fn of_source(agent: &mut Agent, pair: &Pair, name: &Path, source: &Source, f
             format!("{name} is from etcd {}.{}, which is newer than the image's {held}", newer.major, newer.minor);
         return refuse(why, cure::other_image(agent));
     }
-    if let Err(full) = data::check_room(agent, file.size) {
+    // What a restore that was killed has left is deleted first.
+    let unrecorded = (!pair.facts.here.rebuilt).then(|| agent.store.rebuilt());
+    let left =
+        unrecorded.into_iter().chain([agent.store.staged()]).filter_map(|it| snapshot::database(&it).metadata().ok());
+    if let Err(full) = data::check_room(agent, file.size.saturating_sub(left.map(|it| it.len()).sum())) {
         let finish = Advice::run(format!("pcs resource enable {}", agent.resource))
             .after("An earlier restore or order has its data ready, and a start finishes it:");
         return refuse(full.to_string(), if pair.facts.here.rebuilt { finish } else { cure::of(agent, &full).cure });
@@ -51,10 +56,8 @@ pub fn of_source(agent: &mut Agent, pair: &Pair, name: &Path, source: &Source, f
     let about = source.about.as_ref();
     let taken = about.map(|it| format!(", taken on {} at {} ({} ago)", it.node, local_time(it.taken), age(it.taken)));
     let holds = contents(file.revision, about.and_then(|it| it.keys));
-    let mut plan = vec![
-        ("Restores", shown(&name.to_string(), source)),
-        ("Holds", format!("{holds}, {}{}", size(file.size), taken.unwrap_or_default())),
-    ];
+    let mut plan = Plan::from([("Restores", shown(&name.to_string(), source))]);
+    plan.push_with("Holds", (format!("{holds}, {}", size(file.size)), taken.unwrap_or_default()));
     if !file.has_hash {
         plan.push(("Warning", "it has no integrity hash, so a changed value would not show".into()));
     }

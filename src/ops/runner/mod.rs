@@ -78,6 +78,7 @@ pub fn run<O: Operation>(mut operation: O, options: &Options, console: &mut dyn 
         Ok(run) => run,
         Err(error) => return Report { plan: Plan::default(), changed: false, outcome: Err(error) },
     };
+    run.takes_a_guess = O::TAKES_A_GUESS;
     let outcome = if options.abandon { abandon::<O>(&mut run) } else { carry_out(&mut operation, &mut run) };
     let event = match (operation.history(), &outcome) {
         _ if options.dry_run => None,
@@ -103,16 +104,16 @@ fn carry_out<O: Operation>(operation: &mut O, run: &mut Run) -> Result<Ending, E
     if operation.scope() != Scope::Files {
         crate::pair::instance::must_be_root()?;
     }
-    let (began, mut said) = (Instant::now(), None);
+    let began = Instant::now();
     let observed = loop {
         match agree(operation, run) {
             Ok(Ok(observed)) => break observed,
             Ok(Err(ending)) => return Ok(ending),
             Err(error) if began.elapsed() >= operation.patience() || run.interruption().is_some() => return Err(error),
-            Err(error @ Error::NotRoot) => return Err(error),
+
             Err(error) => {
                 release(run);
-                run.show(0, said.insert(error.why()));
+                run.show(0, &error.why());
                 std::thread::sleep(run::LOOK_EVERY);
                 run.forget();
             }
@@ -140,10 +141,9 @@ fn carry_out<O: Operation>(operation: &mut O, run: &mut Run) -> Result<Ending, E
 /// Returns with the lock held and a plan that the operator has agreed to, or else with the reason to end here.
 fn agree<O: Operation>(operation: &mut O, run: &mut Run) -> Result<Result<Observed<O>, Ending>, Error> {
     loop {
-        let claims = match (operation.scope(), operation.scope() == Scope::Pair && !run.options.dry_run) {
-            (_, true) => run.cluster().ok().map(|cluster| lock::must_be_free(run, &cluster.node)).transpose()?,
-            _ => None,
-        };
+        let may_collide = operation.scope() == Scope::Pair && !operation.may_be_a_part() && !run.options.dry_run;
+        let cluster = if may_collide { run.cluster().ok() } else { None };
+        let claims = cluster.map(|cluster| lock::must_be_free(run, &cluster.node)).transpose()?;
         // With no question there is no answer that could come late, so one look under the lock is enough.
         if operation.scope() == Scope::Backups && operation.question().is_none() && !run.options.dry_run {
             run.hold_backups()?;
@@ -189,7 +189,7 @@ fn agree<O: Operation>(operation: &mut O, run: &mut Run) -> Result<Result<Observ
 }
 
 fn observe<O: Operation>(operation: &mut O, run: &mut Run) -> Result<Observed<O>, Error> {
-    let cluster = if operation.scope() == Scope::Files { None } else { run.cluster().ok() };
+    let cluster = if matches!(operation.scope(), Scope::Files | Scope::Backups) { None } else { run.cluster().ok() };
     let key = cluster.as_ref().map(|cluster| record_key(&cluster.resource, O::NAME));
     let record = cluster.as_ref().zip(key.as_ref()).map(|(cluster, key)| cluster.cib.record::<JournalOf<O>>(key));
     let record = record.transpose().map(Option::flatten).or_else(|why| {
@@ -219,7 +219,10 @@ fn observe<O: Operation>(operation: &mut O, run: &mut Run) -> Result<Observed<O>
         && let Err(why) = &run.peer(&record.node)?.route
     {
         let there = Advice::run(command_line(&record.words)).on(&record.node);
-        return refuse(format!("only {} can finish what it has begun, and ssh does not reach it: {why}", record.node), there);
+        return refuse(
+            format!("only {} can finish what it has begun, and ssh does not reach it: {why}", record.node),
+            there,
+        );
     }
     run.plan = plan.clone();
     Ok(Observed { plan, proposal, record, key })

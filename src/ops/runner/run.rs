@@ -28,7 +28,8 @@ pub(super) const LOOK_EVERY: Duration = millis(300);
 /// These only end the wait, so that the command can clear up.
 const ENDING: [Signal; 4] = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGQUIT];
 pub(super) const LOST: &str = "lost the lock to a command on the other node";
-const BUSY: &str = "waiting for another backup or restore; `systemctl stop podman-etcd-backup.service` ends the timer's";
+const BUSY: &str =
+    "waiting for another backup or restore; `systemctl stop podman-etcd-backup.service` ends the timer's";
 
 pub struct Run<'a> {
     pub options: &'a Options,
@@ -36,6 +37,7 @@ pub struct Run<'a> {
     pub(super) console: &'a mut dyn Console,
     pub(super) plan: Plan,
     pub(super) changed: bool,
+    pub(super) takes_a_guess: bool,
     pub(super) began: Instant,
     pub(super) lock: Option<Lock>,
     pub(super) node_lock: Option<File>,
@@ -72,6 +74,7 @@ impl<'a> Run<'a> {
             console,
             plan: Plan::default(),
             changed: false,
+            takes_a_guess: false,
             began: Instant::now(),
             lock: None,
             node_lock: None,
@@ -90,7 +93,10 @@ impl<'a> Run<'a> {
         if let Some(known) = self.instance.clone().filter(|_| self.is_fresh) {
             return Ok(known);
         }
-        let found = Arc::new(Instance::find_for_change(&self.options.target)?);
+        let found = Arc::new(match self.takes_a_guess {
+            true => Instance::find(&self.options.target, Deadline::after(PATIENCE))?,
+            false => Instance::find_for_change(&self.options.target)?,
+        });
         (self.instance, self.is_fresh) = (Some(found.clone()), true);
         Ok(found)
     }
@@ -185,6 +191,13 @@ impl<'a> Run<'a> {
         self.console.note(text);
     }
 
+    /// Says something from `plan`, which runs a second time under the lock.
+    pub fn say_once(&mut self, text: &str) {
+        if self.lock.is_none() {
+            self.say(text);
+        }
+    }
+
     pub fn advise(&mut self, advice: &Advice) {
         self.console.advise(advice);
     }
@@ -193,7 +206,10 @@ impl<'a> Run<'a> {
     pub fn record(&mut self, command: &str, event: &str) {
         let Some(agent) = self.agent().ok().filter(|agent| agent.params.data_dir.is_dir()) else { return };
         let rule = command.split(' ').next().unwrap_or(command);
-        let event = Event { note: self.options.reason.clone(), ..Event::now(&agent.node.name, rule, event, self.began.elapsed()) };
+        let event = Event {
+            note: self.options.reason.clone(),
+            ..Event::now(&agent.node.name, rule, event, self.began.elapsed())
+        };
         history::append(&agent.store, &event).unwrap_or_else(crate::log::warn);
     }
 

@@ -44,7 +44,7 @@ pub(super) struct Driver<'a, O: Operation> {
 /// How the steps have ended, short of their goal.
 enum Halt {
     /// Ctrl-C, the timeout or a lost lock, and what was being waited for.
-    CutShort(&'static str, Wait),
+    CutShort(&'static str, Box<Wait>),
     Error(Error),
     ForGood(Refusal),
 }
@@ -88,7 +88,7 @@ impl<'a, O: Operation> Driver<'a, O> {
                 Next::Wait(wait) => {
                     run.show(wait.percent, &wait.what);
                     if let Some(why) = ended {
-                        return Err(Halt::CutShort(why, wait));
+                        return Err(Halt::CutShort(why, Box::new(wait)));
                     }
                     if self.unsaved.is_some_and(|since| since.elapsed() >= SAVE_AFTER) && run.interruption().is_none() {
                         self.save().unwrap_or_else(crate::log::debug);
@@ -113,7 +113,7 @@ impl<'a, O: Operation> Driver<'a, O> {
                 _ => None,
             };
             if let Some(why) = halt {
-                return Err(Halt::CutShort(why, Wait::new(percent, stage)));
+                return Err(Halt::CutShort(why, Box::new(Wait::new(percent, stage))));
             }
             run.show(percent, &stage);
             self.take_step(run, step)?;
@@ -173,7 +173,7 @@ impl<'a, O: Operation> Driver<'a, O> {
             Halt::Error(error @ Error::Unknown(_)) => return Ok(error),
             Halt::Error(error) => (error.why() + &sequel, error.advice().cloned()),
             Halt::ForGood(Refusal { why, next }) => (why + &sequel, next),
-            Halt::CutShort(why, Wait { what, cure, .. }) => (format!("{why}{sequel} ({what})"), cure),
+            Halt::CutShort(why, wait) => (format!("{why}{sequel} ({})", wait.what), wait.cure),
         };
         let again = self.recorder.as_ref().filter(|recorder| recorder.is_stored).map(|recorder| {
             Advice::run(command_line(&recorder.words)).after("See `podman-etcd status`. To go on from here:")
@@ -186,7 +186,8 @@ impl<'a, O: Operation> Driver<'a, O> {
         let (words, node, journal) = (words.clone(), node.clone(), &self.journal);
         // A write that fails may still have taken effect.
         *is_stored = true;
-        Record { words, node, began: *began, stops_etcd: O::STOPS_ETCD, journal }.save(key, Deadline::after(2 * PATIENCE))?;
+        Record { words, node, began: *began, stops_etcd: O::STOPS_ETCD, journal }
+            .save(key, Deadline::after(2 * PATIENCE))?;
         self.unsaved = None;
         Ok(())
     }

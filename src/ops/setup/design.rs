@@ -3,12 +3,10 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use rules::ops::{Plan, refuse};
+use rules::ops::{Lines, refuse};
 use rules::state::advice::{Advice, word};
 
 use super::survey::Survey;
-use crate::cli::certs::keyring::from_folder;
-use crate::cli::courier;
 use crate::config::params::{Node, PARAMETERS, Params};
 use crate::deadline::Deadline;
 use crate::engine::act::container;
@@ -17,40 +15,58 @@ use crate::engine::failure::Failure;
 use crate::engine::payload::{self, Payload, Provisioning};
 use crate::error::Error;
 use crate::input::quote;
+use crate::ops::certs::keyring::from_folder;
+use crate::ops::peer::receive;
+use crate::pair::instance::DEFAULT_RESOURCE;
 use crate::sys::certs::Bundle;
 use crate::sys::certs::authority::{Authority, CURRENT, LEAF_DAYS, Validity};
 use crate::sys::etcd::settings::{RETENTION, Settings};
 use crate::sys::podman::image::Image;
+use rules::ops::parameters::Values;
 
-const RESOURCE: &str = "etcd";
-const TLS: &str = "/etc/podman-etcd/tls";
-const SETTINGS_FILE: &str = "/etc/podman-etcd/etcd.yaml";
+pub const TLS: &str = "/etc/podman-etcd/tls";
+pub const SETTINGS_FILE: &str = "/etc/podman-etcd/etcd.yaml";
 const SETTINGS_HEAD: &str = "# etcd's own settings. Edit this on both nodes, then run: podman-etcd restart\n\
                              # quota-backend-bytes: 8589934592\n";
 const COMPACTION: &str = "auto-compaction-retention: 1h";
 
-#[derive(clap::Args)]
+#[derive(Default)]
 pub struct Wishes {
-    /// Take ca.crt, and NODE.crt and NODE.key for each node, from this folder, in place of making a CA
-    #[arg(long, value_name = "DIR")]
-    certificates: Option<PathBuf>,
-    /// Leave compaction to the client, as Kubernetes' API server wants
-    #[arg(long)]
-    client_compacts: bool,
-    /// Another parameter of the resource. May be repeated
-    #[arg(long, value_name = "NAME=VALUE")]
-    set: Vec<String>,
+    pub image: Option<String>,
+    /// A folder with the user's certificates, in place of a new CA.
+    pub certificates: Option<PathBuf>,
+    pub client_compacts: bool,
+    /// Other parameters, each as a name, an equals sign and a value.
+    pub set: Vec<String>,
 }
 
-pub struct Design<'a> {
-    wishes: &'a Wishes,
+impl Wishes {
+    /// The parameters that are asked for by name.
+    pub fn values(&self) -> Result<Values, Error> {
+        let mut values = Values::from_iter(self.image.iter().map(|image| ("image".into(), image.trim().into())));
+        for given in &self.set {
+            let pair = given.split_once('=').map(|(name, value)| (name.trim(), value.trim()));
+            let Some((name, value)) = pair.filter(|(name, _)| PARAMETERS.iter().any(|known| known.name == *name))
+            else {
+                return refuse(
+                    format!("--set {} is not a parameter's name, an equals sign and a value", quote(given)),
+                    None,
+                );
+            };
+            values.insert(name.into(), value.into());
+        }
+        Ok(values)
+    }
+}
+
+pub struct Design {
     /// This node's, then the peer's.
     pub payloads: [Payload; 2],
 }
 
-impl Design<'_> {
-    pub fn draw<'a>(image: &str, wishes: &'a Wishes, survey: &Survey) -> Result<Design<'a>, Error> {
-        let values = parameters(image, wishes, survey)?;
+impl Design {
+    pub fn draw(wishes: &Wishes, survey: &Survey) -> Result<Design, Error> {
+        let values = parameters(wishes, survey)?;
         let params = Params::parse(&|name| values.get(name).cloned())
             .or_else(|why| refuse::<_, Error>(why.to_string(), None))?;
         let map = &params.node_ip_map;
@@ -63,7 +79,7 @@ impl Design<'_> {
         let earlier = Authority::read(CURRENT).map_err(Failure::from)?.filter(Authority::is_in_date);
         let authority = earlier.map_or_else(|| Authority::create(None), Ok)?;
         let payload = |node: &Node| {
-            let mut payload = Payload::new(&node.name, RESOURCE, &values);
+            let mut payload = Payload::new(&node.name, DEFAULT_RESOURCE, &values);
             payload.provisioning = Some(provisioning.clone());
             if let Some(folder) = &wishes.certificates {
                 return from_folder(payload, folder, node);
@@ -73,17 +89,17 @@ impl Design<'_> {
                 .with_leaf(&authority.for_node(&node.name, node.ip, Validity::days(LEAF_DAYS))?)?
                 .with_authorities(&authority, None)?)
         };
-        Ok(Design { wishes, payloads: [payload(own)?, payload(peer)?] })
+        Ok(Design { payloads: [payload(own)?, payload(peer)?] })
     }
 
-    pub fn plan(&self) -> Plan {
+    pub fn plan(&self, wishes: &Wishes) -> Lines {
         let params = self.payloads[0].params();
         let nodes: Vec<_> = params.node_ip_map.nodes().iter().map(|it| format!("{} at {}", it.name, it.ip)).collect();
-        let certificates = match &self.wishes.certificates {
+        let certificates = match &wishes.certificates {
             Some(folder) => format!("yours, from {}", folder.display()),
             None => "from a new CA, whose key both nodes keep".into(),
         };
-        let compacts = if self.wishes.client_compacts { "the client compacts" } else { "etcd compacts by itself" };
+        let compacts = if wishes.client_compacts { "the client compacts" } else { "etcd compacts by itself" };
         vec![
             ("Nodes", nodes.join(", ")),
             (
@@ -96,7 +112,8 @@ impl Design<'_> {
             ),
             ("Certificates", certificates),
             ("Settings", format!("{}; {compacts}", params.settings_file.unwrap_or_default().display())),
-            ("Creates", format!("the resource {RESOURCE}, and sets start-failure-is-fatal=false")),
+            ("Creates", format!("the resource {DEFAULT_RESOURCE}, and sets start-failure-is-fatal=false")),
+            ("Takes", "the first backup".into()),
             ("Schedules", "backups, defragmentation and the metrics file".into()),
             ("Enables", "corosync and Pacemaker at boot, on both nodes".into()),
         ]
@@ -108,7 +125,7 @@ impl Design<'_> {
         let name = params.image.clone().unwrap_or_default();
         payload::fetch(&name, &params, deadline).or_else(|why| refuse::<_, Error>(why.to_string(), None))?;
         let image = Image::inspect(&name, deadline)?;
-        let program = container::program(&courier::agent_for(&self.payloads[0]), image.as_ref()).join(" ");
+        let program = container::program(&receive::agent_for(&self.payloads[0]), image.as_ref()).join(" ");
         if params.run_cmd.is_empty() && !program.is_empty() {
             self.payloads
                 .iter_mut()
@@ -118,39 +135,48 @@ impl Design<'_> {
     }
 }
 
-fn parameters(image: &str, wishes: &Wishes, survey: &Survey) -> Result<BTreeMap<String, String>, Error> {
+fn parameters(wishes: &Wishes, survey: &Survey) -> Result<Values, Error> {
     // One file for a certificate and its key lets a renewal replace both at once.
     let [cert, key] = if wishes.certificates.is_some() { ["node.crt", "node.key"] } else { ["node.pem"; 2] };
     let files = [("ca_file", "ca.crt"), ("cert_file", cert), ("key_file", key)];
     let mut values = BTreeMap::from(files.map(|(name, file)| (name.to_owned(), format!("{TLS}/{file}"))));
-    let others = [("image", image), ("settings_file", SETTINGS_FILE), ("drop_in_dependency", "true")];
-    values.extend(others.map(|(name, value)| (name.into(), value.into())));
-    for given in &wishes.set {
-        let pair = given.split_once('=').map(|(name, value)| (name.trim(), value.trim()));
-        let Some((name, value)) = pair.filter(|(name, _)| PARAMETERS.iter().any(|known| known.name == *name)) else {
-            return refuse(
-                format!("--set {} is not a parameter's name, an equals sign and a value", quote(given)),
-                None,
-            );
-        };
-        // They would be written over.
-        if files.iter().any(|(own, _)| *own == name) {
-            return refuse(format!("setup makes {name} itself; give your own files with --certificates"), None);
-        }
-        values.insert(name.into(), value.into());
+    values.extend(
+        [("settings_file", SETTINGS_FILE), ("drop_in_dependency", "true")]
+            .map(|(name, value)| (name.into(), value.into())),
+    );
+    let asked = wishes.values()?;
+    // They would be written over.
+    if let Some((name, _)) = files.iter().find(|(name, _)| asked.contains_key(*name)) {
+        return refuse(format!("setup makes {name} itself; give your own files with --certificates"), None);
     }
+    if !asked.contains_key("image") {
+        return refuse(
+            "this pair is not set up yet, and needs an image",
+            Advice::run("podman-etcd setup --image IMAGE"),
+        );
+    }
+    values.extend(asked);
     if !values.contains_key("node_ip_map") {
         values.insert("node_ip_map".into(), survey.node_ip_map()?);
     }
     Ok(values)
 }
 
+/// Whether a file of settings is still as `setup` wrote it.
+pub fn is_unedited(text: &str) -> bool {
+    [true, false].into_iter().any(|compacts| fresh_settings(compacts) == text)
+}
+
+fn fresh_settings(compacts: bool) -> String {
+    if compacts { format!("{SETTINGS_HEAD}{COMPACTION}\n") } else { SETTINGS_HEAD.into() }
+}
+
 /// A file that is there already is the user's, and is taken as it is.
 fn settings(params: &Params, existing: Option<String>, client_compacts: bool) -> Result<String, Error> {
     let path = params.settings_file.as_deref().unwrap_or(Path::new(SETTINGS_FILE));
-    let fresh = |compacts| if compacts { format!("{SETTINGS_HEAD}{COMPACTION}\n") } else { SETTINGS_HEAD.into() };
-    let Some(text) = existing.filter(|text| ![fresh(true), fresh(false)].contains(text)) else {
-        return Ok(fresh(!client_compacts));
+
+    let Some(text) = existing.filter(|text| !is_unedited(text)) else {
+        return Ok(fresh_settings(!client_compacts));
     };
     let edit = Advice::run(format!("vi {}", word(path.display())));
     match Settings::read(path) {
@@ -163,11 +189,11 @@ fn settings(params: &Params, existing: Option<String>, client_compacts: bool) ->
     }
 }
 
-/// Refuses unless etcd runs from the image with the parcel's files.
+/// Refuses unless etcd runs from the image with the payload's files.
 pub fn try_out(payload: &Payload, deadline: Deadline) -> Result<(), Error> {
     payload.try_out(deadline).or_else(|failure| {
         // Any other cure is for a resource that exists.
         let is_in_file = matches!(&failure, Failure::Settings(error) if error.path.exists());
-        refuse(failure.to_string(), is_in_file.then(|| cure::of(&courier::agent_for(payload), &failure).cure))
+        refuse(failure.to_string(), is_in_file.then(|| cure::of(&receive::agent_for(payload), &failure).cure))
     })
 }

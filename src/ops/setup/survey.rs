@@ -17,20 +17,20 @@ use crate::sys::pacemaker::status::Status;
 use crate::sys::pacemaker::{self, edit};
 
 pub struct Survey {
-    cib: Cib,
+    pub cib: Cib,
     status: Status,
     pub node: String,
     pub resource: Option<Resource>,
 }
 
 impl Survey {
-    pub fn take() -> Result<Survey, Error> {
+    pub fn take(wanted: Option<&str>) -> Result<Survey, Error> {
         let deadline = Deadline::after(2 * PATIENCE);
         let ask = || Ok((Cib::query(deadline)?, Status::query(deadline)?, pacemaker::node_name(deadline)?));
         let (cib, status, node) = ask().or_else(|why: program::ProgramError| {
             refuse::<_, Error>(format!("Pacemaker does not answer: {why}"), Advice::run("pcs cluster start"))
         })?;
-        Ok(Survey { resource: Resource::among(&cib, None)?, cib, status, node })
+        Ok(Survey { resource: Resource::among(&cib, wanted)?, cib, status, node })
     }
 
     pub fn unfinished(&self) -> Option<&str> {
@@ -38,14 +38,23 @@ impl Survey {
         self.cib.meta(id, edit::UNFINISHED).map(|_| id)
     }
 
+    pub fn nodes(&self) -> Vec<String> {
+        self.cib.node_names().into_iter().map(String::from).collect()
+    }
+
+    pub fn is_openshift(&self) -> bool {
+        let has_manifest = || Params::lenient(&|_| None).pod_manifest.exists();
+        self.resource.as_ref().map_or_else(has_manifest, |it| !it.values.contains_key("ca_file"))
+    }
+
     pub fn check(&self) -> Result<(), Error> {
         let names = self.cib.node_names();
         let is_online =
             |name| self.status.0.at("nodes/node").iter().any(|it| it.has("name", name) && it.has("online", "true"));
-        let has_manifest = Params::lenient(&|_| None).pod_manifest.exists();
+
         Ok(check(&Ground {
-            is_openshift: self.resource.as_ref().map_or(has_manifest, |it| !it.values.contains_key("ca_file")),
-            resource: self.resource.as_ref().map(|resource| resource.id.clone()),
+            is_openshift: self.is_openshift(),
+
             nodes: names.iter().map(|name| (name.to_string(), is_online(name))).collect(),
             fault: audit::first_fault(&audit::foundation(&self.cib, &self.status, &names, Deadline::after(PATIENCE))),
         })?)

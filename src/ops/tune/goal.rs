@@ -12,7 +12,8 @@ use crate::sys::corosync::Runtime;
 use crate::sys::pacemaker::cib::Cib;
 use crate::sys::pacemaker::status::Status;
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Profile {
     /// Fence delays that fit the devices, and the only voter wins a split
     Steady,

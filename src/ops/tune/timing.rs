@@ -82,7 +82,6 @@ impl Change {
     }
 
     /// Whether applying would change anything on either node, or finish a run. What cannot be read counts as a change.
-    
     pub fn is_needed(&self, instance: &Instance) -> bool {
         let (Ok(cib), Ok(timeouts)) = (instance.live_cib(), in_force(Deadline::after(PATIENCE))) else { return true };
         let saved = cib.intact_tuning(&instance.resource.id, &instance.agent_path());

@@ -2,13 +2,13 @@
 
 use std::path::Path;
 
-use crate::cli::status::LastBackup;
 use crate::config::backup::{DEFAULT_FOLDER, FILE};
 use crate::deadline::secs;
 use crate::engine::agent::Agent;
 use crate::engine::backup::{self, off_site};
 use crate::engine::failure::Failure;
 use crate::pair::audit::{Check, Finding, Level, found};
+use crate::pair::last_backup::LastBackup;
 use crate::sys::host::program;
 
 const CHECK: Check = Check::Backups;

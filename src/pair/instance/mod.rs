@@ -146,14 +146,14 @@ impl Instance {
     }
 
     /// Runs `work` between two steps of whatever action is running.
-pub fn in_turn<T>(&self, work: impl FnOnce(&mut Agent) -> Result<T, Failure>) -> Result<T, Error> {
-Ok(self.agent(Deadline::after(TURN)).exclusively(|agent| {
-agent.deadline = Deadline::after(TURN);
-work(agent)
-})??)
-}
+    pub fn in_turn<T>(&self, work: impl FnOnce(&mut Agent) -> Result<T, Failure>) -> Result<T, Error> {
+        Ok(self.agent(Deadline::after(TURN)).exclusively(|agent| {
+            agent.deadline = Deadline::after(TURN);
+            work(agent)
+        })??)
+    }
 
-/// An agent with the memo as it stands. Only `exclusively` stores what it changes.
+    /// An agent with the memo as it stands. Only `exclusively` stores what it changes.
     pub fn agent(&self, deadline: Deadline) -> Agent {
         let (params, name) = (self.params.clone(), Some(self.node.clone()));
         let mut agent = Agent::new(params, &self.resource.id, name, DEFAULT_RUN_ROOT.into(), deadline);

@@ -10,7 +10,6 @@ use rules::state::etcd::Etcd;
 use rules::state::facts::{Facts, Occasion};
 use rules::state::notes::Notes;
 
-use crate::sys::pacemaker::operations::Claims;
 use crate::config::params::{Node, PEER_PORT};
 use crate::deadline::{Deadline, secs};
 use crate::engine::agent::Agent;
@@ -23,6 +22,7 @@ use crate::sys::etcd::client::knock;
 use crate::sys::host::process::Process;
 use crate::sys::pacemaker::cib::Cib;
 use crate::sys::pacemaker::fence_history;
+use crate::sys::pacemaker::operations::Claims;
 use crate::sys::pacemaker::plan::Plan;
 use crate::sys::pacemaker::status::Status;
 use rules::memory::Stage;
@@ -50,16 +50,21 @@ impl Look {
             let findings = (audit::cluster(instance, status, deadline), devices.unwrap_or_default());
             (place(&agent.node), agent.peer.as_ref().map(place), findings)
         };
-        let ((facts, peer_notes), [here, peer], (notes, claims), peer_expires, (place, peer_place, (settings, fence_devices))) =
-            thread::scope(|scope| {
-                let (members, pacemaker) = (scope.spawn(|| members(agent)), scope.spawn(ask_pacemaker));
-                let expires = scope.spawn(|| shown_expiry(agent, agent.peer.as_ref()?));
-                let notes = scope.spawn(|| {
-let claims = Process::controller().and_then(|_| Claims::query(deadline).ok());
-(own_notes(instance.agent(deadline)), claims)
-});
-                (facts(instance, deadline), joined(members), joined(notes), joined(expires), joined(pacemaker))
+        let (
+            (facts, peer_notes),
+            [here, peer],
+            (notes, claims),
+            peer_expires,
+            (place, peer_place, (settings, fence_devices)),
+        ) = thread::scope(|scope| {
+            let (members, pacemaker) = (scope.spawn(|| members(agent)), scope.spawn(ask_pacemaker));
+            let expires = scope.spawn(|| shown_expiry(agent, agent.peer.as_ref()?));
+            let notes = scope.spawn(|| {
+                let claims = Process::controller().and_then(|_| Claims::query(deadline).ok());
+                (own_notes(instance.agent(deadline)), claims)
             });
+            (facts(instance, deadline), joined(members), joined(notes), joined(expires), joined(pacemaker))
+        });
         let is_read = !facts.here.etcd.status().is_some_and(|status| status.serving || status.learner);
         let is_replaying = here == Etcd::Down && facts.here.is_seeding() && facts.here.etcd.is_up();
         let mut pair = Pair {
@@ -91,10 +96,10 @@ let claims = Process::controller().and_then(|_| Claims::query(deadline).ok());
             plain: instance.params.plain.is_some(),
             resource: instance.resource.id.clone(),
             operations: Default::default(),
-facts,
-};
-pair.operations = super::operations::read(instance, &pair, claims.as_ref());
-Look { pair, settings, fence_devices }
+            facts,
+        };
+        pair.operations = super::operations::read(instance, &pair, claims.as_ref());
+        Look { pair, settings, fence_devices }
     }
 }
 

@@ -11,7 +11,7 @@ const REMOVED: &str = "[removed]";
 const HARMLESS: &str = "id uname class provider type name interval timeout role on-fail rsc node score with-rsc first \
                         then kind target index devices";
 /// This agent's parameters that take any words at all.
-const FREE_TEXT: [&str; 4] = ["run_opts", "run_cmd", "run_cmd_opts", "monitor_cmd"];
+pub const FREE_TEXT: [&str; 4] = ["run_opts", "run_cmd", "run_cmd_opts", "monitor_cmd"];
 const TELLING: [&str; 7] = ["pass", "secret", "token", "key", "community", "auth", "credential"];
 /// Removing a shorter word everywhere would only spoil the logs, and show what it is.
 const SHORTEST: usize = 4;

@@ -10,12 +10,12 @@ const FILE: &str = "/run/podman-etcd.lock";
 
 /// `None` if another command still has the lock at the deadline.
 pub fn take(deadline: Deadline) -> Result<Option<File>, FileError> {
-let mut file = Ok(None);
-deadline.poll(millis(20), || {
-file = try_take();
-!matches!(file, Ok(None))
-});
-file
+    let mut file = Ok(None);
+    deadline.poll(millis(20), || {
+        file = try_take();
+        !matches!(file, Ok(None))
+    });
+    file
 }
 
 /// `None` while another command has the lock.

@@ -50,12 +50,17 @@ impl Cib {
     }
 
     /// Tells one start of the resource on a node from any other. Call IDs alone begin anew when the node boots.
-pub fn last_start(&self, resource: &str, node: &str) -> Option<String> {
-let starts = self.history(resource, node).into_iter().filter(|(_, it)| it.has("operation", "start") && it.has("rc-code", "0"));
-starts.max_by_key(|(id, _)| *id).map(|(id, it)| format!("{id}@{}", it.get("last-rc-change").unwrap_or_default()))
-}
+    pub fn last_start(&self, resource: &str, node: &str) -> Option<String> {
+        let starts = self
+            .history(resource, node)
+            .into_iter()
+            .filter(|(_, it)| it.has("operation", "start") && it.has("rc-code", "0"));
+        starts
+            .max_by_key(|(id, _)| *id)
+            .map(|(id, it)| format!("{id}@{}", it.get("last-rc-change").unwrap_or_default()))
+    }
 
-/// Whether a recurring monitor has begun since the last start. None does until every start has ended.
+    /// Whether a recurring monitor has begun since the last start. None does until every start has ended.
     pub fn is_monitored(&self, resource: &str, node: &str) -> bool {
         let history = self.history(resource, node);
         let last = |wanted: fn(&Element) -> bool| history.iter().filter(|(_, it)| wanted(it)).map(|(id, _)| id).max();
@@ -86,6 +91,17 @@ starts.max_by_key(|(id, _)| *id).map(|(id, it)| format!("{id}@{}", it.get("last-
             (resource_of(instance) == resource).then_some((name, score(pair.get("value")?)))
         });
         counts.collect()
+    }
+
+    /// The ID of a constraint that names a resource or its clone. Pacemaker deletes no resource that one still names.
+    pub fn constraint_on(&self, clone: &str, resource: &str) -> Option<&str> {
+        let names_it = |it: &Element, key| it.has(key, clone) || it.has(key, resource);
+        let mut constraints = self.0.at("configuration/constraints").into_iter().flat_map(|all| &all.children);
+        let found = constraints.find(|it| {
+            ["rsc", "with-rsc", "first", "then"].into_iter().any(|key| names_it(it, key))
+                || it.all("resource_ref").into_iter().any(|member| names_it(member, "id"))
+        });
+        found?.get("id")
     }
 
     /// The ID of a constraint that keeps the resource off a node at all times and in any role.

@@ -31,7 +31,10 @@ pub(super) fn pairs<'a>(owner: &str, values: impl IntoIterator<Item = (&'a str, 
 fn clone_xml(id: &str, values: &BTreeMap<String, String>, operations: &[Operation], former: &str) -> String {
     let options = [("notify", "true"), ("interleave", "true"), ("migration-threshold", "60")];
     let options = pairs(&format!("{id}-clone-meta"), options);
-    let marks = pairs(&format!("{id}-meta"), [("target-role", "Stopped"), (UNFINISHED, "unfinished"), (FORMER_RETRIES, former)]);
+    let marks = pairs(
+        &format!("{id}-meta"),
+        [("target-role", "Stopped"), (UNFINISHED, "unfinished"), (FORMER_RETRIES, former)],
+    );
     let values = pairs(&format!("{id}-parameters"), values.iter().map(|(name, value)| (&**name, &**value)));
     let operation = |(name, every, limit): &Operation| {
         format!(r#"<op id="{id}-{name}" name="{name}" interval="{every}s" timeout="{limit}s"/>"#)
@@ -51,8 +54,8 @@ pub fn create_clone(
     id: &str,
     values: &BTreeMap<String, String>,
     operations: &[Operation],
-former: &str,
-deadline: Deadline,
+    former: &str,
+    deadline: Deadline,
 ) -> Result<(), ProgramError> {
     let xml = clone_xml(id, values, operations, former);
     ask("cibadmin", &["--create", "--scope", "resources", "--xml-text", &xml], deadline).map(drop)
@@ -64,105 +67,103 @@ pub fn set_value(pair: &str, value: &str, deadline: Deadline) -> Result<(), Prog
     modify(&xml, deadline)
 }
 
-
-
-
 /// A set of parameters that a rule gives to one node, which Pacemaker then restarts, and no other.
 #[derive(Clone, Copy)]
 pub enum Canary {
-Image,
-Parameters,
+    Image,
+    Parameters,
 }
 
 impl Canary {
-fn set_id(self, resource: &str) -> String {
-match self {
-Canary::Image => format!("{resource}-upgrade"),
-Canary::Parameters => format!("{resource}-change"),
-}
-}
+    fn set_id(self, resource: &str) -> String {
+        match self {
+            Canary::Image => format!("{resource}-upgrade"),
+            Canary::Parameters => format!("{resource}-change"),
+        }
+    }
 
-pub fn give(self, resource: &str, node: &str, values: &Values, deadline: Deadline) -> Result<(), ProgramError> {
-let set = self.set_id(resource);
-let xml = format!(
-r##"<primitive id="{resource}"><instance_attributes id="{set}" score="INFINITY"><rule id="{set}-rule" score="0">
+    pub fn give(self, resource: &str, node: &str, values: &Values, deadline: Deadline) -> Result<(), ProgramError> {
+        let set = self.set_id(resource);
+        let xml = format!(
+            r##"<primitive id="{resource}"><instance_attributes id="{set}" score="INFINITY"><rule id="{set}-rule" score="0">
             <expression id="{set}-node" attribute="#uname" operation="eq" value="{}"/></rule>{}
             </instance_attributes></primitive>"##,
-escape(node),
-pairs(&set, values.iter().map(|(name, value)| (&**name, &**value)))
-);
-modify(&xml, deadline)
-}
+            escape(node),
+            pairs(&set, values.iter().map(|(name, value)| (&**name, &**value)))
+        );
+        modify(&xml, deadline)
+    }
 
-pub fn remove(self, resource: &str, deadline: Deadline) -> Result<(), ProgramError> {
-delete("instance_attributes", &self.set_id(resource), deadline)
-}
+    pub fn remove(self, resource: &str, deadline: Deadline) -> Result<(), ProgramError> {
+        delete("instance_attributes", &self.set_id(resource), deadline)
+    }
 }
 
 pub fn modify(xml: &str, deadline: Deadline) -> Result<(), ProgramError> {
-ask("cibadmin", &["--modify", "--scope", "resources", "--xml-text", xml], deadline).map(drop)
+    ask("cibadmin", &["--modify", "--scope", "resources", "--xml-text", xml], deadline).map(drop)
 }
 
 pub fn delete(kind: &str, id: &str, deadline: Deadline) -> Result<(), ProgramError> {
-let xml = format!(r#"<{kind} id="{}"/>"#, escape(id));
-ask("cibadmin", &["--delete", "--scope", "resources", "--xml-text", &xml], deadline).map(drop)
+    let xml = format!(r#"<{kind} id="{}"/>"#, escape(id));
+    ask("cibadmin", &["--delete", "--scope", "resources", "--xml-text", &xml], deadline).map(drop)
 }
 
 impl Cib {
-/// The XML that sets these parameters for all nodes at once. `None` if one is set anywhere but in the primitive's own
-/// set, or also by a user's rule.
-pub fn change_of_parameters(&self, resource: &str, values: &Values) -> Option<String> {
-let sets = self.lineage(resource).first()?.at("instance_attributes");
-let set = sets.into_iter().find(|set| set.at("rule").is_empty())?;
-let (set_id, present) = (set.get("id")?, self.parameters(resource, None));
-let pair = |(name, value): (&String, &String)| {
-let is_new = !present.contains_key(name) && self.users_pairs(resource, name).is_empty();
-let id = match self.plain_parameter(resource, name) {
-Some((id, _)) if set.at("nvpair").iter().any(|pair| pair.has("id", id)) => id.into(),
-None if is_new => format!("{set_id}-{name}"),
-_ => return None,
-};
-Some(format!(r#"<nvpair id="{}" name="{name}" value="{}"/>"#, escape(id), escape(value)))
-};
-let pairs: String = values.iter().map(pair).collect::<Option<_>>()?;
-Some(format!(r#"<instance_attributes id="{}">{pairs}</instance_attributes>"#, escape(set_id)))
-}
+    /// The XML that sets these parameters for all nodes at once. `None` if one is set anywhere but in the primitive's own
+    /// set, or also by a user's rule.
+    pub fn change_of_parameters(&self, resource: &str, values: &Values) -> Option<String> {
+        let sets = self.lineage(resource).first()?.at("instance_attributes");
+        let set = sets.into_iter().find(|set| set.at("rule").is_empty())?;
+        let (set_id, present) = (set.get("id")?, self.parameters(resource, None));
+        let pair = |(name, value): (&String, &String)| {
+            let is_new = !present.contains_key(name) && self.users_pairs(resource, name).is_empty();
+            let id = match self.plain_parameter(resource, name) {
+                Some((id, _)) if set.at("nvpair").iter().any(|pair| pair.has("id", id)) => id.into(),
+                None if is_new => format!("{set_id}-{name}"),
+                _ => return None,
+            };
+            Some(format!(r#"<nvpair id="{}" name="{name}" value="{}"/>"#, escape(id), escape(value)))
+        };
+        let pairs: String = values.iter().map(pair).collect::<Option<_>>()?;
+        Some(format!(r#"<instance_attributes id="{}">{pairs}</instance_attributes>"#, escape(set_id)))
+    }
 
-/// Where a parameter is set, but for a canary's set.
-fn users_pairs(&self, resource: &str, name: &str) -> Vec<(&Element, &Element)> {
-let is_canary = |set: &Element| [Canary::Image, Canary::Parameters].iter().any(|it| set.has("id", &it.set_id(resource)));
-let sets = self.parameter_sets(resource).into_iter().filter(|set| !is_canary(set));
-let pairs = sets.flat_map(|set| set.at("nvpair").into_iter().map(move |pair| (set, pair)));
-pairs.filter(|(_, pair)| pair.has("name", name)).collect()
-}
+    /// Where a parameter is set, but for a canary's set.
+    fn users_pairs(&self, resource: &str, name: &str) -> Vec<(&Element, &Element)> {
+        let is_canary =
+            |set: &Element| [Canary::Image, Canary::Parameters].iter().any(|it| set.has("id", &it.set_id(resource)));
+        let sets = self.parameter_sets(resource).into_iter().filter(|set| !is_canary(set));
+        let pairs = sets.flat_map(|set| set.at("nvpair").into_iter().map(move |pair| (set, pair)));
+        pairs.filter(|(_, pair)| pair.has("name", name)).collect()
+    }
 
     fn parameter_sets(&self, resource: &str) -> Vec<&Element> {
         self.lineage(resource).into_iter().flat_map(|owner| owner.at("instance_attributes")).collect()
     }
 
-/// The node and the image of [`Canary::Image`].
-pub fn canary(&self, resource: &str) -> Option<(&str, &str)> {
-let (node, set) = self.canary_set(Canary::Image, resource)?;
-Some((node, set.at("nvpair").pop()?.get("value")?))
-}
+    /// The node and the image of [`Canary::Image`].
+    pub fn canary(&self, resource: &str) -> Option<(&str, &str)> {
+        let (node, set) = self.canary_set(Canary::Image, resource)?;
+        Some((node, set.at("nvpair").pop()?.get("value")?))
+    }
 
-/// The node and the values of [`Canary::Parameters`].
-pub fn canary_parameters(&self, resource: &str) -> Option<(&str, Values)> {
-let (node, set) = self.canary_set(Canary::Parameters, resource)?;
-let pair = |pair: &Element| Some((pair.get("name")?.into(), pair.get("value").unwrap_or_default().into()));
-Some((node, set.at("nvpair").into_iter().filter_map(pair).collect()))
-}
+    /// The node and the values of [`Canary::Parameters`].
+    pub fn canary_parameters(&self, resource: &str) -> Option<(&str, Values)> {
+        let (node, set) = self.canary_set(Canary::Parameters, resource)?;
+        let pair = |pair: &Element| Some((pair.get("name")?.into(), pair.get("value").unwrap_or_default().into()));
+        Some((node, set.at("nvpair").into_iter().filter_map(pair).collect()))
+    }
 
-fn canary_set(&self, canary: Canary, resource: &str) -> Option<(&str, &Element)> {
-let set = self.parameter_sets(resource).into_iter().find(|set| set.has("id", &canary.set_id(resource)))?;
-Some((set.at("rule/expression").pop()?.get("value")?, set))
-}
+    fn canary_set(&self, canary: Canary, resource: &str) -> Option<(&str, &Element)> {
+        let set = self.parameter_sets(resource).into_iter().find(|set| set.has("id", &canary.set_id(resource)))?;
+        Some((set.at("rule/expression").pop()?.get("value")?, set))
+    }
 
-/// The ID and value of a parameter that is set in one place for all nodes, but for a canary.
-pub fn plain_parameter(&self, resource: &str, name: &str) -> Option<(&str, &str)> {
-let [(set, pair)] = self.users_pairs(resource, name)[..] else { return None };
-if set.at("rule").is_empty() { pair.get("id").zip(pair.get("value")) } else { None }
-}
+    /// The ID and value of a parameter that is set in one place for all nodes, but for a canary.
+    pub fn plain_parameter(&self, resource: &str, name: &str) -> Option<(&str, &str)> {
+        let [(set, pair)] = self.users_pairs(resource, name)[..] else { return None };
+        if set.at("rule").is_empty() { pair.get("id").zip(pair.get("value")) } else { None }
+    }
 }
 
 #[cfg(test)]

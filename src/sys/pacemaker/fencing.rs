@@ -21,12 +21,12 @@ pub fn reboot(node: &str, deadline: Deadline) -> Result<(), ProgramError> {
 
 /// With Pacemaker's delays, so that two nodes that ask this of each other are not both switched off.
 pub fn switch_off(node: &str, deadline: Deadline) -> Result<(), ProgramError> {
-program::run(STONITH_ADMIN, ["--fence", node, "--tag=podman-etcd"], deadline)?.checked().map(drop)
+    program::run(STONITH_ADMIN, ["--fence", node, "--tag=podman-etcd"], deadline)?.checked().map(drop)
 }
 
 /// Tells Pacemaker that the node is off, without asking any device.
 pub fn confirm(node: &str, deadline: Deadline) -> Result<(), ProgramError> {
-program::run(STONITH_ADMIN, ["--confirm", node], deadline)?.checked().map(drop)
+    program::run(STONITH_ADMIN, ["--confirm", node], deadline)?.checked().map(drop)
 }
 
 pub fn switch_on(node: &str, deadline: Deadline) -> Result<(), ProgramError> {

@@ -18,10 +18,9 @@ const NOTES: &str = "notes";
 pub struct Reports(BTreeMap<String, String>);
 
 impl Reports {
-pub fn query(resource: &str, deadline: Deadline) -> Result<Reports, ProgramError> {
-query_private(&name(resource), deadline).map(Reports)
-}
-
+    pub fn query(resource: &str, deadline: Deadline) -> Result<Reports, ProgramError> {
+        query_private(&name(resource), deadline).map(Reports)
+    }
 
     pub fn of(&self, node: &str) -> Fact<Report> {
         let text = self.0.get(node).filter(|text| !text.is_empty());
@@ -50,26 +49,27 @@ pub fn publish(
 }
 
 pub(super) fn publish_private(name: &str, node: &str, value: &str, deadline: Deadline) -> Result<(), ProgramError> {
-ask(ATTRD, &["--private", "--wait=local", "--node", node, "--name", name, "--update", value], deadline).map(drop)
+    ask(ATTRD, &["--private", "--wait=local", "--node", node, "--name", name, "--update", value], deadline).map(drop)
 }
 
 /// Every node's value of a private attribute.
 pub(super) fn query_private(name: &str, deadline: Deadline) -> Result<BTreeMap<String, String>, ProgramError> {
-let output = program::run(ATTRD, ["--query", "--all", "--name", name, "--output-as=xml"], deadline.within(PATIENCE))?;
-// A name that no node has set yet has no exit code of its own.
-if !output.status.success() && !output.stdout.contains("attribute does not exist") {
-return Err(output.failure());
-}
-parse(&output.stdout)
+    let output =
+        program::run(ATTRD, ["--query", "--all", "--name", name, "--output-as=xml"], deadline.within(PATIENCE))?;
+    // A name that no node has set yet has no exit code of its own.
+    if !output.status.success() && !output.stdout.contains("attribute does not exist") {
+        return Err(output.failure());
+    }
+    parse(&output.stdout)
 }
 
 fn parse(text: &str) -> Result<BTreeMap<String, String>, ProgramError> {
-let result = Element::parse(ATTRD, text, "pacemaker-result")?;
-let values = result.all("attribute").into_iter().map(|attribute| {
-let host = attribute.get("host").ok_or_else(|| garbage(ATTRD, "an attribute without a host"))?;
-Ok((host.to_owned(), attribute.get("value").unwrap_or_default().to_owned()))
-});
-values.collect()
+    let result = Element::parse(ATTRD, text, "pacemaker-result")?;
+    let values = result.all("attribute").into_iter().map(|attribute| {
+        let host = attribute.get("host").ok_or_else(|| garbage(ATTRD, "an attribute without a host"))?;
+        Ok((host.to_owned(), attribute.get("value").unwrap_or_default().to_owned()))
+    });
+    values.collect()
 }
 
 /// The notes go inside the report, where a release that does not know them passes over them.

@@ -56,7 +56,7 @@ pub fn follow(world: &World, side: Side, setup: &Setup) -> Result<Option<World>,
     let plan = match advice.command.as_str() {
         "podman-etcd seed" => seed::check(&pair(), None),
         "podman-etcd rejoin" => rejoin::check(&pair()),
-        _ => Ok(Vec::new()),
+        _ => Ok(Default::default()),
     };
     // A command that refuses names another, which must do as well.
     let Advice { command, node, .. } = match plan {
@@ -200,6 +200,7 @@ impl Sight {
             distrust: Advice::status(),
             plain: false,
             resource: "etcd".into(),
+            operations: Default::default(),
             facts: f,
         }
     }

@@ -43,7 +43,6 @@ pub fn phases(has_expired: bool, members: &[Trust]) -> Vec<Phase> {
     due.chain([Phase::DropCa]).collect()
 }
 
-
 /// The step of `certs renew` that gives this node a new certificate and key.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Renew(pub String);

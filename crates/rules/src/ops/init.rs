@@ -51,7 +51,6 @@ fn must_be_new(pair: &Pair, folder_is_missing: bool, resource: &str) -> Result<(
     }
 }
 
-
 /// Whether either node runs etcd, or has a log with entries.
 pub fn has_cluster(pair: &Pair) -> bool {
     let has_entries = |data: &Data| data.log().is_some() && !data.is_blank();

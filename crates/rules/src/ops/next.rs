@@ -157,4 +157,3 @@ impl Step for Only {
         (0, String::new())
     }
 }
-

@@ -63,7 +63,7 @@ pub fn check(pair: &Pair, changes: &Values) -> Result<(), Refusal> {
         ),
         Some(name) => refuse(format!("{name} cannot change on a pair that has data"), None),
         None if pair.peer.is_none() => refuse("no other node can serve meanwhile", None),
-        None => must_be_calm(pair, None),
+        None => must_be_calm(pair, None).and_then(|()| super::activity::respect_turn(pair)),
     }
 }
 

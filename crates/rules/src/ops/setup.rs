@@ -7,12 +7,11 @@ use super::{Refusal, init, must_be_plain, refuse};
 use crate::health::Pair;
 use crate::state::advice::{Advice, Problem};
 
-
 /// What is known before there is a resource.
 #[derive(Default)]
 pub struct Ground {
     pub is_openshift: bool,
-    
+
     /// The cluster's nodes, and whether each is online.
     pub nodes: Vec<(String, bool)>,
     /// In fencing or quorum.
@@ -21,7 +20,7 @@ pub struct Ground {
 
 pub fn check(ground: &Ground) -> Result<(), Refusal> {
     must_be_plain(!ground.is_openshift, "the set-up")?;
-    
+
     if ground.nodes.len() != 2 {
         let why =
             format!("the cluster has {} nodes, and setup takes two; set any other up by hand", ground.nodes.len());
@@ -46,7 +45,7 @@ mod tests {
     use super::*;
     use crate::health::testing::*;
     use crate::ops::refusal;
-use crate::state::data::Data;
+    use crate::state::data::Data;
 
     #[test]
     fn takes_two_nodes_that_are_online_and_fenced_and_have_no_etcd() {
@@ -55,7 +54,6 @@ use crate::state::data::Data;
         let fault = Some(Advice::run("fix").cures("fencing is off"));
         for (ground, words) in [
             (Ground { is_openshift: true, ..ground() }, "OpenShift"),
-            
             (Ground { nodes: vec![("a".into(), true), ("b".into(), false)], ..ground() }, "b is not in"),
             (Ground { nodes: Vec::new(), ..ground() }, "takes two"),
             (Ground { fault, ..ground() }, "fencing is off -> fix"),

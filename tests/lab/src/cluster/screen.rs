@@ -42,6 +42,11 @@ impl Cluster {
         })
     }
 
+    /// Waits for a pair at rest, without taking the turn.
+    pub fn await_can_stop(&self, node: Node) -> Result<()> {
+        self.eventually("can-stop to say yes", || self.run(node, "$AGENT can-stop").map(drop))
+    }
+
     /// Runs the `Next` line of the screen on `node`, where that says, and answers yes.
     pub fn follow(&self, node: Node, next: &Next) -> Result<()> {
         let place = BOTH.into_iter().find(|each| Some(self.name(*each)) == next.node).unwrap_or(node);

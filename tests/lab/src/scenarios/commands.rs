@@ -96,8 +96,6 @@ fn follow_the_screen(c: &Cluster, node: Node) -> Result<Vec<String>> {
         let is_new = |command: &String| command != "podman-etcd status" && !typed.contains(command);
         if let Some(command) = next(c, node)?.filter(|_| !c.serves(node)).filter(is_new) {
             let agreement = match command.as_str() {
-                // pcs 0.11 has no `--yes`.
-                "pcs quorum unblock" => "--force",
                 "podman-etcd seed" | "podman-etcd rejoin" => "--yes --reason 'by the screen'",
                 _ => "",
             };
@@ -194,14 +192,14 @@ fn commands_when_dead(c: &Cluster) -> Result<()> {
     c.step(A, "mv /root/cib.xml /var/lib/pacemaker/cib")?;
 
     let typed = follow_the_screen(c, A)?;
-    ensure!(typed == ["pcs cluster start", "pcs quorum unblock", "podman-etcd seed"], "the screen named {typed:?}");
+    ensure!(typed == ["pcs cluster start", "podman-etcd seed"], "the screen named {typed:?}");
     succeeds(c, A, "history", "(operator: by the screen)")?;
     expect(c, A, "status", 1, "serves alone")?;
     c.boot(B)
 }
 
 /// Leaves the resource disabled, and B with a cluster of its own.
-fn estrange(c: &Cluster) -> Result<()> {
+pub fn estrange(c: &Cluster) -> Result<()> {
     c.heal()?;
     c.disable()?;
     let script = r#"cd /var/lib/etcd; url="https://$HOST:2380"

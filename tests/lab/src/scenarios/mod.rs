@@ -29,6 +29,7 @@ mod migration;
 pub mod moves;
 mod older_copies;
 mod openshift;
+mod operations;
 mod orders;
 mod packages;
 mod pki;
@@ -109,7 +110,7 @@ impl Scenario {
         Self::new("", "", |_| Ok(()))
     }
 
-    /// Part of `make test`.
+    /// Part of `lab run --core`, which `make matrix` runs on each stack.
     pub fn core(self) -> Self {
         Self { core: true, ..self }
     }
@@ -161,6 +162,7 @@ pub fn all() -> Vec<Scenario> {
         ("migration", migration::scenarios()),
         ("packages", packages::scenarios()),
         ("commands", commands::scenarios()),
+        ("operations", operations::scenarios()),
         ("plain", plain::scenarios()),
         ("setup", setup::scenarios()),
         ("pki", pki::scenarios()),

@@ -1,6 +1,6 @@
 //! A pair without OpenShift, set up from the guide and from the example configuration.
 
-use super::commands::{self, refuses, succeeds};
+use super::commands::{self, succeeds};
 use super::prelude::*;
 use crate::client::credentials;
 use crate::cluster::IMAGE;
@@ -82,7 +82,7 @@ fn plain_guide(c: &Cluster) -> Result<()> {
     follow(c, init)?;
     c.heal()?;
     follow(c, check)?;
-    refuses(c, B, "init --yes", "serves")?;
+    succeeds(c, B, "init --yes", "has a cluster already")?;
     moves::power_cut(c, A)
 }
 
@@ -98,7 +98,7 @@ fn plain_promotable(c: &Cluster) -> Result<()> {
     c.await_refusal(B)?;
     c.until("status to name init", || Ok(commands::next(c, B)?.as_deref() == Some("podman-etcd init")))?;
     succeeds(c, B, "init --yes", "the only voter")?;
-    refuses(c, A, "init --yes", &c.name(B))?;
+    succeeds(c, A, "init --yes", "has a cluster already")?;
     c.until("two promotions", || Ok(c.status(A)?.promoted() == 2))?;
     c.heal()?;
     c.step(B, r#"grep -x 'initial-cluster-state: "existing"' /var/lib/etcd/config.yaml"#)?;

@@ -22,6 +22,7 @@ pub fn scenarios() -> Vec<Scenario> {
     let mut all = vec![
         scenario!(mass_delete_undone, "One command brings deleted keys back, twice, and the revision only rises")
             .core(),
+        scenario!(restore_again_after_kill, "A restore that is run again after a kill keeps the writes since"),
         scenario!(bad_files_refused, "A cut, flipped, empty, foreign or newer file is refused before anything stops"),
         scenario!(other_files_restored, "OpenShift's folder, a set-aside copy and another cluster's file are taken"),
         scenario!(latest_follows_descent, "On either node, --latest follows a restore and an order, and not the clock"),
@@ -100,6 +101,31 @@ fn mass_delete_undone(c: &Cluster) -> Result<()> {
         }
     }
     succeeds(c, A, "history", "all keys were deleted")
+}
+
+fn restore_again_after_kill(c: &Cluster) -> Result<()> {
+    afresh(c, "")?;
+    c.may_fail(&BOTH);
+    c.fill(60)?;
+    let saved = now();
+    take(c, A)?;
+    let high = c.revision(A)?;
+    // What a killed run has left must outlast a dry run.
+    c.step(
+        A,
+        "cd /var/lib/etcd; mkdir -p podman-etcd/{restoring,rebuilt}; before=$(ls -AR podman-etcd; ls -A)
+        $AGENT restore --latest --dry-run; test \"$before\" = \"$(ls -AR podman-etcd; ls -A)\"",
+    )?;
+    c.step(A, "systemd-run --collect --unit restore $AGENT restore --latest --yes")?;
+    c.until("the restored data to serve", || Ok(c.revision(A)? > high + 1_000_000_000))?;
+    c.step(A, "systemctl kill --signal KILL restore")?;
+    c.await_write(Some(A), now())?;
+    c.ledger().write_off_between(saved, c.ledger().last_jump().context("the revision did not jump")?);
+    c.step(A, "ctl put after yes")?;
+    c.heal()?;
+    c.eventually("status to show it", || succeeds(c, B, "status", "unfinished: `podman-etcd restore --latest`"))?;
+    succeeds(c, B, "restore --latest --yes", "nothing is restored again")?;
+    c.run(A, "ctl get after | grep yes; ctl del after; ctl del --prefix ballast/").map(drop)
 }
 
 fn bad_files_refused(c: &Cluster) -> Result<()> {
@@ -318,7 +344,7 @@ fn cut_short(c: &Cluster, point: &str, lose_power: &[Node]) -> Result<()> {
         c.await_fencing(*only, saved)?;
     }
     lose_power.iter().try_for_each(|&node| c.boot(node))?;
-    c.eventually("Pacemaker to have both nodes", || succeeds(c, A, &format!("restore {path} --dry-run"), "Replaces"))?;
+    c.eventually("Pacemaker to have both nodes", || succeeds(c, A, &format!("restore {path} --dry-run"), "Dry run"))?;
     restore(c, A, &path, saved, high)?;
     c.run(B, "ctl get precious | grep yes").map(drop)
 }

@@ -1,5 +1,6 @@
 //! `setup` and `replace`, on a pair that has only Pacemaker and fencing.
 
+mod again;
 mod pcs_advice;
 
 use super::commands::{self, expect, on_terminal, refuses, succeeds};
@@ -8,18 +9,23 @@ use super::prelude::*;
 use crate::client::credentials;
 use crate::cluster::IMAGE;
 use crate::pki::Pair;
+use again::{setup_is_declarative, setup_on_both, setup_to_upgrade, setup_undone};
 use openssl::pkey::PKey;
 use openssl::x509::X509;
 use pcs_advice::pcs_advice_works;
 
 /// A negative score needs CAP_SYS_RESOURCE, which sandboxes drop.
-const LAB_OPTIONS: &str = "--set oom=0";
+pub const LAB_OPTIONS: &str = "--set oom=0";
 const AT_BOOT: &str = "systemctl is-enabled corosync && systemctl is-enabled pacemaker";
 const UNTOUCHED: &str = "test ! -e /etc/podman-etcd";
 
 pub fn scenarios() -> Vec<Scenario> {
     let all = [
         scenario!(setup_over_ssh, "setup refuses what it must, and ends well however often it is killed"),
+        scenario!(setup_to_upgrade, "A pair is set up, backed up, restored and upgraded"),
+        scenario!(setup_on_both, "setup on both nodes at once, and once more, ends with one CA, with or without ssh"),
+        scenario!(setup_is_declarative, "Run again, setup changes what differs, one node at a time, or goes back"),
+        scenario!(setup_undone, "An undo leaves the nodes as they were, but for the data and the backups"),
         scenario!(setup_by_file, "Without ssh, with the user's CA and an image that has no entrypoint"),
         scenario!(replace_guided, "A dead node is replaced under a new name over ssh, and in kind by a file"),
         scenario!(setup_tries_first, "An image, a clock or a certificate that one node cannot use changes neither"),
@@ -54,7 +60,7 @@ pub fn allow_ssh(c: &Cluster) -> Result<()> {
     })
 }
 
-fn bare(c: &Cluster) -> Result<()> {
+pub fn bare(c: &Cluster) -> Result<()> {
     c.on_both(|node| install(c, node))?;
     plain::remove_openshift(c)?;
     // As `pcs cluster setup` leaves them.
@@ -188,7 +194,8 @@ fn setup_over_ssh(c: &Cluster) -> Result<()> {
     }
 
     kill_until_done(c, A, &format!("{setup} --reason 'site 12'"), &[0.4, 0.8, 1.2, 1.6, 2.0, 2.5, 3.0], "REDUNDANT")?;
-    refuses(c, B, &format!("{setup} --yes"), "set up already")?;
+    succeeds(c, B, &format!("{setup} --yes"), "set up already")?;
+    succeeds(c, A, "backup list", "the first backup")?;
     succeeds(c, A, "history", "site 12")?;
     issue_client(c)?;
     c.on_both(|node| {
@@ -309,7 +316,7 @@ fn setup_beside_release(c: &Cluster) -> Result<()> {
 }
 
 /// What the `Next` line's `pcs` commands would do, which need pcsd.
-fn add_blank_machine(c: &Cluster, name: &str, ip: &str) -> Result<()> {
+pub fn add_blank_machine(c: &Cluster, name: &str, ip: &str) -> Result<()> {
     c.replace(B, name, ip)?;
     c.boot(B)?;
     c.await_boot(B)?;

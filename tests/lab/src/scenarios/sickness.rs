@@ -90,9 +90,10 @@ fn disk_full(c: &Cluster) -> Result<()> {
 }
 
 fn disk_read_only(c: &Cluster) -> Result<()> {
+    // Without `bind`, the remount would reach the file system that the folder is on, which is the host's.
     // The kernel refuses the remount while a file is open for writing.
-    let remount = || c.run(B, "podman kill etcd || true; mount -o remount,ro /var/lib/etcd").map(drop);
-    disk_fault(c, || c.eventually("a read-only disk", remount), "mount -o remount,rw /var/lib/etcd")
+    let remount = || c.run(B, "podman kill etcd || true; mount -o remount,bind,ro /var/lib/etcd").map(drop);
+    disk_fault(c, || c.eventually("a read-only disk", remount), "mount -o remount,bind,rw /var/lib/etcd")
 }
 
 fn both_killed(c: &Cluster) -> Result<()> {

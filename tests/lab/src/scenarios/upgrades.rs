@@ -7,13 +7,11 @@ use super::{Skipped, restores};
 use crate::cluster::IMAGE;
 use std::path::{Path, PathBuf};
 
-const GUIDE: &str = include_str!("../../../../docs/upkeep.md");
 const NEXT: &str = "localhost/etcd:next";
 
 pub fn scenarios() -> Vec<Scenario> {
     let all = [
         scenario!(upgrade_rolls, "Unsafe versions are refused, and an upgrade that is killed goes on from either node"),
-        scenario!(parameter_by_rule, "The guide's way to change a parameter never stops both members"),
         scenario!(upgrade_goes_back, "An image that passes its trial and then fails is taken back"),
         scenario!(upgrade_tries_image, "Each node tries the image first, with or without ssh or an entrypoint"),
         scenario!(upgrade_half_done, "Two minor versions are not REDUNDANT, and the only voter is never taken back"),
@@ -35,7 +33,7 @@ pub fn next_image(c: &Cluster) -> Result<&'static str> {
     c.on_both(|node| c.build_image(node, NEXT, "echo next >build")).map(|()| NEXT)
 }
 
-fn both_run(c: &Cluster, image: &str) -> Result<()> {
+pub fn both_run(c: &Cluster, image: &str) -> Result<()> {
     let script = format!(
         "test $(podman inspect -f '{{{{.ImageName}}}}' etcd) = {image}
          test $(cibadmin --query --scope resources | grep -c 'name=\"image\"') = 1"
@@ -105,7 +103,7 @@ fn upgrade_tries_image(c: &Cluster) -> Result<()> {
     expect(c, B, "doctor", 2, "an image with etcdutl")?;
     c.step(B, &format!("podman tag kept {IMAGE}"))?;
     scripted(c, B, NEXT, r#"[ "$1" != --version ] || exec real "$1"; echo panic: no good >&2; exit 2"#)?;
-    succeeds(c, A, "can-stop --wait", "can stop")?;
+    c.await_can_stop(A)?;
     refuses(c, A, &format!("{upgrade} --yes"), "does not serve on trial: panic: no good")?;
     let bare = |node, change: &str| {
         let import = format!("tar -c . | podman import -q -c 'ENV PATH=/usr/bin:/bin' - {NEXT}");
@@ -156,21 +154,6 @@ fn upgrade_half_done(c: &Cluster) -> Result<()> {
     both_run(c, NEXT)
 }
 
-fn parameter_by_rule(c: &Cluster) -> Result<()> {
-    set_up(c)?;
-    let mut blocks = GUIDE.split("```sh\n").filter_map(|rest| rest.split("```").next());
-    let block = blocks.find(|block| block.starts_with("cibadmin")).context("the guide has no such commands")?;
-    let since = now();
-    c.step(A, &block.replace("node2", &c.name(B)))?;
-    c.heal()?;
-    for node in BOTH {
-        c.run(node, "grep -x 'election-timeout: 2000' /var/lib/etcd/config.yaml")?;
-        c.never_seeded(node, since)?;
-        ensure!(c.logged(node, since, "[leave]")?, "{} stopped beside its peer", c.name(node));
-    }
-    Ok(())
-}
-
 fn image_of(c: &Cluster, folder: &Path, tag: &str) -> Result<()> {
     c.on_both(|node| {
         for program in ["etcd", "etcdctl", "etcdutl"] {
@@ -210,7 +193,7 @@ fn authenticated_upkeep(c: &Cluster) -> Result<()> {
     restores::round_trip(c, B)?;
     let upgrade = format!("upgrade {}", next_image(c)?);
     for command in ["defrag --compact", "certs renew", "rejoin", "restart", &upgrade] {
-        succeeds(c, A, "can-stop --wait", "can stop")?;
+        c.await_can_stop(A)?;
         succeeds(c, A, &format!("{command} --yes"), "")?;
     }
     c.run(B, "ctl auth status | grep true").map(drop)

@@ -41,7 +41,7 @@ fn openshift_keeps_its_jobs(c: &Cluster) -> Result<()> {
 fn can_stop_guards(c: &Cluster) -> Result<()> {
     link(c)?;
     let [a, b] = BOTH.map(|node| c.name(node));
-    succeeds(c, A, "can-stop --wait", &format!("{a} can stop"))?;
+    c.await_can_stop(A)?;
     succeeds(c, A, &format!("can-stop {b}"), &format!("{b} can stop"))?;
     expect(c, A, "can-stop nobody", 3, "is not among")?;
     c.standby(B)?;
@@ -208,7 +208,7 @@ fn settings_tried_first(c: &Cluster) -> Result<()> {
     let (since, b) = (now(), c.name(B));
     let usual = std::fs::read_to_string(c.machine(A).path(SETTINGS))?;
     let add = |node, line: &str| c.machine(node).write(SETTINGS, format!("{usual}{line}\n"), 0o600);
-    let recover = || write_settings(c, &usual).and_then(|()| succeeds(c, A, "can-stop --wait", "can stop"));
+    let recover = || write_settings(c, &usual).and_then(|()| c.await_can_stop(A));
     let no_http2 = "cipher-suites: [TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384]";
     let other_key = "cipher-suites: [TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256]\ntls-max-version: TLS1.2";
     c.fill(2)?;
@@ -254,7 +254,7 @@ fn defrag_checks_room(c: &Cluster) -> Result<()> {
     link(c)?;
     c.be_patient(120.0);
     c.use_small_disk(B, 500)?;
-    succeeds(c, A, "can-stop --wait", "can stop")?;
+    c.await_can_stop(A)?;
     let since = now();
     c.step(B, "fallocate -l $(( $(df --output=avail -B1 /var/lib/etcd | tail -1) - 20000000 )) /var/lib/etcd/filler")?;
     refuses(c, A, "defrag --no-ssh --yes", &format!("on {}, not enough space", c.name(B)))?;
@@ -272,7 +272,7 @@ fn not_enabled_at_boot(c: &Cluster) -> Result<()> {
     let cause = format!("on {}, corosync and pacemaker are not enabled at boot", c.name(B));
     c.await_advice(B, &cause)?;
     c.follow(A, &c.await_advice(A, &cause)?)?;
-    succeeds(c, A, "can-stop --wait --timeout 30", "can stop")?;
+    c.await_can_stop(A)?;
     c.fail_over(B)?;
     c.rejoin(B)
 }

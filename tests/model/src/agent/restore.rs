@@ -2,7 +2,7 @@
 //! at any time, except where the restore must win.
 
 use rules::decide::Rule;
-use rules::ops::restore::{Next, next};
+use rules::ops::restore::{Readiness, readiness};
 use rules::state::facts::{Occasion, Presence};
 
 use super::facts;
@@ -27,10 +27,10 @@ impl World {
         if setup.lacks(Guard::RestoreAfterPeerStops) {
             (look.presence, look.peer_etcd) = (Some(Presence::Offline), Some(Answer::Down));
         }
-        match next(&facts::facts(&look), 0) {
-            Next::Wait(_) => return false,
-            Next::DropOrders(_) => SIDES.into_iter().for_each(|on| self[on].attributes.force_new_cluster = false),
-            Next::Commit(effects) => {
+        match readiness(&facts::facts(&look), 0) {
+            Readiness::Wait(_) => return false,
+            Readiness::DropOrders(_) => SIDES.into_iter().for_each(|on| self[on].attributes.force_new_cluster = false),
+            Readiness::Commit(effects) => {
                 let parts = Parts::of(&Vec::from_iter(effects.iter().filter_map(|effect| moves::part(effect, &look))));
                 self[side].task =
                     Task::Acting { occasion: Occasion::Notify, rule: Rule::Ordered, step: Move::Restore, parts };

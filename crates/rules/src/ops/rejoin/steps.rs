@@ -77,17 +77,16 @@ impl Goal {
             (true, Some(_)) => Course::StopAndOrderPeer,
         };
         Goal { node: pair.here.name.clone(), course, former: pair.facts.here.identity() }
-}
-
+    }
 }
 
 /// Whether a run that was cut short has left something to finish. If its order has lapsed unused, the pair is as it
 /// was, and must pass every check again.
 pub fn has_taken_hold(journal: &Journal<Goal, Step>, pair: &Pair) -> bool {
-let is_given_up = pair.facts.here.identity() != journal.goal.former;
-let is_paused = journal.may_have_done(&Step::Disable) && pair.here.place.state == NodeState::Disabled;
-let is_ordered = pair.facts.peer_is_ordered() || (journal.may_have_done(&Step::OrderPeer) && !orders_peer(pair));
-is_given_up || (journal.goal.course != Course::Renounce && (is_paused || is_ordered))
+    let is_given_up = pair.facts.here.identity() != journal.goal.former;
+    let is_paused = journal.may_have_done(&Step::Disable) && pair.here.place.state == NodeState::Disabled;
+    let is_ordered = pair.facts.peer_is_ordered() || (journal.may_have_done(&Step::OrderPeer) && !orders_peer(pair));
+    is_given_up || (journal.goal.course != Course::Renounce && (is_paused || is_ordered))
 }
 
 pub fn next(journal: &Journal<Goal, Step>, sight: &Sight) -> Next<Step> {
@@ -98,8 +97,8 @@ pub fn next(journal: &Journal<Goal, Step>, sight: &Sight) -> Next<Step> {
         Course::StopAndOrderPeer => &[Step::Disable, Step::OrderPeer, Step::Enable],
     };
     // A run that goes on from a killed one has found that order standing or spent, unless both members are stopped for it.
-let is_given = journal.is_resumed && (*course != Course::StopAndOrderPeer || journal.has_done(&Step::OrderPeer));
-match journal.first_due(steps.iter().copied().filter(|step| !is_given || *step == Step::Enable)) {
+    let is_given = journal.is_resumed && (*course != Course::StopAndOrderPeer || journal.has_done(&Step::OrderPeer));
+    match journal.first_due(steps.iter().copied().filter(|step| !is_given || *step == Step::Enable)) {
         Some(Next::Do(Step::OrderPeer)) if *course == Course::StopAndOrderPeer && !sight.is_stopped => {
             return journal.wait_up_to(STOPPING, Wait::new(2, "stopping etcd"), Next::Do(Step::OrderPeer));
         }

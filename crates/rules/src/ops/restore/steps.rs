@@ -74,9 +74,9 @@ pub fn is_committed(journal: &Journal<Goal, Step>, pair: &Pair) -> bool {
 /// What the command sees while it has both instances stopped.
 pub struct Stopping<'a> {
     pub facts: &'a Facts,
-    pub is_disabled: bool,
-    /// Pacemaker runs no instance on either node.
-    pub is_stopped: bool,
+    /// These two are asked only during a wait. The second says whether Pacemaker runs no instance on either node.
+    pub is_disabled: &'a dyn Fn() -> bool,
+    pub is_stopped: &'a dyn Fn() -> bool,
 }
 
 /// The step that follows `Disable`, up to the commit.
@@ -84,8 +84,8 @@ pub fn until_commit(journal: &Journal<Goal, Step>, sight: &Stopping) -> Next<Ste
     match readiness(sight.facts, journal.goal.revision) {
         Readiness::Commit(_) => Next::Do(Step::Commit),
         Readiness::DropOrders(nodes) => Next::Do(Step::DropOrders(nodes)),
-        Readiness::Wait(_) if !sight.is_disabled => Next::stop("somebody has enabled the resource", None),
-        Readiness::Wait(why) if !sight.is_stopped => Next::wait(20, why),
+        Readiness::Wait(_) if !(sight.is_disabled)() => Next::stop("somebody has enabled the resource", None),
+        Readiness::Wait(why) if !(sight.is_stopped)() => Next::wait(20, why),
         Readiness::Wait(why) => {
             let in_vain = "Pacemaker has stopped both instances, and yet an etcd may run";
             journal.wait_up_to(IN_VAIN, Wait::new(25, format!("still {why}")), Next::stop(in_vain, Advice::status()))

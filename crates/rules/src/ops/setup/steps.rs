@@ -65,8 +65,8 @@ pub struct Created<'a> {
     pub pair: &'a Pair,
     pub is_marked: bool,
     pub is_disabled: bool,
-/// A run that was killed while it made the cluster has left its claim or its etcd on this node.
-pub is_left_running: bool,
+    /// A run that was killed while it made the cluster has left its claim or its etcd on this node.
+    pub is_left_running: bool,
     pub has_own_ca: bool,
     pub endpoints: String,
 }
@@ -98,7 +98,7 @@ fn finish(journal: &Journal<Goal, Step>, created: &Created) -> Next<Step> {
     // Once the resource has been enabled, a node that shows no data may be one that is starting.
     if !journal.has_done(&Step::Enable) && !journal.has_just_done(&Step::MakeCluster) {
         match lacks_cluster(created.pair) {
-_ if created.is_left_running => return Next::Do(Step::MakeCluster),
+            _ if created.is_left_running => return Next::Do(Step::MakeCluster),
             Err(refusal) => return Next::Wait(Wait { percent: 30, what: refusal.why, cure: refusal.next }),
             Ok(true) => return Next::Do(Step::MakeCluster),
             Ok(false) => {}

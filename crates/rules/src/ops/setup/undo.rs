@@ -2,8 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::health::{NodeState, Pair, Side};
 use crate::ops::next::{self, Journal, Next};
-use crate::state::advice::Advice;
+use crate::ops::{Refusal, needs_actions, refuse};
+use crate::state::advice::{Advice, word};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Goal {
@@ -29,6 +31,24 @@ impl next::Step for Step {
             Step::Delete => (90, "deleting the resource".into()),
         }
     }
+}
+
+/// `constraint` is one that names the resource.
+pub fn check(pair: &Pair, is_tuned: bool, constraint: Option<&str>) -> Result<(), Refusal> {
+    if is_tuned {
+        return refuse("the pair is tuned, and that is taken back first", Advice::run("podman-etcd tune --undo"));
+    }
+    if let Some(id) = constraint {
+        let delete =
+            Advice::run(format!("pcs constraint delete {}", word(id))).after("If nothing needs etcd any more:");
+        return refuse(format!("the constraint {id} names the resource"), delete);
+    }
+    // Pacemaker must be able to stop both instances, and each node has its own files to remove.
+    let is_stuck = |side: &&Side| {
+        !side.place.is_present()
+            || matches!(side.place.state, NodeState::Unmanaged | NodeState::Blocked | NodeState::Waiting(..))
+    };
+    pair.sides().filter(is_stuck).try_for_each(needs_actions)
 }
 
 pub struct Sight<'a> {

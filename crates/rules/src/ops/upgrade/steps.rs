@@ -72,7 +72,11 @@ pub struct Sight<'a> {
 
 /// Why the image has been given up, if it has.
 pub fn failure(journal: &Journal<Goal, Step>) -> Option<&str> {
-journal.done.iter().chain(&journal.begun).find_map(|step| if let Step::GiveUp(why) = step { Some(why.as_str()) } else { None })
+    journal
+        .done
+        .iter()
+        .chain(&journal.begun)
+        .find_map(|step| if let Step::GiveUp(why) = step { Some(why.as_str()) } else { None })
 }
 
 pub fn next(journal: &Journal<Goal, Step>, sight: &Sight) -> Next<Step> {

@@ -16,8 +16,8 @@ pub enum Trial {
     Room,
     /// Its next start, with this image.
     Image(String),
-/// Its next start, with these parameters changed. They are a JSON object, which the rules do not read.
-Parameters(String),
+    /// Its next start, with these parameters changed. They are a JSON object, which the rules do not read.
+    Parameters(String),
 }
 
 impl Trial {
@@ -29,7 +29,7 @@ impl Trial {
     pub fn requested_by(value: &str) -> Trial {
         match value.split_once(':').map_or("", |(_, trial)| trial) {
             "room" => Trial::Room,
-other if other.starts_with('{') => Trial::Parameters(other.into()),
+            other if other.starts_with('{') => Trial::Parameters(other.into()),
             other => other.strip_prefix("image=").map_or(Trial::Launch, |image| Trial::Image(image.into())),
         }
     }
@@ -40,7 +40,7 @@ impl fmt::Display for Trial {
         match self {
             Trial::Launch => f.write_str("launch"),
             Trial::Room => f.write_str("room"),
-Trial::Parameters(changes) => f.write_str(changes),
+            Trial::Parameters(changes) => f.write_str(changes),
             Trial::Image(image) => write!(f, "image={image}"),
         }
     }
@@ -74,7 +74,12 @@ mod tests {
 
     #[test]
     fn a_request_names_its_trial_and_a_bare_number_means_a_launch() {
-        for trial in [Trial::Launch, Trial::Room, Trial::Parameters(r#"{"oom":"1"}"#.into()), Trial::Image("host:5000/etcd:room".into())] {
+        for trial in [
+            Trial::Launch,
+            Trial::Room,
+            Trial::Parameters(r#"{"oom":"1"}"#.into()),
+            Trial::Image("host:5000/etcd:room".into()),
+        ] {
             assert_eq!(Trial::requested_by(&trial.request(17)), trial);
         }
         assert_eq!(Trial::requested_by("17"), Trial::Launch);

@@ -1,6 +1,5 @@
-//! `certs`: when each node's certificates expire.
+//! When each node's certificates expire.
 
-use std::fmt;
 use std::net::SocketAddr;
 
 use jiff::Timestamp;
@@ -8,38 +7,37 @@ use openssl::x509::X509;
 use rules::state::advice::Advice;
 use serde::Serialize;
 
-use crate::cli::options::Target;
-use crate::cli::output::{Format, next_line, show};
 use crate::config::params::{CLIENT_PORT, Node, PEER_PORT};
 use crate::deadline::{Deadline, secs};
 use crate::engine::agent::Agent;
 use crate::engine::observe;
-use crate::error::Outcome;
+use crate::error::Error;
 use crate::files::name_of;
-use crate::format::table;
+use crate::pair::instance::Target;
 use crate::pair::instance::{Instance, PATIENCE};
 use crate::pair::warnings::{EXPIRY_WARNING, trust_expiry};
 use crate::sys::certs::{self, Bundle, CertError, Problem, pem};
 use crate::sys::etcd::client::knock;
 
 #[derive(Serialize)]
-struct Listing {
+pub struct Listing {
     version: u32,
-    certificates: Vec<Row>,
-    next: Option<Advice>,
+    pub certificates: Vec<Row>,
+    pub next: Option<Advice>,
 }
 
 #[derive(Serialize)]
-struct Row {
-    node: String,
+pub struct Row {
+    pub node: String,
     /// A file's name on this node, and a port on the peer.
-    source: String,
-    subject: Option<String>,
-    expires: Option<Timestamp>,
-    error: Option<String>,
+    pub source: String,
+    pub subject: Option<String>,
+    pub expires: Option<Timestamp>,
+    pub error: Option<String>,
 }
 
-pub fn run(target: &Target, format: Format) -> Outcome {
+/// Also says whether all are in date, and can be read.
+pub fn list(target: &Target) -> Result<(Listing, bool), Error> {
     let deadline = Deadline::after(PATIENCE);
     let agent = Instance::find(target, deadline)?.agent(deadline);
     let is_near = |at: Timestamp| at.duration_since(Timestamp::now()) < EXPIRY_WARNING;
@@ -57,8 +55,7 @@ pub fn run(target: &Target, format: Format) -> Outcome {
     certificates.extend(shown);
     // OpenShift renews its own.
     let next = cure.filter(|_| agent.params.plain.is_some()).map(Advice::run);
-    show(format, &Listing { version: 1, certificates, next });
-    Ok((!is_sound).into())
+    Ok((Listing { version: 1, certificates, next }, is_sound))
 }
 
 fn rows(node: &Node, source: String, found: Result<Vec<X509>, String>) -> Vec<Row> {
@@ -90,22 +87,4 @@ fn on_ports(agent: &Agent, peer: &Node) -> Vec<Row> {
         shown.map(|chain| chain.into_iter().take(1).collect()).map_err(|why| why.to_string())
     };
     [PEER_PORT, CLIENT_PORT].into_iter().flat_map(|port| rows(peer, format!("port {port}"), ask(port))).collect()
-}
-
-impl fmt::Display for Listing {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let row = |it: &Row| {
-            let when = it.expires.map(|at| {
-                let days = at.duration_since(Timestamp::now()).as_hours() / 24;
-                let left = if at > Timestamp::now() { format!("in {days} days") } else { "expired".into() };
-                let left = it.error.clone().unwrap_or(left);
-                format!("{}, {left}", at.strftime("%Y-%m-%d"))
-            });
-            let when = when.unwrap_or_else(|| format!("unknown: {}", it.error.as_deref().unwrap_or_default()));
-            [it.node.clone(), it.source.clone(), it.subject.clone().unwrap_or_else(|| "-".into()), when]
-        };
-        let head = ["NODE", "FROM", "SUBJECT", "EXPIRES"].map(String::from);
-        let next = self.next.as_ref().map(next_line).unwrap_or_default();
-        write!(f, "{}\n{next}", table([head].into_iter().chain(self.certificates.iter().map(row))))
-    }
 }

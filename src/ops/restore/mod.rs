@@ -1,0 +1,233 @@
+//! `restore`: puts a snapshot in the place of both nodes' data.
+
+mod choice;
+mod origin;
+mod outcome;
+mod plan;
+mod snapshot;
+
+use std::path::{Path, PathBuf};
+
+use rules::health::Pair;
+use rules::ops::next::Next;
+use rules::ops::restore::steps::{Goal, Step, Stopping, is_committed, until_commit};
+use rules::ops::restore::{self, Readiness, readiness};
+use rules::ops::{Plan, refuse};
+use rules::state::attributes::Attribute;
+use rules::state::facts::{Facts, Occasion};
+use rules::state::log::ClusterId;
+
+use super::members;
+use super::{Earlier, JournalOf, Operation, Proposal, Run};
+use crate::config::backup::Remote;
+use crate::deadline::Deadline;
+use crate::engine::act::{self, crash::crash_point, data};
+use crate::engine::backup::{self, WorkDir, descent, source};
+use crate::engine::failure::Failure;
+use crate::engine::observe;
+use crate::error::Error;
+use crate::pair::instance::{Instance, PATIENCE};
+use crate::pair::look::Look;
+use crate::sys::etcd::wal;
+use crate::sys::pacemaker::attributes;
+use snapshot::Snapshot;
+
+#[derive(Default)]
+pub struct Restore {
+    /// `None` for the latest backup.
+    file: Option<PathBuf>,
+    from: Option<Remote>,
+    snapshot: Option<Snapshot>,
+    /// The clusters that the restored one descends from.
+    ancestors: Vec<String>,
+    staged: Option<(WorkDir, ClusterId)>,
+    /// An earlier run has put its data in force.
+    was_committed: bool,
+    watch: outcome::Watch,
+}
+
+/// With all that Pacemaker knows of the peer, which a healthy node's monitor does not ask.
+fn facts(instance: &Instance) -> Facts {
+    observe::facts(&mut instance.agent(Deadline::after(PATIENCE)), Occasion::Notify)
+}
+
+fn look(instance: &Instance) -> Pair {
+    std::thread::scope(|scope| {
+        let facts = scope.spawn(|| facts(instance));
+        let pair = Look::at(instance, Deadline::after(PATIENCE)).pair;
+        Pair { facts: crate::pair::look::joined(facts), ..pair }
+    })
+}
+
+/// A snapshot's name as it goes on record.
+fn recorded(name: &Path) -> String {
+    if source::remote_in(name).is_some() || !name.exists() { name.display().to_string() } else { super::absolute(name) }
+}
+
+impl Restore {
+    pub fn new(file: Option<PathBuf>, from: Option<Remote>) -> Restore {
+        Restore { file, from, ..Restore::default() }
+    }
+
+    /// `pinned` is the snapshot that an earlier run of the same command chose.
+    fn choose(&self, run: &mut Run, pinned: Option<&Path>) -> Result<choice::Choice, Error> {
+        let (instance, settings) = (run.known()?, backup::settings(&run.agent()?)?);
+        choice::make(&instance, &settings, pinned.or(self.file.as_deref()), self.from.as_ref(), run)
+    }
+
+    /// Whether this command asks for the snapshot of the earlier run, in the same words or in others.
+    fn is_same(&self, run: &mut Run, earlier: &Earlier<Self>) -> bool {
+        earlier.has_same_arguments
+            || self.choose(run, None).is_ok_and(|it| recorded(&it.name) == earlier.journal.goal.name)
+    }
+
+    fn stage(&mut self, run: &mut Run, goal: &Goal) -> Result<(), Error> {
+        run.hold_backups()?;
+        let (instance, agent) = (run.known()?, run.agent()?);
+        let Snapshot { choice, source, .. } = self.snapshot.as_ref().ok_or(Failure::Changed("the snapshot"))?;
+        let work_dir = WorkDir::for_restore(&agent)?;
+        if agent.store.rebuilt().exists() {
+            instance.in_turn(|agent| data::remove_unrecorded(agent))?;
+        }
+        backup::stage(&agent, &work_dir, &source.path, goal.revision, run)
+            .map_err(|failure| snapshot::refusal(&agent, self.file.is_none().then_some(&choice.name), failure))?;
+        descent::note(&agent, &agent.store.staged(), &self.ancestors);
+        let log = wal::read(&agent.store.staged()).map_err(Failure::from)?.ok_or(Failure::Changed("the new data"))?;
+        self.staged = Some((work_dir, log.identity.cluster));
+        crash_point("restore-staged");
+        Ok(())
+    }
+
+    fn commit(&mut self, run: &mut Run, goal: &Goal) -> Result<(), Error> {
+        // The rule is asked once more, now that no action can come between the look and the step.
+        let is_done =
+            run.known()?.in_turn(|agent| match readiness(&observe::facts(agent, Occasion::Notify), goal.revision) {
+                Readiness::Commit(effects) => act::carry_out(agent, &effects).map(|()| true),
+                Readiness::Wait(_) | Readiness::DropOrders(_) => Ok(false),
+            })?;
+        if !is_done {
+            return Err(Error::LookAgain);
+        }
+        let from = self.snapshot.take().map(|it| it.database.revision).unwrap_or_default();
+        run.record(Self::NAME, &format!("restored {}, from revision {from} to {}", goal.name, goal.revision));
+        self.staged = None;
+        crash_point("restore-offered");
+        Ok(())
+    }
+}
+
+impl Operation for Restore {
+    type Goal = Goal;
+    type Step = Step;
+    const NAME: &str = "restore";
+    const STOPS_ETCD: bool = true;
+
+    fn arguments(&self) -> Vec<String> {
+        let what = self.file.as_deref().map_or("--latest".into(), recorded);
+        [what].into_iter().chain(self.from.iter().map(|remote| format!("--from={remote}"))).collect()
+    }
+
+    fn question(&self) -> Option<String> {
+        Some(if self.was_committed { "Finish it?" } else { "Replace the data on both nodes?" }.into())
+    }
+
+    fn plan(&mut self, run: &mut Run, earlier: Option<&Earlier<Self>>) -> Result<Proposal<Goal>, Error> {
+        let instance = run.instance()?;
+        let mut agent = run.agent()?;
+        let same = earlier.filter(|earlier| self.is_same(run, earlier));
+        if let Some(earlier) = same {
+            let (pair, Goal { name, node, revision, .. }) = (look(&instance), &earlier.journal.goal);
+            // Data that is in force only on a node that has gone cannot be finished from here.
+            let is_within_reach = pair.sides().any(|side| side.name == *node && side.place.is_present())
+                || pair.serving().is_some_and(|status| status.revision >= *revision);
+            self.was_committed = is_committed(&earlier.journal, &pair) && is_within_reach;
+            if self.was_committed {
+                let keeps =
+                    format!("the data of {name}, which is in force, and every write since; nothing is restored again");
+                return Ok(Proposal::Finish(Plan::from([("Keeps", keeps)])));
+            }
+            // Only that node is sure to have the snapshot, and to know whether its commit came about.
+            if earlier.is_left_there(&pair) {
+                return Ok(Proposal::FinishThere);
+            }
+        }
+        if let Err(problem) = observe::setup(&agent) {
+            return refuse(&problem.problem().why, problem.problem().cure.clone());
+        }
+        let snapshot = match self.snapshot.take().filter(Snapshot::is_as_checked) {
+            Some(snapshot) => snapshot,
+            None => {
+                let pinned = same.filter(|it| it.is_here && it.is_recent).map(|it| Path::new(&it.journal.goal.name));
+                let choice = self.choose(run, pinned)?;
+                Snapshot::read(run, choice, self.file.is_none())?
+            }
+        };
+        let (pair, Snapshot { choice, source, database, .. }) = (look(&instance), &*self.snapshot.insert(snapshot));
+        let origin = origin::Origin::of(&agent, &pair, choice, source, database);
+        let mut plan = plan::of_source(&mut agent, &pair, &choice.name, source, database)?;
+        plan.extend(origin.warning());
+        plan.append(restore::check(&pair, database.revision, instance.params.max_backup_snapshots)?);
+        plan.extend(restore::side_effects(database.has_auth, &database.alarms));
+        self.ancestors = origin.ancestors;
+        let known = [choice.highest, database.revision].into_iter().chain(plan::old_revisions(&agent, &pair));
+        let was_disabled = instance.live_cib()?.is_disabled(&instance.resource.id)
+            && earlier.is_none_or(|it| it.journal.goal.was_disabled);
+        let (name, node) = (recorded(&choice.name), instance.node.clone());
+        Ok(Proposal::Begin(plan, Goal { name, node, revision: restore::revision(&pair, known), was_disabled }))
+    }
+
+    fn next(&mut self, run: &mut Run, journal: &JournalOf<Self>) -> Result<Next<Step>, Error> {
+        if self.was_committed || journal.has_done(&Step::Commit) {
+            return match journal.has_just_done(&Step::Enable) {
+                true => self.watch.next(run, journal),
+                false => Ok(Next::Do(Step::Enable)),
+            };
+        }
+        let Some((_, cluster)) = &self.staged else { return Ok(Next::Do(Step::Stage)) };
+        if let Some(step) = journal.first_due([Step::Disable(*cluster)]) {
+            return Ok(step);
+        }
+        let instance = run.known()?;
+        let is_disabled = || !members::is_disabled(&instance.resource.id).is_ok_and(|is| !is);
+        Ok(until_commit(
+            journal,
+            &Stopping {
+                facts: &facts(&instance),
+                is_disabled: &is_disabled,
+                is_stopped: &|| members::are_stopped(&instance),
+            },
+        ))
+    }
+
+    fn act(&mut self, run: &mut Run, goal: &Goal, step: &Step) -> Result<(), Error> {
+        let instance = run.known()?;
+        match step {
+            Step::Stage => self.stage(run, goal)?,
+            Step::Disable(_) => {
+                members::disable(&instance)?;
+                crash_point("restore-disabled");
+            }
+            Step::DropOrders(nodes) => {
+                let (id, no_order) = (&instance.resource.id, (Attribute::ForceNewCluster, None));
+                nodes.iter().try_for_each(|node| attributes::write(id, node, &no_order, Deadline::after(PATIENCE)))?;
+            }
+            Step::Commit => self.commit(run, goal)?,
+            Step::Enable => members::enable(&instance)?,
+            Step::ClearNoSpace => outcome::clear_no_space(&instance.agent(Deadline::after(2 * PATIENCE)), goal),
+        }
+        Ok(())
+    }
+
+    /// Data that is in force must be started.
+    fn may_stop(&self, journal: &JournalOf<Self>) -> bool {
+        !journal.has_done(&Step::Commit) || journal.has_done(&Step::Enable)
+    }
+
+    /// The resource is left as it was found.
+    fn back_out(&mut self, run: &mut Run, journal: &JournalOf<Self>) -> Result<Option<&'static str>, Error> {
+        if !journal.goal.was_disabled {
+            members::enable(&*run.known()?)?;
+        }
+        Ok((!self.was_committed && !journal.may_have_done(&Step::Commit)).then_some("nothing has been restored"))
+    }
+}

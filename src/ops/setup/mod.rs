@@ -1,0 +1,284 @@
+//! `setup`: from a Pacemaker pair with fencing to a redundant etcd, and from there to whatever else is asked.
+
+mod design;
+mod mend;
+mod parameters;
+mod survey;
+pub mod undo;
+
+use std::path::{Path, PathBuf};
+
+use rules::ops::next::Next;
+use rules::ops::setup::steps::{Created, Goal, Step, next};
+use rules::ops::{Plan, must_be_plain, refuse};
+use rules::state::advice::Advice;
+
+use super::peer::{self, Request, receive};
+use super::upgrade::Upgrade;
+use super::{Scope, backup, init, members, runner};
+use crate::config::params::Node;
+use crate::deadline::Deadline;
+use crate::engine::payload::Payload;
+use crate::engine::units;
+use crate::error::Error;
+use crate::files;
+use crate::ocf::metadata::ACTIONS;
+use crate::ops::{Earlier, JournalOf, Operation, Proposal, Run};
+use crate::pair::instance::PATIENCE;
+use crate::pair::report::secrets::FREE_TEXT;
+use crate::sys::certs::authority::CURRENT;
+use crate::sys::pacemaker::edit;
+use crate::sys::pacemaker::key::{Key, SetKey};
+use crate::sys::pacemaker::operations::record_key;
+use design::Design;
+pub use design::Wishes;
+use survey::Survey;
+
+/// A start that waits for its peer can fail, and must be tried again.
+const FATAL: &str = "start-failure-is-fatal";
+
+pub struct Setup {
+    wishes: Wishes,
+    /// The file that the other node has written for this one.
+    join: Option<PathBuf>,
+    files: Option<Files>,
+    is_replacement: bool,
+    /// What the operator is to do with the other node's file, once that has been written.
+    carried: Option<Advice>,
+}
+
+/// The files of the last plan.
+enum Files {
+    ForBoth(Box<Design>),
+    Received(Box<Payload>),
+}
+
+impl Files {
+    fn own(&self) -> &Payload {
+        match self {
+            Files::ForBoth(design) => &design.payloads[0],
+            Files::Received(payload) => payload,
+        }
+    }
+}
+
+impl Setup {
+    pub fn new(wishes: Wishes, join: Option<PathBuf>) -> Setup {
+        Setup { wishes, join, files: None, is_replacement: false, carried: None }
+    }
+
+    fn plan_new(
+        &mut self,
+        run: &mut Run,
+        survey: &Survey,
+        earlier: Option<&Earlier<Self>>,
+    ) -> Result<Proposal<Goal>, Error> {
+        survey.check()?;
+        let design = Design::draw(&self.wishes, survey)?;
+        receive::check(&design.payloads[0])?;
+        let peer = run.peer(&design.payloads[1].node)?;
+        // A second CA would meet the first when the two files are taken in.
+        if let (Some(earlier), Err(_)) = (earlier.filter(|it| !it.is_here), &peer.route) {
+            let hint = format!(
+                "Run setup on {} if it has written no file for this node. Move that file here. Then:",
+                earlier.node
+            );
+            let join = Advice::run(format!("podman-etcd setup --join podman-etcd-{}.json", survey.node)).after(hint);
+            return refuse(format!("setup has begun on {}, with a CA of its own", earlier.node), join);
+        }
+        let verifiers = peer::verifiers(receive::agent_for(&design.payloads[0]), Some(&peer));
+        design.payloads.iter().try_for_each(|payload| verifiers.check(payload))?;
+        let mut plan = Plan::from(design.plan(&self.wishes).into_iter().chain([peer.plan()]));
+        if peer.route.is_err() {
+            plan.push(("Ends", format!("with this node prepared; `setup --join` on {} does the rest", peer.node)));
+        }
+        self.files = Some(Files::ForBoth(Box::new(design)));
+        Ok(Proposal::Begin(plan, if peer.route.is_ok() { Goal::New } else { Goal::FirstOfTwo }))
+    }
+
+    /// Beside a resource that exists, this is a replacement's new node, and the agent does the rest.
+    fn plan_join(&mut self, file: &Path, survey: &Survey) -> Result<Proposal<Goal>, Error> {
+        let payload = receive::read(file)?;
+        if payload.provisioning.is_none() {
+            return refuse("that file is from `podman-etcd certs`", Advice::run("podman-etcd certs install FILE"));
+        }
+        let mut plan = receive::check(&payload)?;
+        plan.push(receive::origin(file, &payload));
+        self.is_replacement = survey.resource.as_ref().is_some_and(|resource| resource.id == payload.resource);
+        if !self.is_replacement {
+            survey.check()?;
+            plan.push((
+                "Creates",
+                format!("the resource {}, a new, empty cluster, and its first backup", payload.resource),
+            ));
+        }
+        self.files = Some(Files::Received(Box::new(payload)));
+        Ok(Proposal::Begin(plan, if self.is_replacement { Goal::Replacement } else { Goal::New }))
+    }
+
+    fn prepare(&mut self, run: &mut Run, files: &Files) -> Result<(), Error> {
+        // The peer goes first, so that nothing is changed here if it refuses.
+        if let Files::ForBoth(design) = files {
+            let (peers, peer) = (&design.payloads[1], run.peer(&design.payloads[1].node)?);
+            self.carried = run.beside(|deadline| peer.send(peers, "setup --join", deadline))?.map(|it| it.advice);
+        }
+        files.own().install(run.deadline)?;
+        if self.is_replacement { self.remove_file() } else { Ok(()) }
+    }
+
+    fn remove_file(&self) -> Result<(), Error> {
+        Ok(self.join.iter().try_for_each(|file| files::remove(file).map(drop))?)
+    }
+
+    fn act_with(&mut self, run: &mut Run, step: &Step, files: &mut Files) -> Result<(), Error> {
+        match step {
+            Step::Try => run.beside(|deadline| {
+                if let Files::ForBoth(design) = files {
+                    design.fit_to_image(deadline)?;
+                }
+                design::try_out(files.own(), deadline)
+            }),
+            Step::Prepare => self.prepare(run, files),
+            _ => create(files.own(), run.cluster()?.cib.property(FATAL)).and_then(|()| self.remove_file()),
+        }
+    }
+}
+
+impl Operation for Setup {
+    type Goal = Goal;
+    type Step = Step;
+    const NAME: &str = "setup";
+    const STOPS_ETCD: bool = true;
+
+    fn arguments(&self) -> Vec<String> {
+        let Wishes { image, certificates, client_compacts, set } = &self.wishes;
+        let paths = [("join", &self.join), ("certificates", certificates)].into_iter();
+        let paths = paths.filter_map(|(name, path)| Some(format!("--{name}={}", super::absolute(path.as_ref()?))));
+        let set = set.iter().map(|given| match given.split_once('=') {
+            Some((name, _)) if FREE_TEXT.contains(&name.trim()) => format!("--set={name}=VALUE"),
+            _ => format!("--set={given}"),
+        });
+        let image = image.iter().map(|image| format!("--image={image}"));
+        image.chain(paths).chain(super::flags([(*client_compacts, "--client-compacts")])).chain(set).collect()
+    }
+
+    /// `replace` on the other node holds the pair's lock while it waits for a replacement's file to be taken in.
+    fn scope(&self) -> Scope {
+        if self.is_replacement { Scope::Node } else { Scope::Pair }
+    }
+
+    fn may_be_a_part(&self) -> bool {
+        self.join.is_some()
+    }
+
+    fn question(&self) -> Option<String> {
+        Some(if self.join.is_some() { "Set this node up?" } else { "Set etcd up so?" }.into())
+    }
+
+    fn plan(&mut self, run: &mut Run, earlier: Option<&Earlier<Self>>) -> Result<Proposal<Goal>, Error> {
+        let survey = Survey::take(run.options.target.resource.as_deref())?;
+        must_be_plain(!survey.is_openshift(), "the set-up")?;
+        if survey
+            .cib
+            .record_keys(&run.cluster()?.resource)
+            .contains(&record_key(&run.cluster()?.resource, undo::Undo::NAME))
+        {
+            return refuse("an undo of the set-up was cut short", Advice::run("podman-etcd setup --undo"));
+        }
+        if let Some(id) = survey.unfinished() {
+            let plan =
+                Plan::from([("Finishes", format!("the set-up of the resource {id}, with the parameters that it has"))]);
+            return Ok(match earlier.filter(|it| matches!(it.journal.goal, Goal::New)) {
+                // The node that was killed while it made the cluster may still run that etcd.
+                Some(it)
+                    if !it.is_here
+                        && it.journal.begun == Some(Step::MakeCluster)
+                        && it.is_left_there(&*run.look()?) =>
+                {
+                    Proposal::FinishThere
+                }
+                Some(_) => Proposal::Finish(plan),
+                None => Proposal::Begin(plan, Goal::New),
+            });
+        }
+        match (self.join.clone(), &survey.resource) {
+            (Some(file), Some(_)) if files::is_absent(&file) && earlier.is_some() => Ok(mend::nothing()),
+            (Some(file), _) => self.plan_join(&file, &survey),
+            (None, Some(_)) => mend::plan(run, &self.wishes, &survey),
+            (None, None) => self.plan_new(run, &survey, earlier),
+        }
+    }
+
+    fn next(&mut self, run: &mut Run, journal: &JournalOf<Self>) -> Result<Next<Step>, Error> {
+        let is_created = self.files.is_none() || journal.has_done(&Step::Create);
+        if !(is_created && matches!(journal.goal, Goal::New)) {
+            return Ok(next(journal, None, self.carried.as_ref()));
+        }
+        let (pair, instance) = (run.look()?, run.known()?);
+        let (cib, id) = (instance.live_cib()?, &instance.resource.id);
+        let created = Created {
+            pair: &pair,
+            is_marked: cib.meta(id, edit::UNFINISHED).is_some(),
+            is_disabled: cib.is_disabled(id),
+            is_left_running: init::is_left_running(&instance, &pair),
+            has_own_ca: Path::new(CURRENT).exists(),
+            endpoints: Vec::from_iter(instance.params.node_ip_map.nodes().iter().map(Node::client_url)).join(","),
+        };
+        Ok(next(journal, Some(&created), None))
+    }
+
+    fn act(&mut self, run: &mut Run, _: &Goal, step: &Step) -> Result<(), Error> {
+        let soon = Deadline::after(PATIENCE);
+        match step {
+            Step::Try | Step::Prepare | Step::Create => {
+                let mut files = self.files.take().ok_or(Error::LookAgain)?;
+                let outcome = self.act_with(run, step, &mut files);
+                self.files = Some(files);
+                outcome
+            }
+            Step::MakeCluster => {
+                let instance = run.known()?;
+                run.unguarded(|_| init::make_cluster(&instance)).map(drop)
+            }
+            Step::Enable => {
+                Key::property(FATAL).set(Some("false"), soon)?;
+                members::enable(&*run.known()?)
+            }
+            Step::Backup => {
+                let taken = backup::take_one(run, "the first backup", true);
+                taken.map_err(|error| {
+                    Error::Unfinished(
+                        format!("etcd serves, but its first backup failed: {}", error.why()),
+                        error.advice().cloned(),
+                    )
+                })
+            }
+            Step::Unmark => Ok(Key::meta(&run.known()?.resource.id, edit::UNFINISHED).set(None, soon)?),
+            Step::EnableUnits(node) if *node == run.known()?.node => Ok(units::enable(run.deadline)?),
+            Step::EnableUnits(node) => run.peer(node)?.request(&Request::EnableUnits, run.deadline),
+            Step::AllowRetries => Ok(Key::property(FATAL).set(Some("false"), soon)?),
+            Step::Upgrade => {
+                runner::within(run, Upgrade::new(self.wishes.values()?.get("image").map_or("", String::as_str)))
+            }
+            Step::ChangeParameters => runner::within(run, parameters::Change::new(&self.wishes)?),
+        }
+    }
+
+    /// What is left of a change to a pair that is set up shows in the pair itself, or has been taken back.
+    fn back_out(&mut self, run: &mut Run, journal: &JournalOf<Self>) -> Result<Option<&'static str>, Error> {
+        run.forget();
+        let Goal::Mend(_) = journal.goal else { return Ok(None) };
+        let instance = run.instance()?;
+        let (cib, id) = (instance.live_cib()?, &instance.resource.id);
+        Ok((cib.canary(id).is_none() && cib.canary_parameters(id).is_none()).then_some("no change is left half done"))
+    }
+}
+
+/// `former` is what `start-failure-is-fatal` was. The resource keeps that for an undo.
+fn create(payload: &Payload, former: Option<&str>) -> Result<(), Error> {
+    let is_needed = |name| matches!(name, "start" | "stop" | "monitor" | "notify");
+    let actions = ACTIONS.iter().filter(|action| action.role.is_none() && is_needed(action.name));
+    let operations: Vec<_> = actions.map(|it| (it.name, it.interval.unwrap_or(0), it.timeout)).collect();
+    let (former, deadline) = (former.unwrap_or(edit::UNSET), Deadline::after(2 * PATIENCE));
+    Ok(edit::create_clone(&payload.resource, &payload.parameters, &operations, former, deadline)?)
+}

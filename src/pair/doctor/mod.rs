@@ -1,0 +1,64 @@
+//! `doctor`: audits what the agent relies on. Each finding has what was found, what is wanted, and the fix.
+
+mod backups;
+mod certificates;
+mod clocks;
+mod host;
+mod outage;
+mod pair;
+
+use serde::Serialize;
+
+use crate::deadline::Deadline;
+use crate::error::Error;
+use crate::pair::audit::{self, Finding, Level};
+use crate::pair::instance::{Instance, PATIENCE, Target};
+use crate::pair::look::{Look, joined};
+use rules::health::Pair;
+
+#[derive(Serialize)]
+pub struct Audit {
+    version: u32,
+    pub findings: Vec<Finding>,
+}
+
+impl Audit {
+    pub fn take(target: &Target) -> Result<Audit, Error> {
+        let deadline = Deadline::after(PATIENCE);
+        match Instance::find(target, deadline) {
+            Ok(instance) => Ok(Audit::of(&instance, deadline).1),
+            // A Pacemaker that could never start has no resource to be found.
+            Err(error @ Error::Unknown(_)) => {
+                Ok(Audit { version: 1, findings: vec![audit::missing_user(deadline).ok_or(error)?] })
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    pub fn of(instance: &Instance, deadline: Deadline) -> (Pair, Audit) {
+        let agent = &instance.agent(deadline);
+        let (Look { pair, settings, .. }, image, knocks, backups, outage, clocks) = std::thread::scope(|scope| {
+            let backups = scope.spawn(|| backups::audit(agent));
+            let clocks = scope.spawn(|| clocks::audit(agent));
+            let outage = scope.spawn(|| outage::forecast(instance, deadline));
+            let (image, knocks) = (scope.spawn(|| host::image(agent)), scope.spawn(|| host::knock_on_peer(agent)));
+            (
+                Look::at(instance, deadline),
+                joined(image),
+                joined(knocks),
+                joined(backups),
+                joined(outage),
+                joined(clocks),
+            )
+        });
+        let mut findings = pair::pacemaker(&pair);
+        findings.extend(settings.into_iter().chain(outage.into_iter().flatten()));
+        findings.extend(certificates::audit(agent, &pair).into_iter().chain(clocks));
+        findings.extend(host::data(agent, &pair).into_iter().chain([image]).chain(host::ports(&pair, knocks)));
+        findings.push(backups);
+        // What the agents have found out, unless it has been said in other words.
+        let is_new = |it: &Finding| it.level == Level::Ok || findings.iter().all(|known| known.fix != it.fix);
+        findings.extend(Vec::from_iter(pair::etcd(agent, &pair).into_iter().chain(pair::agents(&pair)).filter(is_new)));
+        (pair, Audit { version: 1, findings })
+    }
+}

@@ -13,6 +13,9 @@ LAB := $(RELEASE)/lab
 BENCH := $(LAB) bench --results $(RELEASE)/bench.jsonl
 PROMTOOL := $(TARGET_DIR)/promtool/usr/bin/promtool
 FUZZ := --manifest-path tests/fuzz/Cargo.toml
+# What `make test` runs on a real pair, and the most that this may take.
+PAIR := handover ocf_tester leader_power_cut ca_rotation setup_to_upgrade
+PAIR_SECONDS := 600
 AT_SCALE := etcd_by_hand leader_power_cut ca_rotation backup_and_restore
 COMPARED := monitor_cost leader_power_cut partition standby_leader graceful_reboot disable_enable restart_no_leave
 CUTS := leader_power_cut follower_power_cut
@@ -27,7 +30,7 @@ SCRIPTS = $(shell grep -rlIE '^.!/bin/(ba)?sh' $(wildcard .ci ocf packaging test
 
 .DEFAULT_GOAL := build
 .NOTPARALLEL:
-.PHONY: build setup build-packages lab crash-agent demo lint unit check-alerts check test test-all matrix soak bench metadata
+.PHONY: build setup build-packages lab crash-agent demo lint unit unit-etcd check-alerts check test test-core test-all matrix soak bench metadata
 
 build-packages:
 	@tests/install-packages --or-try $(BUILD_PACKAGES)
@@ -67,8 +70,10 @@ lint: build-packages
 	$(CARGO) clippy $(FUZZ) --target-dir $(TARGET_DIR) --no-default-features -- -D warnings
 	shellcheck $(SCRIPTS)
 
-unit: setup
+unit: build-packages
 	$(CARGO) test --locked --workspace
+
+unit-etcd: setup
 	$(WITH_ETCD) --lib -- --ignored real_etcd
 	$(WITH_ETCD) --test ocf -- --ignored --test-threads 4 slow_
 
@@ -81,14 +86,17 @@ $(PROMTOOL):
 check-alerts: $(PROMTOOL)
 	$(PROMTOOL) test rules tests/alerts.yml
 
-# Everything that boots no node, and so is safe on a machine that cannot be spared.
-check: setup lint check-licences check-alerts unit check-binary
+# Everything that needs no root, once the packages are installed.
+check: lint check-licences check-alerts unit check-binary
 	$(CARGO) run --locked --profile model -p model-check -- small
 
-test: check lab
+test: setup check unit-etcd lab
+	timeout $(PAIR_SECONDS) $(LAB) run --agent $(AGENT) $(PAIR)
+
+test-core: lab
 	$(LAB) run --agent $(AGENT) --core
 
-test-all: setup lint check-licences check-alerts unit test-packages crash-agent check-binary
+test-all: setup lint check-licences check-alerts unit unit-etcd test-packages crash-agent check-binary
 	$(WITH_ETCD) --lib -- --ignored long_etcd
 	$(CARGO) run --locked --profile model -p model-check -- large
 	$(LAB) run --agent $(AGENT) --crash-agent $(CRASH_AGENT) --all

@@ -1,4 +1,4 @@
-//! Whether this node could be brought back, were it lost now. The peer's screen has only this node's word for that.
+//! Whether this node could be brought back, were it lost now. `status` on the peer has only this node's word for that.
 
 use std::time::Duration;
 
@@ -25,7 +25,7 @@ use crate::sys::openshift::revision;
 use crate::sys::pacemaker::{attributes, cib::Cib};
 use crate::sys::podman::{self, image::Image};
 
-/// How soon a weakness that has been cured leaves the peer's screen.
+/// How soon the peer stops showing a problem that has been cured.
 const WHILE_WEAK: Duration = secs(4);
 /// A tag can come to name a build that does not run. Asking podman costs as much as the rest of a sweep.
 const IMAGE_EVERY: Duration = secs(100);
@@ -75,7 +75,7 @@ pub fn run(agent: &mut Agent, request: Option<String>) {
         memo.image_seen_at = Some(uptime());
     }
     let mut notes = notes(agent, depth);
-    // A command of the last release takes the weakness for the answer.
+    // A command of the last release takes `rejoin_problem` for the answer.
     if let (Some(Trial::Launch), Some(Answer::Failed { why, cure: Some(cure), .. })) =
         (request.as_deref().map(Trial::requested_by), &notes.answer)
     {

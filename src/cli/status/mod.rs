@@ -73,8 +73,8 @@ impl Status {
                 return Ok(files::write(path, format!("{text}\n").as_bytes(), 0o644).map(|()| 0)?);
             }
             if self.watch && self.format == Format::Text {
-                let mut screen = std::io::stdout();
-                let _ = screen.write_all(if screen.is_terminal() { CLEAR_SCREEN } else { "\n" }.as_bytes());
+                let mut out = std::io::stdout();
+                let _ = out.write_all(if out.is_terminal() { CLEAR_SCREEN } else { "\n" }.as_bytes());
             }
             if !say(text) || !self.watch {
                 return Ok(view.verdict as u8);

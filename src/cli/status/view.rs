@@ -124,7 +124,8 @@ impl NodeView {
             reload: reload(pair, who),
             rejoin: pair.serving().and_then(|voter| Rejoin::of(voter, who, &side.etcd)),
             problem: match &side.etcd {
-                Etcd::Unknown(why) | Etcd::Untrusted(why) => Some(why.clone()),
+                Etcd::Unknown(why) => Some(why.clone()),
+                Etcd::Untrusted(why) => Some(why.to_string()),
                 _ => None,
             },
             data: side.data().map(ToString::to_string),

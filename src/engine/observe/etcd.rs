@@ -10,7 +10,7 @@ use crate::sys::etcd::client::{Connection, EtcdError, knock};
 use crate::sys::etcd::tls::{Credentials, DialError};
 use rules::observe::Patience;
 use rules::state::alarm::{Alarm, Kind};
-use rules::state::etcd::{Etcd, Member, Status, Who};
+use rules::state::etcd::{Distrust, Etcd, Member, Status, Who};
 use rules::state::log::{ClusterId, Identity, MemberId};
 
 /// Asks the member on `node` how it is. `limit` is for each call. `Down` means only that the client port refuses
@@ -22,14 +22,14 @@ pub fn ask(agent: &Agent, node: &Node, limit: Duration) -> Etcd {
 pub fn ask_with(agent: &Agent, node: &Node, patience: Patience) -> Etcd {
     let credentials = match agent.credentials() {
         Ok(credentials) => credentials,
-        Err(why) => return Etcd::Untrusted(why.to_string()),
+        Err(why) => return Etcd::bad_certificate(why.to_string()),
     };
     match status_with(agent, &credentials, node, patience) {
         Ok(status) => Etcd::Answers(status),
         Err(EtcdError::Dial(_, DialError::Refused)) => Etcd::Down,
-        Err(EtcdError::Dial(_, DialError::Untrusted(why))) => Etcd::Untrusted(why),
+        Err(EtcdError::Dial(_, DialError::Untrusted(why))) => Etcd::bad_certificate(why),
         // From 3.6 even a status takes a user. An etcd that says no is neither down nor hung.
-        Err(error) if error.is_denial() => Etcd::denying(),
+        Err(error) if error.is_denial() => Etcd::Untrusted(Distrust::User),
         Err(error) => diagnose(&credentials, node, &error, agent.deadline.within(2 * patience.handshake)),
     }
 }
@@ -50,7 +50,7 @@ fn diagnose(credentials: &Credentials, node: &Node, error: &EtcdError, deadline:
     let port = if unanswered { PEER_PORT } else { CLIENT_PORT };
     match knock(credentials, SocketAddr::new(node.ip, port), deadline.within(millis(500))) {
         Ok(_) if unanswered => Etcd::Waiting,
-        Err(DialError::Untrusted(why)) => Etcd::Untrusted(why),
+        Err(DialError::Untrusted(why)) => Etcd::bad_certificate(why),
         Ok(_) | Err(_) => Etcd::Unknown(error.to_string()),
     }
 }

@@ -121,9 +121,10 @@ fn etcd(agent: &mut Agent, occasion: Occasion, is_held: bool) -> (Fact<Process>,
     let process = find_process(agent, is_held);
     let ask = |_| super::etcd::ask_with(agent, &agent.node, Patience::for_own(occasion, &agent.memo.state, uptime()));
     match process.known().map_or(Etcd::Down, ask) {
-        Etcd::Untrusted(why) => {
-            (process, Etcd::Untrusted(certificates::culprit(agent).map_or(why, |it| it.to_string())))
-        }
+        Etcd::Untrusted(why) => (
+            process,
+            certificates::culprit(agent).map_or(Etcd::Untrusted(why), |it| Etcd::bad_certificate(it.to_string())),
+        ),
         answer => (process, answer),
     }
 }

@@ -99,7 +99,7 @@ impl Trials {
             (None, Trial::Image(_)) => {
                 refuse(format!("the agent on {node} can try an image only over ssh: give --ssh, or update it"), None)
             }
-            // The last release answers with its weakness, which covers its room too.
+            // The last release answers with its `rejoin_problem`, which covers its room too.
             (None, _) => Ok(notes.rejoin_problem.map_or(Answer::Passed(Next::default()), failed)),
         }
     }

@@ -61,7 +61,7 @@ pub fn data(agent: &Agent, pair: &Pair) -> Vec<Finding> {
             findings.push(Finding { level: Level::Error, wanted: Some(wanted), fix, ..found(Check::Data, data) });
             return findings;
         }
-        Some(Data::Unknown(why)) if why.contains("record.json") => {
+        Some(Data::Unknown(_)) if agent.store.record().is_err() => {
             format!("mv {shown}/podman-etcd/record.json {shown}/record.json.damaged && podman-etcd rejoin")
         }
         Some(Data::Unknown(_)) => Advice::retry("").command,

@@ -166,7 +166,7 @@ fn conflict(f: &Facts, mine: &Holding) -> Option<Decision> {
         |until| Rule::PeerAlone.wait(until, format!("{peer} has the current data, and its etcd {}", f.peer.etcd));
     if f.peer_active().is_some_and(|active| active.alone) {
         return Some(match &f.peer.etcd {
-            Etcd::Untrusted(why) => Decision::distrusting(&f.peer.etcd, format!("cannot talk to {peer}: {why}")),
+            Etcd::Untrusted(why) => Decision::distrusting(why, format!("cannot talk to {peer}: {why}")),
             Etcd::Unknown(_) => follow(Until::Repair).advising(Advice::open_ports()),
             Etcd::Down | Etcd::Silent | Etcd::Waiting | Etcd::Answers(_) => follow(Until::Soon),
         });

@@ -134,9 +134,7 @@ fn without_quorum(f: &Facts) -> Decision {
         return alarm;
     }
     match (etcd, &f.peer.etcd) {
-        (untrusted @ Etcd::Untrusted(why), _) | (_, untrusted @ Etcd::Untrusted(why)) => {
-            Decision::distrusting(untrusted, why)
-        }
+        (Etcd::Untrusted(why), _) | (_, Etcd::Untrusted(why)) => Decision::distrusting(why, why.to_string()),
         _ if f.here.role() == Some(Role::Paired) && f.presence() == Some(Presence::Offline) => {
             Rule::PeerUnheard.wait(Until::Repair, format!("{} may have newer data: start it", f.peer.name))
         }

@@ -8,7 +8,7 @@ use super::rule::Rule;
 use crate::state::advice::{Advice, Problem};
 use crate::state::attributes::Change;
 use crate::state::data::{Ground, Record};
-use crate::state::etcd::{Etcd, Who};
+use crate::state::etcd::{Distrust, Who};
 use crate::state::log::MemberId;
 use crate::state::report::Report;
 
@@ -120,9 +120,9 @@ impl Rule {
 }
 
 impl Decision {
-    /// The wait for an `etcd` that is untrusted, over a certificate or over the user that it names.
-    pub(super) fn distrusting(etcd: &Etcd, reason: impl Into<String>) -> Decision {
-        Decision { waits_for_role: etcd.is_denying(), ..Rule::Certificates.wait(Until::Repair, reason) }
+    /// The wait for an etcd that is untrusted, over a certificate or over the user that it names.
+    pub(super) fn distrusting(distrust: &Distrust, reason: impl Into<String>) -> Decision {
+        Decision { waits_for_role: *distrust == Distrust::User, ..Rule::Certificates.wait(Until::Repair, reason) }
     }
 
     /// What an operator runs next, if this is a wait, a refusal or a failure.

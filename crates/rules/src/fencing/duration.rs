@@ -1,12 +1,12 @@
 //! Durations as Pacemaker reads them.
 
-use std::time::Duration;
+use jiff::SignedDuration;
 
 /// A bare number is seconds.
 pub fn milliseconds(text: &str) -> Option<u64> {
     let text = text.trim();
-    if let Some(period) = text.strip_prefix('P') {
-        return iso_8601(&period.to_ascii_uppercase().replace(',', "."));
+    if text.starts_with('P') {
+        return text.parse::<SignedDuration>().ok()?.as_millis().try_into().ok();
     }
     let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
     let scale = match unit.trim().to_ascii_lowercase().as_str() {
@@ -17,18 +17,6 @@ pub fn milliseconds(text: &str) -> Option<u64> {
         _ => return None,
     };
     number.parse::<u64>().ok()?.checked_mul(scale)
-}
-
-/// Reads hours, minutes and seconds, as in `T1M2.5S`.
-fn iso_8601(period: &str) -> Option<u64> {
-    let (mut rest, mut total) = (period.strip_prefix('T')?, None);
-    for (unit, scale) in [('H', 3600), ('M', 60), ('S', 1)] {
-        if let Some((number, after)) = rest.split_once(unit) {
-            let time = Duration::try_from_secs_f64(number.parse().ok()?).ok()?.checked_mul(scale)?;
-            (rest, total) = (after, Some(time.checked_add(total.unwrap_or_default())?));
-        }
-    }
-    if rest.is_empty() { total?.as_millis().try_into().ok() } else { None }
 }
 
 #[cfg(test)]

@@ -9,7 +9,7 @@ use crate::state::attributes::Attribute;
 use crate::state::etcd::{Etcd, Status, Who};
 
 /// Why two voters are not enough.
-pub(super) fn rejoin_problem(pair: &Pair, status: &Status) -> Option<Cause> {
+pub(super) fn redundancy_problem(pair: &Pair, status: &Status) -> Option<Cause> {
     alarm(pair).map(Cause::from).or_else(|| frailty(pair, status)).or_else(|| version_gap(pair))
 }
 

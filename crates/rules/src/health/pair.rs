@@ -69,7 +69,7 @@ impl Pair {
         are_two_voters(&self.here.etcd, self.peer.as_ref().map_or(&Etcd::Down, |peer| &peer.etcd))
     }
 
-    /// One of a node's notes, as it reads on this node's screen.
+    /// One of a node's notes, as `status` shows it on this node.
     pub fn note(&self, side: &Side, pick: fn(&Notes) -> &Option<Problem>) -> Option<Problem> {
         let Problem { why, mut cure } = pick(side.notes.as_ref()?).clone()?;
         cure.node = cure.node.or(Some(side.name.clone())).filter(|node| *node != self.here.name);

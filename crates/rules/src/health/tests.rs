@@ -3,6 +3,7 @@ use super::{Health, Pair, Verdict};
 use crate::state::advice::Advice;
 use crate::state::attributes::Attribute;
 use crate::state::data::{Data, Record};
+use crate::state::etcd::Distrust;
 use crate::state::etcd::{Etcd, Member, Who};
 use crate::state::fact::Fact;
 use crate::state::log::MemberId;
@@ -75,7 +76,7 @@ fn diverged_data_needs_a_seed_or_beside_a_serving_node_a_rejoin() {
 #[test]
 fn a_refused_certificate_is_unknown_and_not_down() {
     let mut pair = alone_after_blackout();
-    peer(&mut pair).etcd = Etcd::Untrusted("expired".into());
+    peer(&mut pair).etcd = Etcd::bad_certificate("expired");
     assert_eq!(verdict(&pair), (Health::Unknown, pair.distrust.command.clone()));
 }
 
@@ -189,7 +190,7 @@ fn a_node_that_waits_for_a_role_gives_the_cure() {
     for waits_for_role in [true, false] {
         let mut pair = alone_after_blackout();
         let waiting = Some(Advice::run("grant").cures("denied"));
-        peer(&mut pair).etcd = Etcd::denying();
+        peer(&mut pair).etcd = Etcd::Untrusted(Distrust::User);
         peer(&mut pair).notes = Some(Notes { waiting, waits_for_role, ..Notes::default() });
         assert_eq!(verdict(&pair).1 == "grant @b", waits_for_role);
     }

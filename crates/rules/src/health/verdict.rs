@@ -38,7 +38,7 @@ impl Verdict {
                 let names = pair.sides().map(Side::name).collect::<Vec<_>>().join(" and ");
                 (Health::Down, names, end_split(pair).cures(" serve two separate clusters").into())
             }
-            Some((_, status)) if pair.has_two_voters() => match degraded::rejoin_problem(pair, status) {
+            Some((_, status)) if pair.has_two_voters() => match degraded::redundancy_problem(pair, status) {
                 Some(problem) => (Health::Degraded, "both members vote, but ".into(), problem),
                 None => (Health::Redundant, String::new(), ("both members vote and serve".into(), None)),
             },

@@ -17,7 +17,7 @@ const ROOM_FOR_TURNS: u64 = 4;
 
 pub enum Turn<'a> {
     Take(&'a Status),
-    /// No fault of this node's: the screen says why it does not serve.
+    /// It is no fault of this node's, and `status` says why it does not serve.
     Skip(Refusal),
 }
 

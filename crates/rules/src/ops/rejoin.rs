@@ -39,12 +39,12 @@ pub fn check(pair: &Pair) -> Result<Plan, Refusal> {
     needs_actions(here)?;
     respect_turn(pair)?;
     needs_fit_host(&decision)?;
-    if let Some(rejoin_problem) = here.notes.as_ref().and_then(|notes| notes.rejoin_problem.clone()) {
-        return refuse(format!("this node could not rejoin: {}", rejoin_problem.why), rejoin_problem.cure);
+    if let Some(problem) = here.notes.as_ref().and_then(|notes| notes.rejoin_problem.clone()) {
+        return refuse(format!("this node could not rejoin: {}", problem.why), problem.cure);
     }
     // The peer is stopped for its order, and must be able to start again.
-    if let Some(rejoin_problem) = pair.note(peer, |notes| &notes.rejoin_problem).filter(|_| is_disputed) {
-        return refuse(format!("the revision could not be raised: {}", rejoin_problem.why), rejoin_problem.cure);
+    if let Some(problem) = pair.note(peer, |notes| &notes.rejoin_problem).filter(|_| is_disputed) {
+        return refuse(format!("the revision could not be raised: {}", problem.why), problem.cure);
     }
     let is_own = is_disputed || pair.facts.here.role() == Some(Role::Alone);
     let loss =

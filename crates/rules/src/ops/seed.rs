@@ -99,7 +99,7 @@ mod tests {
         let mut pair = diverged();
         peer_serves(&mut pair, serving(2, &[2]));
         assert!(refused(&pair).contains("b serves"));
-        peer(&mut pair).etcd = Etcd::Untrusted("expired".into());
+        peer(&mut pair).etcd = Etcd::bad_certificate("expired");
         assert!(refused(&pair).contains("cannot tell whether b serves"));
     }
 

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use super::alarm::{Alarm, Kind};
 use super::log::{Identity, MemberId, Role};
@@ -24,8 +24,15 @@ pub enum Etcd {
     /// Only the peer port answers, as after a start without quorum.
     Waiting,
     /// etcd is there, but a certificate was refused, or the user that it names.
-    Untrusted(String),
+    Untrusted(Distrust),
     Answers(Status),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Distrust {
+    Certificate(String),
+    /// etcd accepts the certificate, and denies the user that it names. A role mends that, and no certificate does.
+    User,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -68,14 +75,8 @@ pub enum Who {
 }
 
 impl Etcd {
-    /// An etcd that accepts the agent's certificate, and denies the user that it names.
-    pub fn denying() -> Etcd {
-        Etcd::Untrusted(NO_ROLE.into())
-    }
-
-    /// Whether etcd denies the agent's user, which a role mends and no certificate does.
-    pub fn is_denying(&self) -> bool {
-        *self == Etcd::denying()
+    pub fn bad_certificate(why: impl Into<String>) -> Etcd {
+        Etcd::Untrusted(Distrust::Certificate(why.into()))
     }
 
     pub fn status(&self) -> Option<&Status> {
@@ -100,6 +101,21 @@ impl Etcd {
     }
 }
 
+impl fmt::Display for Distrust {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Distrust::Certificate(why) => why,
+            Distrust::User => NO_ROLE,
+        })
+    }
+}
+
+impl Serialize for Distrust {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
 impl fmt::Display for Etcd {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -107,7 +123,7 @@ impl fmt::Display for Etcd {
             Etcd::Unknown(why) => write!(f, "cannot be reached ({why})"),
             Etcd::Silent => f.write_str("does not answer"),
             Etcd::Waiting => f.write_str("waits for quorum"),
-            Etcd::Untrusted(why) if self.is_denying() => write!(f, "refuses the agent ({why})"),
+            Etcd::Untrusted(why @ Distrust::User) => write!(f, "refuses the agent ({why})"),
             Etcd::Untrusted(why) => write!(f, "has a certificate problem ({why})"),
             Etcd::Answers(status) if status.serving => f.write_str("serves"),
             Etcd::Answers(status) if status.leader.is_none() => f.write_str("has no leader"),

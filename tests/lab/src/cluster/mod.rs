@@ -7,14 +7,14 @@
 //! | `faults` | power, cables, fence devices, disks, replacement |
 //! | `etcd` | members, leadership, serving, healing |
 //! | `pacemaker` | attributes, standby, failures |
-//! | `screen` | what `status` says, and following it |
+//! | `health` | what `status` says, and following it |
 //! | `certificates` | authorities, leaves and their delivery |
 
 mod certificates;
 mod etcd;
 mod faults;
+mod health;
 mod pacemaker;
-mod screen;
 mod setup;
 
 pub use crate::power::{BOTH, FenceDevice, Node, Node::A, Node::B};

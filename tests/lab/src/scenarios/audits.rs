@@ -17,11 +17,11 @@ pub fn scenarios() -> Vec<Scenario> {
 /// Makes a fault, and returns the one fix that `doctor` prints, with the finding that has these words.
 fn diagnose(c: &Cluster, node: Node, fault: &str, words: &str) -> Result<String> {
     c.step(node, fault)?;
-    let screen = c.run(node, "podman-etcd doctor || true")?;
-    c.note(screen.clone());
-    let mut lines = screen.lines().skip_while(|line| line.starts_with("ok") || !line.contains(words));
+    let output = c.run(node, "podman-etcd doctor || true")?;
+    c.note(output.clone());
+    let mut lines = output.lines().skip_while(|line| line.starts_with("ok") || !line.contains(words));
     let fix = lines.nth(2).and_then(|line| line.trim().strip_prefix("fix: "));
-    fix.map(str::to_owned).with_context(|| format!("no finding says `{words}`: {screen}"))
+    fix.map(str::to_owned).with_context(|| format!("no finding says `{words}`: {output}"))
 }
 
 fn cures(c: &Cluster, fault: &str, words: &str) -> Result<()> {
@@ -63,8 +63,8 @@ fn doctor_on_fencing(c: &Cluster) -> Result<()> {
                     cibadmin --delete --xpath '//primitive[@id=\"fence-B\"]'
                     crm_attribute --name stonith-watchdog-timeout --update 10
                     podman-etcd doctor || true";
-    let screen = c.step(A, watchdog)?;
-    ensure!(screen.contains("has only a watchdog"), "a watchdog alone was approved: {screen}");
+    let output = c.step(A, watchdog)?;
+    ensure!(output.contains("has only a watchdog"), "a watchdog alone was approved: {output}");
     cures(c, "crm_resource --delete --resource fence-B --resource-type primitive", "has no fence device")
 }
 
@@ -80,9 +80,9 @@ fn fence_without_power(c: &Cluster) -> Result<()> {
             "cibadmin --query | sed s/fence_lab/{agent}/ >/root/cib.xml; export CIB_file=/root/cib.xml
              crm_resource -r fence-B -p method -v {parameter}; podman-etcd doctor || true"
         );
-        let screen = c.step(A, &script)?;
-        let is_found = screen.lines().any(|line| line.starts_with("error    fence-device") && line.contains(words));
-        ensure!(is_found, "{agent} was approved: {screen}");
+        let output = c.step(A, &script)?;
+        let is_found = output.lines().any(|line| line.starts_with("error    fence-device") && line.contains(words));
+        ensure!(is_found, "{agent} was approved: {output}");
     }
     cures(c, "crm_resource -r fence-B -p pcmk_reboot_action -v status", "without switching the node off")?;
     let second = "pcs stonith create second fence_lab pcmk_host_list=$PEER pcmk_delay_base=1s

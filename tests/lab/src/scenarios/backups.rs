@@ -14,7 +14,7 @@ pub const STORE: &str = "store:/srv/site-12";
 
 pub fn scenarios() -> Vec<Scenario> {
     vec![
-        scenario!(backup_is_proven, "A backup is whole, private and on the screen, and damage to it is found"),
+        scenario!(backup_is_proven, "A backup is whole, private and shown by `status`, and damage to it is found"),
         scenario!(backups_on_schedule, "The timer's unit takes, prunes and skips, and doctor tells of it"),
         scenario!(backup_spares_the_disk, "A backup never fills etcd's disk, nor takes the last proven one for room"),
         scenario!(backup_killed, "A backup that dies leaves no name and no litter").needs(Needs::CrashAgent),

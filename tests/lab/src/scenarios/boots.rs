@@ -17,7 +17,7 @@ pub fn scenarios() -> Vec<Scenario> {
         on_new_pair(scenario!(no_boot_over_an_order, "With setup's defaults, a node that missed an order waits")),
         scenario!(unit_of_setup_goes, "The unit that the last release's setup wrote does nothing, and is removed"),
         scenario!(overruled_peer_stays_off, "Fencing does not switch on a node that has not heard of an order"),
-        scenario!(order_is_kept, "Beside a node that booted over an order, both screens keep the order's data"),
+        scenario!(order_is_kept, "Beside a node that booted over an order, both nodes advise keeping the order's data"),
     ];
     all.map(Scenario::spoils_cluster).into()
 }

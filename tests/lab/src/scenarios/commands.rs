@@ -10,15 +10,15 @@ const PASSWORD: &str = "correct-horse-battery";
 pub fn scenarios() -> Vec<Scenario> {
     vec![
         scenario!(commands_when_healthy, "Every command reads, refuses or does its job on a redundant pair").core(),
-        scenario!(commands_when_degraded, "The same with one node out, and the screen leads back to two voters"),
-        scenario!(commands_when_dead, "One node returns without Pacemaker, and the screen leads to a seed"),
-        scenario!(commands_when_diverged, "The screen leads out of diverged data, and an unused order is taken back"),
+        scenario!(commands_when_degraded, "The same with one node out, and `status` leads back to two voters"),
+        scenario!(commands_when_dead, "One node returns without Pacemaker, and `status` leads to a seed"),
+        scenario!(commands_when_diverged, "`status` leads out of diverged data, and an unused order is taken back"),
         scenario!(doctor_fixes_work, "The commands that doctor prints mend what it finds").spoils_cluster(),
         scenario!(metrics_pass_promtool, "promtool accepts the metrics and the example alerts"),
     ]
 }
 
-pub struct Screen {
+pub struct Output {
     code: i32,
     text: String,
     seconds: f64,
@@ -32,14 +32,14 @@ pub fn link(c: &Cluster, node: Node) -> Result<()> {
     c.run(node, script).map(drop)
 }
 
-fn type_in(c: &Cluster, node: Node, line: &str) -> Result<Screen> {
+fn type_in(c: &Cluster, node: Node, line: &str) -> Result<Output> {
     let script = format!("began=$EPOCHREALTIME code=0; {line} 2>&1 || code=$?; echo; echo $code $began $EPOCHREALTIME");
     let output = c.run(node, &script)?;
     let (text, last) = output.rsplit_once('\n').unwrap_or(("", &output));
     let numbers = last.split(' ').map(str::parse).collect::<Result<Vec<f64>, _>>()?;
     let [code, began, ended] = numbers[..] else { anyhow::bail!("no exit code after {output}") };
     c.note(format!("{}# {line}\n{text}", c.name(node)));
-    Ok(Screen { code: code as i32, text: text.into(), seconds: ended - began })
+    Ok(Output { code: code as i32, text: text.into(), seconds: ended - began })
 }
 
 pub fn on_terminal(c: &Cluster, node: Node, line: &str, answer: &str) -> Result<String> {
@@ -48,11 +48,11 @@ pub fn on_terminal(c: &Cluster, node: Node, line: &str, answer: &str) -> Result<
     Ok(type_in(c, node, &session)?.text)
 }
 
-pub fn expect(c: &Cluster, node: Node, arguments: &str, code: i32, words: &str) -> Result<Screen> {
-    let screen = type_in(c, node, &format!("podman-etcd {arguments}"))?;
-    let is_right = screen.code == code && screen.text.contains(words) && !screen.text.contains('\x1b');
-    ensure!(is_right, "`{arguments}` must give {code} and `{words}`, and gave {}: {}", screen.code, screen.text);
-    Ok(screen)
+pub fn expect(c: &Cluster, node: Node, arguments: &str, code: i32, words: &str) -> Result<Output> {
+    let output = type_in(c, node, &format!("podman-etcd {arguments}"))?;
+    let is_right = output.code == code && output.text.contains(words) && !output.text.contains('\x1b');
+    ensure!(is_right, "`{arguments}` must give {code} and `{words}`, and gave {}: {}", output.code, output.text);
+    Ok(output)
 }
 
 pub fn succeeds(c: &Cluster, node: Node, arguments: &str, words: &str) -> Result<()> {
@@ -60,8 +60,8 @@ pub fn succeeds(c: &Cluster, node: Node, arguments: &str, words: &str) -> Result
 }
 
 pub fn refuses(c: &Cluster, node: Node, arguments: &str, words: &str) -> Result<()> {
-    let screen = expect(c, node, arguments, 1, words)?;
-    ensure!(screen.text.contains("podman-etcd: refused: "), "`{arguments}` failed, and did not refuse");
+    let output = expect(c, node, arguments, 1, words)?;
+    ensure!(output.text.contains("podman-etcd: refused: "), "`{arguments}` failed, and did not refuse");
     Ok(())
 }
 
@@ -85,22 +85,22 @@ fn read_all(c: &Cluster, node: Node, [status, explain, doctor]: [(i32, &str); 3]
 
 /// The command that `status` names for this node.
 pub fn next(c: &Cluster, node: Node) -> Result<Option<String>> {
-    let screen = type_in(c, node, "podman-etcd status")?;
-    Ok(screen.text.lines().find_map(|line| line.strip_prefix("Next: ")).map(str::to_owned))
+    let output = type_in(c, node, "podman-etcd status")?;
+    Ok(output.text.lines().find_map(|line| line.strip_prefix("Next: ")).map(str::to_owned))
 }
 
 /// Types whatever `status` names until the node serves, agreeing to every question. Returns those commands.
 fn follow_the_screen(c: &Cluster, node: Node) -> Result<Vec<String>> {
     let mut typed: Vec<String> = Vec::new();
-    c.until("the screen to lead the way out", || {
+    c.until("`status` to lead the way out", || {
         let is_new = |command: &String| command != "podman-etcd status" && !typed.contains(command);
         if let Some(command) = next(c, node)?.filter(|_| !c.serves(node)).filter(is_new) {
             let agreement = match command.as_str() {
-                "podman-etcd seed" | "podman-etcd rejoin" => "--yes --reason 'by the screen'",
+                "podman-etcd seed" | "podman-etcd rejoin" => "--yes --reason 'by the advice'",
                 _ => "",
             };
-            let screen = type_in(c, node, &format!("{command} {agreement}"))?;
-            typed.push(if screen.code == 0 { command } else { format!("{command}, which failed: {}", screen.text) });
+            let output = type_in(c, node, &format!("{command} {agreement}"))?;
+            typed.push(if output.code == 0 { command } else { format!("{command}, which failed: {}", output.text) });
         }
         Ok(c.serves(node))
     })?;
@@ -170,7 +170,7 @@ fn commands_when_degraded(c: &Cluster) -> Result<()> {
     refuses(c, A, "rejoin --yes", "only good copy")?;
     refuses(c, A, "restart --yes", "serves alone")?;
     let typed = follow_the_screen(c, B)?;
-    ensure!(typed == [format!("pcs node unstandby {}", c.name(B))], "the screen named {typed:?}");
+    ensure!(typed == [format!("pcs node unstandby {}", c.name(B))], "`status` named {typed:?}");
     Ok(())
 }
 
@@ -192,8 +192,8 @@ fn commands_when_dead(c: &Cluster) -> Result<()> {
     c.step(A, "mv /root/cib.xml /var/lib/pacemaker/cib")?;
 
     let typed = follow_the_screen(c, A)?;
-    ensure!(typed == ["pcs cluster start", "podman-etcd seed"], "the screen named {typed:?}");
-    succeeds(c, A, "history", "(operator: by the screen)")?;
+    ensure!(typed == ["pcs cluster start", "podman-etcd seed"], "`status` named {typed:?}");
+    succeeds(c, A, "history", "(operator: by the advice)")?;
     expect(c, A, "status", 1, "serves alone")?;
     c.boot(B)
 }
@@ -225,7 +225,7 @@ fn commands_when_diverged(c: &Cluster) -> Result<()> {
     c.await_refusal(A)?;
     succeeds(c, A, "seed --dry-run", "took alone")?;
     let typed = follow_the_screen(c, A)?;
-    ensure!(typed == ["podman-etcd seed"], "the screen named {typed:?}");
+    ensure!(typed == ["podman-etcd seed"], "`status` named {typed:?}");
 
     estrange(c)?;
     let since = now();

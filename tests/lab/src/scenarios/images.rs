@@ -9,11 +9,11 @@ const OTHER: &str = "localhost/etcd:other";
 pub fn scenarios() -> Vec<Scenario> {
     vec![
         scenario!(broken_image, "`restart` refuses before it stops anything, whichever node's image does not run"),
-        scenario!(same_tag_new_build, "The screen tells of another build, and `restart` runs a new one under its tag")
+        scenario!(same_tag_new_build, "`status` tells of another build, and `restart` runs a new one under its tag")
             .spoils_cluster(),
-        scenario!(same_tag_broken_build, "The peer's screen tells of it, and a start keeps the container that works")
+        scenario!(same_tag_broken_build, "The peer's `status` tells of it, and a start keeps the container that works")
             .spoils_cluster(),
-        scenario!(absent_image, "A node without its image keeps its data, and both screens say why"),
+        scenario!(absent_image, "A node without its image keeps its data, and both nodes say why"),
         scenario!(image_too_old, "A node whose etcd cannot join keeps its data"),
     ]
 }
@@ -30,14 +30,14 @@ fn broken_image(c: &Cluster) -> Result<()> {
 }
 
 fn same_tag_new_build(c: &Cluster) -> Result<()> {
-    let differ = |node| anyhow::Ok(c.screen(node)?.warnings.iter().any(|it| it.contains("different builds")));
+    let differ = |node| anyhow::Ok(c.health(node)?.warnings.iter().any(|it| it.contains("different builds")));
     c.on_both(|node| link(c, node))?;
     ensure!(!differ(A)?, "one build counts as two");
     c.on_both(|node| c.build_image(node, IMAGE, "echo $NODE >build"))?;
     succeeds(c, A, "restart --yes", "same members")?;
     for node in BOTH {
         c.run(node, "test $(podman exec etcd cat /build) = $NODE")?;
-        c.until("the screen to tell", || differ(node))?;
+        c.until("`status` to tell", || differ(node))?;
     }
     Ok(())
 }

@@ -39,9 +39,9 @@ mod power;
 mod release;
 pub mod restores;
 mod revisions;
-mod screen;
 pub mod setup;
 mod sickness;
+mod status;
 pub mod tuning;
 pub mod upgrades;
 pub mod upkeep;
@@ -154,7 +154,7 @@ pub fn all() -> Vec<Scenario> {
         ("revisions", revisions::scenarios()),
         ("backups", backups::scenarios()),
         ("restores", restores::scenarios()),
-        ("screen", screen::scenarios()),
+        ("status", status::scenarios()),
         ("images", images::scenarios()),
         ("crashes", crashes::scenarios()),
         ("orders", orders::scenarios()),

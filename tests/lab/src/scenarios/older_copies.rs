@@ -65,7 +65,7 @@ fn complete_side_wins(c: &Cluster) -> Result<()> {
     c.never_seeded(B, since)
 }
 
-/// Both screens show both sides, and lead to the newer.
+/// `status` shows both sides on both nodes, and leads to the newer.
 fn refused_until_ordered(c: &Cluster) -> Result<()> {
     c.await_advice(A, "older copy")?;
     let next = c.await_advice(B, "older copy")?;

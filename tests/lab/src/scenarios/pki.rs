@@ -8,7 +8,7 @@ pub fn scenarios() -> Vec<Scenario> {
     let all = [
         scenario!(certs_rotated, "A renewal restarts nothing, and a rotation that is killed or paused goes on"),
         scenario!(certs_by_file, "A renewal and a whole rotation without ssh"),
-        scenario!(certs_expired, "The screen leads out of expired certificates, and out of an expired CA"),
+        scenario!(certs_expired, "`status` leads out of expired certificates, and out of an expired CA"),
         scenario!(certs_tried_first, "A wrong clock or bundle on either node is found before anything is installed"),
     ];
     all.map(on_new_pair).into()

@@ -41,7 +41,7 @@ impl Agent {
     }
 }
 
-/// Makes the containers, tokens and reports those of the release.
+/// Makes the containers, permits and reports those of the release.
 fn run_release(c: &Cluster) -> Result<()> {
     c.disable()?;
     for node in BOTH {
@@ -51,7 +51,7 @@ fn run_release(c: &Cluster) -> Result<()> {
     moves::enable(c)
 }
 
-/// This agent goes on alone with the token that the release took, and admits a peer that still runs the release.
+/// This agent goes on alone with the permit that the release took, and admits a peer that still runs the release.
 fn release_upgraded(c: &Cluster) -> Result<()> {
     run_release(c)?;
     upgrade_is_quiet(c, B)?;

@@ -57,14 +57,14 @@ pub fn scenarios() -> Vec<Scenario> {
 /// Restores, gives up the writes since `saved`, and checks the revision. Records `restore_s`, until etcd serves.
 pub fn restore(c: &Cluster, node: Node, what: &str, saved: f64, high: i64) -> Result<String> {
     let began = now();
-    let screen = c.step(node, &format!("$AGENT restore {what} --yes 2>&1"))?;
-    c.note(screen.clone());
+    let output = c.step(node, &format!("$AGENT restore {what} --yes 2>&1"))?;
+    c.note(output.clone());
     c.await_write(Some(node), now())?;
     let acknowledged = c.ledger().last_jump().context("the revision did not jump")?;
     c.ledger().write_off_between(saved, acknowledged);
     c.figure("restore_s", acknowledged - began);
     was_raised(c, node, acknowledged, high)?;
-    Ok(screen)
+    Ok(output)
 }
 
 /// Takes a backup, loses a key, and brings it back.
@@ -91,8 +91,8 @@ fn mass_delete_undone(c: &Cluster) -> Result<()> {
     c.same_members(&members)?;
     for _ in 0..2 {
         let (high, before) = (c.revision(A)?, [c.set_aside(A)?, c.set_aside(B)?]);
-        let screen = restore(c, A, &format!("{} --reason 'all keys were deleted'", backup.path), saved, high)?;
-        ensure!(screen.contains("both members vote"), "it ended early");
+        let output = restore(c, A, &format!("{} --reason 'all keys were deleted'", backup.path), saved, high)?;
+        ensure!(output.contains("both members vote"), "it ended early");
         c.two_voters()?;
         for node in BOTH {
             ensure!(!c.set_aside(node)?.is_subset(&before[node as usize]), "{node:?} has set nothing aside");
@@ -163,14 +163,14 @@ fn other_files_restored(c: &Cluster) -> Result<()> {
              tar -czf static_kuberesources_2026-01-02_030405.tar.gz /etc/hostname; ctl put later yes"
         ),
     )?;
-    let screen = restore(c, B, folder, saved, c.revision(B)?)?;
-    ensure!(!screen.contains("Warning"), "it warns of a file of this cluster");
+    let output = restore(c, B, folder, saved, c.revision(B)?)?;
+    ensure!(!output.contains("Warning"), "it warns of a file of this cluster");
     c.run(B, "test -z \"$(ctl get later)\"")?;
 
     // The way back from a restore that was a mistake.
     let old = list(c, B, "")?.set_aside.remove(0).path;
-    let screen = restore(c, B, &old, saved, c.revision(B)?)?;
-    ensure!(screen.contains("no integrity hash") && !screen.contains("another cluster"), "it has the wrong warnings");
+    let output = restore(c, B, &old, saved, c.revision(B)?)?;
+    ensure!(output.contains("no integrity hash") && !output.contains("another cluster"), "it has the wrong warnings");
     c.run(B, "ctl get later | grep yes; ctl del later")?;
 
     c.step(
@@ -253,9 +253,9 @@ fn restored_nospace(c: &Cluster) -> Result<()> {
     BOTH.into_iter().try_for_each(|node| c.launched(node, since, 0))?;
 
     c.on_both(|node| c.write_manifest(node, IMAGE, &[]))?;
-    let screen = restore(c, A, "--latest", saved, c.revision(A)?)?;
+    let output = restore(c, A, "--latest", saved, c.revision(A)?)?;
     ensure!(
-        ["NOSPACE", "locks and leases", "authentication"].iter().all(|it| screen.contains(it)),
+        ["NOSPACE", "locks and leases", "authentication"].iter().all(|it| output.contains(it)),
         "the plan is short"
     );
     c.run(B, "ctl put after yes; test -z \"$(ctl alarm list)\"").map(drop)
@@ -272,8 +272,8 @@ fn restored_corrupt(c: &Cluster) -> Result<()> {
            python3 -m zipfile -c /root/flagged.zip flagged.db log"#
     );
     c.step(A, &script)?;
-    let screen = restore(c, A, "/root/flagged.zip", saved, c.revision(A)?)?;
-    ensure!(screen.contains("CORRUPT") && screen.contains("both members vote"), "it hides the alarm, or ended early");
+    let output = restore(c, A, "/root/flagged.zip", saved, c.revision(A)?)?;
+    ensure!(output.contains("CORRUPT") && output.contains("both members vote"), "it hides the alarm, or ended early");
     c.run(B, "ctl put after yes; test -z \"$(ctl alarm list)\"").map(drop)
 }
 
@@ -288,7 +288,7 @@ fn restore_beside_lost_peer(c: &Cluster) -> Result<()> {
     let high = c.revision(B)?;
     c.set_fence_device(B, FenceDevice::Hangs);
     c.cut_power(&[B])?;
-    c.until("the peer to be lost", || Ok(c.screen(A)?.summary.contains("not yet fenced")))?;
+    c.until("the peer to be lost", || Ok(c.health(A)?.summary.contains("not yet fenced")))?;
     c.step(A, "pcs node unstandby")?;
     refuses(c, A, "restore --latest --yes", "not yet fenced")?;
     c.set_fence_device(B, FenceDevice::Works);

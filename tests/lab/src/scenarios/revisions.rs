@@ -9,7 +9,7 @@ const LOCK: &str = "/run/resource-agents/podman-etcd-etcd/lock";
 pub fn scenarios() -> Vec<Scenario> {
     vec![
         scenario!(revision_after_lossy_order, "No client sees a revision below a billion above the lost peer's"),
-        scenario!(restored_twice, "The screen leads a pair without data to a restore, which never goes back"),
+        scenario!(restored_twice, "`status` leads a pair without data to a restore, which never goes back"),
         scenario!(order_without_etcdutl, "An order is obeyed with a warning if the revision cannot be raised"),
         scenario!(restored_with_default_url, "The peer joins a snapshot that was restored with no URL"),
         scenario!(peer_url_mended, "A member with a wrong peer URL gets its node's"),

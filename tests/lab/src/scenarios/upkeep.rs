@@ -14,14 +14,14 @@ pub fn scenarios() -> Vec<Scenario> {
         scenario!(can_stop_guards, "can-stop lets either voter go, and never the only one"),
         scenario!(drill_times_takeover, "A drill shows a device that cannot switch, and times one that can"),
         scenario!(defrag_in_turn, "No member is defragmented while it leads, and the timer acts only on need"),
-        scenario!(corrupt_member_named, "The screen leads away from a flagged member, and its loss is survived"),
+        scenario!(corrupt_member_named, "`status` leads away from a flagged member, and its loss is survived"),
         scenario!(corrupt_never_seeds, "A member that may be corrupt does not outlive its peer without an order"),
         scenario!(user_unknown_to_etcd, "A refusal of every request is told with its cure, and is no hang"),
         scenario!(settings_applied, "A bad key is named and costs no failover, and a restart raises a full quota")
             .spoils_cluster(),
         on_new_pair(scenario!(settings_tried_first, "restart stops nothing for settings that etcd cannot serve with")),
         scenario!(defrag_checks_room, "A peer whose disk has just filled is not defragmented"),
-        scenario!(not_enabled_at_boot, "Both screens and `doctor` tell of services that would not start at boot"),
+        scenario!(not_enabled_at_boot, "`status` and `doctor` tell of services that would not start at boot"),
     ]
 }
 

@@ -1,6 +1,7 @@
 //! An etcd that dies, hangs or is cut off while both nodes stay up.
 
 use super::given::*;
+use crate::state::etcd::Distrust;
 
 fn cut_off(peer_shows: Option<Proof>) -> Facts {
     without_quorum()
@@ -96,7 +97,7 @@ fn a_learner_keeps_running_while_the_only_voter_is_stopped() {
 #[test]
 fn a_refused_certificate_is_not_taken_for_a_cut_link() {
     let facts = cut_off(Some(Proof::Permit))
-        .with(|f| (f.here.name, f.peer.etcd) = ("c".into(), Etcd::Untrusted("peer.crt has expired".into())));
+        .with(|f| (f.here.name, f.peer.etcd) = ("c".into(), Etcd::bad_certificate("peer.crt has expired")));
     assert!(facts.waits(Rule::Certificates, Until::Repair).contains("peer.crt"));
 }
 
@@ -114,6 +115,6 @@ fn an_order_to_rejoin_does_not_cost_a_survivor_its_permit() {
 #[test]
 fn a_denied_user_is_told_from_a_refused_certificate() {
     let beside = |etcd| cut_off(Some(Proof::Permit)).with(|f| (f.here.name, f.peer.etcd) = ("c".into(), etcd));
-    assert!(decide(&beside(Etcd::denying()).announced()).waits_for_role);
-    assert!(!decide(&beside(Etcd::Untrusted("expired".into())).announced()).waits_for_role);
+    assert!(decide(&beside(Etcd::Untrusted(Distrust::User)).announced()).waits_for_role);
+    assert!(!decide(&beside(Etcd::bad_certificate("expired")).announced()).waits_for_role);
 }

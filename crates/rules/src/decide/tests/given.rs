@@ -173,7 +173,7 @@ pub fn pair() -> Facts {
     }
 }
 
-/// A voter that holds its token and has lost its quorum, while Pacemaker still shows the peer as running.
+/// A voter that holds its permit and has lost its quorum, while Pacemaker still shows the peer as running.
 pub fn without_quorum() -> Facts {
     pair().with(|f| (f.here.etcd, f.peer.etcd) = (leaderless(A), Etcd::Down))
 }

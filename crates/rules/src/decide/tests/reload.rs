@@ -73,6 +73,6 @@ fn an_unreadable_report_is_not_taken_for_a_free_turn() {
 #[test]
 fn a_reload_goes_ahead_without_quorum_if_the_old_bundle_is_the_cause() {
     let facts = changed(without_quorum())
-        .with(|f| (f.peer.etcd, f.here.quorumless_for) = (Etcd::Untrusted("unknown CA".into()), LONG));
+        .with(|f| (f.peer.etcd, f.here.quorumless_for) = (Etcd::bad_certificate("unknown CA"), LONG));
     facts.leads_to(Rule::Reload, Step::Reload);
 }

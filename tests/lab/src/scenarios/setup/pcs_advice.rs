@@ -33,7 +33,7 @@ const PARAMETERS: &str = r##"cibadmin --query >/tmp/cib.xml
     CIB_file=/tmp/cib.xml cibadmin --modify --xml-text '<primitive id="etcd">
       <instance_attributes id="etcd-upgrade" score="INFINITY"><rule id="rule" score="0">
       <expression id="node" attribute="#uname" operation="eq" value="nobody"/></rule>
-      <nvpair id="pilot" name="image" value="localhost/pilot"/></instance_attributes></primitive>'
+      <nvpair id="canary" name="image" value="localhost/canary"/></instance_attributes></primitive>'
     pcs -f /tmp/cib.xml resource update etcd image=localhost/third
     test "$(value image)" = localhost/third
     pcs -f /tmp/cib.xml resource config etcd | grep node_ip_map
@@ -57,7 +57,7 @@ pub fn pcs_advice_works(c: &Cluster) -> Result<()> {
         let next = c.await_advice(A, words)?;
         ensure!(next.command.starts_with("pcs "), "after `{command}`, the advice is {next:?}");
         c.follow(A, &next)?;
-        let is_cured = || Ok(c.screen(A)?.verdict == "redundant");
+        let is_cured = || Ok(c.health(A)?.verdict == "redundant");
         c.until(&format!("`{}` to undo `{command}`", next.command), is_cured)?;
         c.run(A, r#"if cibadmin --query --scope resources | grep 'enabled="false"'; then false; fi"#)
             .context("the monitor stays off")?;

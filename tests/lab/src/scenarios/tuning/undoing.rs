@@ -37,7 +37,7 @@ fn kill_and_repeat(c: &Cluster, node: Node, arguments: &str, seconds: &[f64]) ->
         c.until("the other node's part to end", || Ok(c.run(node.peer(), "pgrep -f 'podman-etcd [t]une'").is_err()))?;
         let [own, peers] = [node, node.peer()].map(|it| c.run(it, "cat /etc/corosync/corosync.conf").ok());
         for side in BOTH {
-            ensure!(own == peers || c.screen(side)?.verdict != "redundant", "two different files pass for REDUNDANT");
+            ensure!(own == peers || c.health(side)?.verdict != "redundant", "two different files pass for REDUNDANT");
         }
     }
     succeeds(c, node, &format!("{arguments} --yes"), "Done")

@@ -5,7 +5,7 @@ use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
 #[derive(Debug, Deserialize)]
-pub struct Screen {
+pub struct Health {
     pub verdict: String,
     pub summary: String,
     pub next: Option<Next>,
@@ -28,17 +28,17 @@ const IS_FIT: &str = r#"test -e /run/resource-agents/podman-etcd-etcd/token.json
     podman exec etcd etcdctl user list"#;
 
 impl Cluster {
-    pub fn screen(&self, node: Node) -> Result<Screen> {
+    pub fn health(&self, node: Node) -> Result<Health> {
         Ok(serde_json::from_str(&self.run(node, "$AGENT status --format json || true")?)?)
     }
 
     /// Waits until the summary has these words and a `Next` line, and returns its command.
     pub fn await_advice(&self, node: Node, words: &str) -> Result<Next> {
-        self.eventually(&format!("the screen on {} to say `{words}`", self.name(node)), || {
-            let screen = self.screen(node)?;
-            ensure!(screen.verdict != "redundant" && screen.summary.contains(words), "it says {screen:?}");
-            self.note(format!("{}: {screen:?}", self.name(node)));
-            screen.next.context("it has no Next line")
+        self.eventually(&format!("status on {} to say `{words}`", self.name(node)), || {
+            let health = self.health(node)?;
+            ensure!(health.verdict != "redundant" && health.summary.contains(words), "it says {health:?}");
+            self.note(format!("{}: {health:?}", self.name(node)));
+            health.next.context("it has no Next line")
         })
     }
 
@@ -47,14 +47,14 @@ impl Cluster {
         self.eventually("can-stop to say yes", || self.run(node, "$AGENT can-stop").map(drop))
     }
 
-    /// Runs the `Next` line of the screen on `node`, where that says, and answers yes.
+    /// Runs the `Next` line of `status` on `node`, where that says, and answers yes.
     pub fn follow(&self, node: Node, next: &Next) -> Result<()> {
         let place = BOTH.into_iter().find(|each| Some(self.name(*each)) == next.node).unwrap_or(node);
         let program = r#"podman-etcd() { $AGENT "$@" --yes; }"#;
         self.step(place, &format!("{program}\n{}", next.command)).map(drop)
     }
 
-    /// Holds the screen on both nodes to its three promises. Where it has no `Next` line it must come to `REDUNDANT`
+    /// Holds `status` on both nodes to its three promises. Where it has no `Next` line it must come to `REDUNDANT`
     /// by itself, a `Next` line that stands must cure, and `REDUNDANT` must be true.
     pub fn check_screens(&self) -> Result<()> {
         let [one, other] = BOTH.map(|node| self.run(node, "etcd --version | head -n 1 | cut -d. -f1,2"));
@@ -64,19 +64,19 @@ impl Cluster {
                 continue;
             }
             let (mut followed, mut seen) = (Vec::new(), Vec::new());
-            self.eventually(&format!("the screen on {} to say REDUNDANT", self.name(node)), || {
-                let screen = self.screen(node)?;
-                seen.extend(screen.next.clone());
+            self.eventually(&format!("status on {} to say REDUNDANT", self.name(node)), || {
+                let health = self.health(node)?;
+                seen.extend(health.next.clone());
                 let stands =
                     |next: &&Next| seen.iter().filter(|it| it == next).count() > 15 && !followed.contains(*next);
-                if let Some(next) = screen.next.as_ref().filter(stands) {
+                if let Some(next) = health.next.as_ref().filter(stands) {
                     followed.push(next.clone());
                     self.follow(node, next)?;
                 }
                 // On a stack with two versions of etcd, the older really could not return.
-                let is_best = screen.verdict == "redundant"
-                    || (is_mixed && screen.summary.contains("could not return with etcd"));
-                ensure!(is_best && screen.next.is_none(), "it says {screen:?}");
+                let is_best = health.verdict == "redundant"
+                    || (is_mixed && health.summary.contains("could not return with etcd"));
+                ensure!(is_best && health.next.is_none(), "it says {health:?}");
                 Ok(())
             })?;
             self.run(node, IS_FIT).context("REDUNDANT is not so")?;

@@ -1,4 +1,4 @@
-//! States in which the screen could say that all is well, or advise what cures nothing.
+//! States in which `status` could say that all is well, or advise what cures nothing.
 
 use super::prelude::*;
 use crate::cluster::{IMAGE, LEAVES};
@@ -6,8 +6,11 @@ use crate::cluster::{IMAGE, LEAVES};
 pub fn scenarios() -> Vec<Scenario> {
     vec![
         scenario!(third_voter_listed, "A third voter is no redundancy, and the Next line removes it").core(),
-        scenario!(authentication_on, "A node without the root role is named on both screens, with the cure"),
-        scenario!(unreadable_leaf, "A certificate that etcd cannot read is named on both screens, with the cure"),
+        scenario!(authentication_on, "A node without the root role is named by `status` on both nodes, with the cure"),
+        scenario!(
+            unreadable_leaf,
+            "A certificate that etcd cannot read is named by `status` on both nodes, with the cure"
+        ),
         scenario!(learner_without_voter, "A learner whose voter is off names that node"),
         scenario!(left_in_maintenance, "A peer whose Pacemaker left its etcd behind is named, with the cure"),
         scenario!(peer_off_in_maintenance, "A node that was switched off in maintenance need not come back"),
@@ -15,7 +18,7 @@ pub fn scenarios() -> Vec<Scenario> {
             fencing_keeps_failing,
             "There is no Next line while fencing runs, and one that ends it once it fails"
         ),
-        scenario!(only_voter_database_ruined, "Both screens lead from an only voter that cannot run to the other copy"),
+        scenario!(only_voter_database_ruined, "`status` leads from an only voter that cannot run to the other copy"),
         scenario!(differences_shown, "Other CA bundles, a near expiry and a damaged revision.json are told of"),
         scenario!(fence_device_fails, "A fence device that stops answering is no redundancy, long before it is needed"),
         scenario!(outage_foretold, "doctor adds up the outage from the timeouts and delays in force"),
@@ -88,8 +91,8 @@ fn fencing_keeps_failing(c: &Cluster) -> Result<()> {
     c.set_fence_device(B, FenceDevice::Hangs);
     c.cut_power(&[B])?;
     c.until("a fencing to be tried", || Ok(c.rack.outlet(B).refusals > 0))?;
-    let screen = c.screen(A)?;
-    ensure!(screen.summary.contains("not yet fenced") && screen.next.is_none(), "{screen:?}");
+    let health = c.health(A)?;
+    ensure!(health.summary.contains("not yet fenced") && health.next.is_none(), "{health:?}");
     c.set_fence_device(B, FenceDevice::Fails);
     let mut next = c.await_advice(A, "fencing has failed")?;
     next.command += " --force";
@@ -114,7 +117,7 @@ fn only_voter_database_ruined(c: &Cluster) -> Result<()> {
     BOTH.into_iter().try_for_each(|node| c.boot(node))?;
     let [on_a, on_b] = [c.await_advice(A, "keeps ending")?, c.await_advice(B, "keeps ending")?];
     ensure!([&on_a, &on_b].iter().all(|it| it.command == "podman-etcd seed"), "{on_a:?} and {on_b:?}");
-    c.throughout(10.0, || (c.screen(B)?.next.as_ref() == Some(&on_b)).then_some(()).context("the advice flickers"))?;
+    c.throughout(10.0, || (c.health(B)?.next.as_ref() == Some(&on_b)).then_some(()).context("the advice flickers"))?;
     c.follow(A, &on_a)
 }
 
@@ -149,7 +152,7 @@ fn outage_foretold(c: &Cluster) -> Result<()> {
 }
 
 fn await_warning(c: &Cluster, node: Node, words: &str) -> Result<()> {
-    c.until(&format!("a warning of `{words}`"), || Ok(c.screen(node)?.warnings.iter().any(|it| it.contains(words))))
+    c.until(&format!("a warning of `{words}`"), || Ok(c.health(node)?.warnings.iter().any(|it| it.contains(words))))
 }
 
 fn differences_shown(c: &Cluster) -> Result<()> {
@@ -164,8 +167,8 @@ fn differences_shown(c: &Cluster) -> Result<()> {
     for days in [10, 365] {
         c.reissue_leaves(A, days)?;
         c.deliver_certificates(A, Delivery::FolderSwap)?;
-        let is_warned = c.screen(A)?.warnings.iter().any(|warning| warning.contains("expires on"));
-        ensure!(is_warned == (days == 10), "with {days} days left: {:?}", c.screen(A)?);
+        let is_warned = c.health(A)?.warnings.iter().any(|warning| warning.contains("expires on"));
+        ensure!(is_warned == (days == 10), "with {days} days left: {:?}", c.health(A)?);
     }
     Ok(())
 }

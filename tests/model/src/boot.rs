@@ -9,8 +9,9 @@ use rules::state::facts::Occasion;
 use crate::agent::facts;
 use crate::agent::look::{Look, Reads};
 use crate::guards::Guard;
+use crate::property::Property;
 use crate::setup::Setup;
-use crate::world::{Breach, Quorum, SIDES, Side, Standing, World};
+use crate::world::{Quorum, SIDES, Side, Standing, World};
 
 thread_local! {
     static ANSWERS: RefCell<HashMap<(Look, bool, bool), bool>> = RefCell::default();
@@ -52,7 +53,7 @@ impl World {
         }
         let data = self[side].rebuilt().unwrap_or(self[side].disk).wal();
         if done == 0 && !data.is_some_and(|wal| wal.is_current() || wal.excused) {
-            self.flag(Breach::StaleNodeFenced);
+            self.flag(Property::OnlyServerBootsAlone);
         }
         self[side].quorum = Quorum::Awaited(done + 1);
         match GOING_ON[usize::from(done)] {
@@ -88,7 +89,7 @@ impl World {
         }
         self.lone_boots += 1;
         if usize::from(self.lone_boots) > SIDES.len() {
-            self.flag(Breach::FencingLoop);
+            self.flag(Property::NoFencingLoop);
         }
     }
 

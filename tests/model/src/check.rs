@@ -1,87 +1,96 @@
-//! Hands a configuration to stateright.
+//! Has stateright search a model, up to the first broken property or the bound on states.
 
-use stateright::{Checker, HasDiscoveries, Model, Property};
+use std::hash::Hash;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
-use crate::events::Event;
-use crate::recovery;
-use crate::setup::Setup;
-use crate::world::{Breach, SIDES, World};
+use stateright::{Checker, Model};
 
-pub const RECOVERS: &str = "recovers once the faults stop, as the screen says";
+use crate::property::Property;
 
-pub struct Outcome {
+/// This bound keeps a configuration within 4 GiB and ten minutes. A count gives the same answer on every machine,
+/// which a clock would not. docs/safety.md has the cost of a state.
+pub const MOST_STATES: usize = 25_000_000;
+
+/// A model in one configuration.
+pub trait System: Copy + Send + Sync + 'static {
+    type State: Copy + Hash + PartialEq + Send + Sync;
+    type Event: Copy + PartialEq;
+
+    fn most_faults(&self) -> u8;
+    fn start(&self) -> Self::State;
+    fn events(&self, state: &Self::State, events: &mut Vec<Self::Event>);
+    /// The result is `None` if the event cannot happen.
+    fn after(&self, state: &Self::State, event: Self::Event) -> Option<Self::State>;
+    fn broken(&self, state: &Self::State) -> Option<Property>;
+    fn print(&self, broken: Property, trace: &Trace<Self>);
+}
+
+/// A trace holds each event with the state after it.
+pub type Trace<S> = [(<S as System>::Event, <S as System>::State)];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Finding {
+    Holds,
+    /// No trace to another broken property is shorter.
+    Breaks(Property),
+    TooLarge,
+}
+
+pub struct Outcome<S: System> {
     pub states: usize,
-    pub violation: Option<Violation>,
+    pub finding: Finding,
+    pub trace: Vec<(S::Event, S::State)>,
 }
 
-pub struct Violation {
-    pub property: &'static str,
-    /// Each event, with the state after it.
-    pub trace: Vec<(Event, World)>,
+struct Search<S> {
+    system: S,
+    most_states: usize,
+    visited: AtomicUsize,
+    finding: OnceLock<Finding>,
 }
 
-impl Model for Setup {
-    type State = World;
-    type Action = Event;
-
-    fn init_states(&self) -> Vec<World> {
-        let sound = Setup { without: None, ..*self };
-        let mut world = recovery::at_rest(World::pair(), &sound);
-        assert!(world.is_whole(self), "a healthy pair does not come to rest");
-        for &side in self.in_standby {
-            world[side].standby = true;
-        }
-        let mut world = recovery::at_rest(world, &sound);
-        for side in SIDES.into_iter().filter(|_| self.dark) {
-            world.cut_power(side);
-            world[side].standby = false;
-        }
-        if let Some(side) = self.ordered {
-            world[side].attributes.force_new_cluster = true;
-        }
-        vec![World { faults_left: self.most_faults, stalls_left: u8::from(!self.stalls.is_empty()), ..world }]
-    }
-
-    fn actions(&self, world: &World, events: &mut Vec<Event>) {
-        if world.breach.is_none() {
-            world.events(self, events);
-        }
-    }
-
-    fn next_state(&self, world: &World, event: Event) -> Option<World> {
-        world.after(event, self)
-    }
-
-    fn properties(&self) -> Vec<Property<Setup>> {
-        use Breach::*;
-        vec![
-            Property::always("no acknowledged write is lost", |_, world: &World| {
-                !matches!(world.breach, Some(LostWrite | OnlyCopySetAside))
-            }),
-            Property::always("never two clusters", |_, world: &World| world.breach != Some(TwoClusters)),
-            Property::always("a patched log never resumes", |_, world: &World| world.breach != Some(PatchedLogResumed)),
-            Property::always("never two reloads at once", |_, world: &World| world.breach != Some(TwoReloads)),
-            Property::always("the ordered node wins", |_, world: &World| world.breach != Some(OrderUndone)),
-            Property::always("the revision never goes back", |_, world: &World| world.breach != Some(RevisionWentBack)),
-            Property::always("only a node that can serve boots alone", |_, world: &World| {
-                world.breach != Some(StaleNodeFenced)
-            }),
-            Property::always("no fencing loop", |_, world: &World| world.breach != Some(FencingLoop)),
-            Property::always(RECOVERS, |setup: &Setup, world: &World| {
-                setup.without.is_some() || world.breach.is_some() || recovery::recovers(world, setup)
-            }),
-        ]
+impl<S: System> Search<S> {
+    fn goes_on(&self, state: &S::State) -> bool {
+        let finding = if self.visited.fetch_add(1, Ordering::Relaxed) < self.most_states {
+            self.system.broken(state).map(Finding::Breaks)
+        } else {
+            Some(Finding::TooLarge)
+        };
+        finding.inspect(|&finding| _ = self.finding.set(finding)).is_none()
     }
 }
 
-/// Breadth first, so that a trace is short. Each call has a thread of its own, and with it fresh caches.
-pub fn check(setup: Setup) -> Outcome {
-    let checker = setup.checker().threads(1).finish_when(HasDiscoveries::Any).spawn_bfs().join();
-    let violation = checker.discoveries().into_iter().min_by_key(|(name, _)| (*name == RECOVERS, *name));
-    let violation = violation.map(|(property, path)| {
-        let steps = path.into_vec();
-        let trace = steps.windows(2).filter_map(|pair| Some((pair[0].1?, pair[1].0))).collect();
-        Violation { property, trace }
-    });
-    Outcome { states: checker.unique_state_count(), violation }
+impl<S: System> Model for Search<S> {
+    type State = S::State;
+    type Action = S::Event;
+
+    fn init_states(&self) -> Vec<S::State> {
+        vec![self.system.start()]
+    }
+
+    fn actions(&self, state: &S::State, events: &mut Vec<S::Event>) {
+        self.system.events(state, events);
+    }
+
+    fn next_state(&self, state: &S::State, event: S::Event) -> Option<S::State> {
+        self.system.after(state, event)
+    }
+
+    /// stateright stops at the very state that breaks its only property. With several, it would search on for a while.
+    fn properties(&self) -> Vec<stateright::Property<Self>> {
+        vec![stateright::Property::always("the search goes on", Self::goes_on)]
+    }
+}
+
+/// The search is breadth first, so that a trace is short. Each has a thread of its own, and with it fresh caches.
+pub fn check<S: System>(system: S, most_states: usize) -> Outcome<S> {
+    let search = Search { system, most_states, visited: AtomicUsize::new(0), finding: OnceLock::new() };
+    let checker = search.checker().threads(1).spawn_bfs().join();
+    let steps = checker.discoveries().into_values().next().map(|path| path.into_vec()).unwrap_or_default();
+    Outcome {
+        states: checker.unique_state_count(),
+        finding: checker.model().finding.get().copied().unwrap_or(Finding::Holds),
+        trace: steps.windows(2).filter_map(|pair| Some((pair[0].1?, pair[1].0))).collect(),
+    }
 }

@@ -137,8 +137,9 @@ impl World {
     }
 
     fn mishaps(&self, side: Side, setup: &Setup, events: &mut Vec<Event>) {
-        let may = |fault| self.faults_left > 0 && setup.faults.contains(&fault);
-        events.extend(setup.faults.iter().filter(|&&fault| may(fault)).map(|&fault| (side, What::Fault(fault))));
+        let faults = setup.next_faults(self.faults_left);
+        let may = |fault| faults.contains(&fault);
+        events.extend(faults.iter().map(|&fault| (side, What::Fault(fault))));
         if setup.shell == Some(side) {
             return;
         }

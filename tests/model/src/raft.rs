@@ -1,8 +1,9 @@
 //! What running members do by themselves. Clients write all the time, so whoever can acknowledge a write does.
 
 use crate::etcd::{Disk, Process, Rank, Roster, Seat, Stage, Wal, Writes};
+use crate::property::Property;
 use crate::setup::Setup;
-use crate::world::{Breach, ConfigFile, Life, Node, Revision, SIDES, Side, World};
+use crate::world::{ConfigFile, Life, Node, Revision, SIDES, Side, World};
 
 /// The ways in which a change of members spreads. Each can lag.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -143,14 +144,14 @@ impl World {
             }
         }
         if self.in_touch() && SIDES.iter().any(|&side| self[side].disk.wal().is_some_and(|wal| wal.patched)) {
-            self.flag(Breach::PatchedLogResumed);
+            self.flag(Property::PatchedLogNeverResumes);
         }
         match SIDES.map(|side| self.serves_alone(side) && !self[side].etcd.is_some_and(|etcd| etcd.hidden)) {
             [true, true] if self.shell_forced => {}
             // An order is obeyed even while the other node is cut off and not yet fenced.
             [true, true]
                 if self.partitioned && self.nodes.iter().any(|node| node.record.is_some_and(|it| it.outranks)) => {}
-            [true, true] => self.flag(Breach::TwoClusters),
+            [true, true] => self.flag(Property::OneCluster),
             [true, false] => self.write_alone(Side::A, setup),
             [false, true] => self.write_alone(Side::B, setup),
             [false, false] if self.pair_commits() => self.write_together(),
@@ -169,15 +170,15 @@ impl World {
         let Some(wal) = self[side].disk.wal() else { return };
         match (wal.is_current(), wal.excused) {
             (true, _) => {}
-            (false, false) => self.flag(Breach::LostWrite),
-            (false, true) if setup.order_must_win => self.flag(Breach::OrderUndone),
+            (false, false) => self.flag(Property::NoLostWrite),
+            (false, true) if setup.order_must_win => self.flag(Property::OrderWins),
             (false, true) => {
                 self.overrule(side.peer());
                 self[side].disk.edit(|it| it.raised = wal.raised);
             }
         }
         if !wal.raised && self[side].record.is_some_and(|record| record.outranks) {
-            self.flag(Breach::RevisionWentBack);
+            self.flag(Property::RevisionNeverGoesBack);
         }
         self[side].disk.edit(|wal| (wal.writes, wal.excused, wal.restored) = (Writes::Committed, false, false));
         self.image.disk.edit(|wal| wal.writes = Writes::Missing);
@@ -191,7 +192,7 @@ impl World {
 
     fn write_together(&mut self) {
         if !self.nodes.iter().filter_map(|node| node.disk.wal()).any(|wal| wal.is_current() || wal.excused) {
-            self.flag(Breach::LostWrite);
+            self.flag(Property::NoLostWrite);
         }
         self.shell_forced = false;
         for node in &mut self.nodes {
@@ -300,7 +301,7 @@ impl World {
     pub fn discard_data(&mut self, side: Side) {
         let kept_elsewhere = self[side.peer()].disk.is_current() || self[side].staged.is_current();
         if self[side].disk.is_current() && !kept_elsewhere && !self.shell_forced {
-            self.flag(Breach::OnlyCopySetAside);
+            self.flag(Property::NoLostWrite);
         }
         self[side].etcd = None;
         self[side].disk = Disk::Empty;

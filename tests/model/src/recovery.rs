@@ -27,9 +27,9 @@ struct Calm {
     all_back: bool,
     /// At some point this node had what it takes to serve without the other, and it has not given way since.
     must_serve: [bool; 2],
-    /// The screen has promised that it would, so there is no excuse.
+    /// `status` has promised that it would, so there is no excuse.
     promised: bool,
-    /// How often an operator has done what the screen says.
+    /// How often an operator has done what `status` says.
     followed: u8,
     /// Two agents in perfect step can answer each other's reports for ever. Real ones drift apart.
     out_of_step: bool,
@@ -131,7 +131,7 @@ impl Calm {
         let may_wait = || world.may_wait() || world.shell_sleeps(setup) || world.shell_joins_in_vain(setup);
         let is_kept = if self.all_back { world.is_whole(setup) } else { SIDES.iter().any(|&side| world.serves(side)) };
         if self.promised && !is_kept {
-            Err("the screen said REDUNDANT, and the loss of a node was too much")
+            Err("status said REDUNDANT, and the loss of a node was too much")
         } else if self.all_back && !is_kept && !may_wait() {
             Err("everything is back, and there are no two voters at rest")
         } else if self.must_serve.contains(&true) && !world.may_be_down(setup) && self.followed == 0 {
@@ -141,13 +141,13 @@ impl Calm {
         }
     }
 
-    /// At rest, each screen says REDUNDANT or has advice, and that advice leads to two voters.
+    /// At rest, `status` on each node says REDUNDANT or has advice, and that advice leads to two voters.
     fn follow_advice(&self, setup: &Setup, recovering: &mut HashSet<u64>, watch: Watch) -> Result<(), &'static str> {
         for side in SIDES.into_iter().filter(|&side| self.world[side].is_online() && has_status(&self.world, setup)) {
             let Some(world) = status::follow(&self.world, side, setup)? else { continue };
             watch((side, What::FollowsAdvice), &world);
             if self.followed == MOST_ADVICE {
-                return Err("the screen's advice does not cure it");
+                return Err("the advice of status does not cure it");
             }
             go_on(Calm { followed: self.followed + 1, ..Calm::of(world) }, setup, recovering, watch)?;
         }
@@ -184,7 +184,7 @@ impl Calm {
 }
 
 impl World {
-    /// No screen can show a step that is under way, or what the peer has yet to report.
+    /// `status` cannot show a step that is under way, or what the peer has yet to report.
     fn is_shown_whole(&self, side: Side) -> bool {
         let is_settled = |node: &Node| {
             let is_acting = node.look.is_some() || node.memo.renounced || matches!(node.task, Task::Acting { .. });

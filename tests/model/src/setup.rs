@@ -3,6 +3,7 @@
 use crate::agent::look::Reads;
 use crate::faults::Fault::{self, *};
 use crate::guards::Guard;
+use crate::property::Property::{self, *};
 use crate::world::Side;
 
 #[derive(Clone, Copy, Debug)]
@@ -14,6 +15,8 @@ pub struct Setup {
     pub ordered: Option<Side>,
     pub faults: &'static [Fault],
     pub most_faults: u8,
+    /// The faults strike once each, in the order of their list, though still at any moment and on either node.
+    pub in_order: bool,
     /// The points at which one look may be held up.
     pub stalls: &'static [Reads],
     /// A change of members is received, applied and stored in separate events.
@@ -41,6 +44,7 @@ const fn setup(name: &'static str, most_faults: u8, faults: &'static [Fault]) ->
         ordered: None,
         faults,
         most_faults,
+        in_order: false,
         stalls: &[],
         lagging: false,
         slow_reports: false,
@@ -58,6 +62,14 @@ const fn setup(name: &'static str, most_faults: u8, faults: &'static [Fault]) ->
 impl Setup {
     pub fn lacks(&self, guard: Guard) -> bool {
         self.without == Some(guard)
+    }
+
+    pub fn next_faults(&self, faults_left: u8) -> &'static [Fault] {
+        match faults_left {
+            0 => &[],
+            _ if self.in_order => std::slice::from_ref(&self.faults[usize::from(self.most_faults - faults_left)]),
+            _ => self.faults,
+        }
     }
 
     fn stalling(self) -> Setup {
@@ -196,40 +208,45 @@ pub fn large() -> Vec<Setup> {
     ]
 }
 
-/// For each guard, faults that do harm without it.
-pub fn weakened() -> Vec<(Guard, Setup)> {
+/// Each guard comes with the property that breaks first without it, and with faults that are enough for that.
+pub fn weakened() -> Vec<(Guard, Property, Setup)> {
     let up_to = |most_faults, faults| setup("", most_faults, faults);
     vec![
-        (Guard::Permit, up_to(2, &[PowerCut]).lagging()),
-        (Guard::PermitDiesAtStop, up_to(3, &[PlannedRestart, PowerCut, PodmanRestart])),
-        (Guard::PermitDiesWithController, up_to(3, &[PacemakerRestart, LinkCut, PowerCut])),
-        (Guard::FencingConfirmed, up_to(1, &[Partition])),
-        (Guard::FencingOn, up_to(1, &[Partition]).unfenced()),
-        (Guard::HaltBeforeSecondLook, up_to(2, &[PlannedRestart, PowerCut])),
-        (Guard::ReportAsSecondWitness, up_to(3, &[Reprobe, LinkCut, PowerCut]).unplanned()),
-        (Guard::WithdrawOffer, up_to(1, &[Standby]).stopped().unplanned()),
-        (Guard::RereadAfterWithdrawal, up_to(1, &[Standby]).stopped().unplanned()),
-        (Guard::AnnounceBeforeSeed, up_to(2, &[LinkCut, PowerCut]).rejoining().slow_reports()),
-        (Guard::TailRecord, up_to(1, &[PowerCut])),
-        (Guard::RecordBeforePatch, up_to(2, &[PowerCut])),
-        (Guard::ConfigOutOfTheWay, up_to(3, &[PowerCut, PodmanRestart])),
-        (Guard::ForceOnlyOnce, up_to(2, &[PowerCut, PodmanRestart])),
-        (Guard::PeerListsMe, up_to(2, &[PowerCut]).lagging()),
+        (Guard::Permit, NoLostWrite, up_to(2, &[PowerCut]).lagging()),
+        (Guard::PermitDiesAtStop, NoLostWrite, up_to(3, &[PlannedRestart, PowerCut, PodmanRestart])),
+        (Guard::PermitDiesWithController, OneCluster, up_to(3, &[PacemakerRestart, LinkCut, PowerCut])),
+        (Guard::FencingConfirmed, NoLostWrite, up_to(1, &[Partition])),
+        (Guard::FencingOn, OneCluster, up_to(1, &[Partition]).unfenced()),
+        (Guard::HaltBeforeSecondLook, NoLostWrite, up_to(2, &[PlannedRestart, PowerCut])),
+        (Guard::ReportAsSecondWitness, OneCluster, up_to(3, &[Reprobe, LinkCut, PowerCut]).unplanned()),
+        (Guard::WithdrawOffer, OneCluster, up_to(1, &[Standby]).stopped().unplanned()),
+        (Guard::RereadAfterWithdrawal, OneCluster, up_to(1, &[Standby]).stopped().unplanned()),
+        (Guard::AnnounceBeforeSeed, NoLostWrite, up_to(2, &[LinkCut, PowerCut]).rejoining().slow_reports()),
+        (Guard::TailRecord, NoLostWrite, up_to(1, &[PowerCut])),
+        (Guard::RecordBeforePatch, PatchedLogNeverResumes, up_to(2, &[PowerCut])),
+        (Guard::ConfigOutOfTheWay, PatchedLogNeverResumes, up_to(3, &[PowerCut, PodmanRestart])),
+        (Guard::ForceOnlyOnce, NoLostWrite, up_to(2, &[PowerCut, PodmanRestart])),
+        (Guard::PeerListsMe, NoLostWrite, up_to(2, &[PowerCut]).lagging()),
         (
             Guard::ReadAfterListing,
+            NoLostWrite,
             Setup { stalls: &[Reads::NONE], ..up_to(2, &[PowerCut, EtcdKilled]).rejoining().lagging() },
         ),
-        (Guard::CompleteFlag, up_to(2, &[PowerCut, DiskReplaced]).rejoining().lagging()),
-        (Guard::AloneFlag, up_to(2, &[PowerCut, LogDamaged])),
-        (Guard::SetAsideBesideServingPeer, up_to(3, &[PowerCut])),
-        (Guard::ReloadTurn, up_to(2, &[NewBundle])),
-        (Guard::PeersCommit, up_to(3, &[ImageTaken, ImageRestored, PowerCut]).rejoining()),
-        (Guard::Hearing, up_to(3, &[ImageTaken, ImageRestored, PlannedRestart]).rejoining()),
-        (Guard::SpentOrders, up_to(3, &[ImageTaken, ImageRestored, PowerCut]).ordered()),
-        (Guard::HiddenReplay, up_to(1, &[Order]).stopped()),
-        (Guard::RestoreAfterPeerStops, Setup { order_must_win: true, ..up_to(2, &[Restore, Standby]).rejoining() }),
-        (Guard::OnlyVoterBootsAlone, up_to(0, &[]).after_blackout()),
-        (Guard::BootsAloneOnce, up_to(2, ORDER_APART).after_blackout()),
-        (Guard::KeptOffAfterOrder, Setup { order_must_win: true, ..up_to(2, ORDER_APART).after_blackout() }),
+        (Guard::CompleteFlag, NoLostWrite, up_to(2, &[PowerCut, DiskReplaced]).rejoining().lagging()),
+        (Guard::AloneFlag, NoLostWrite, up_to(2, &[PowerCut, LogDamaged])),
+        (Guard::SetAsideBesideServingPeer, NoLostWrite, up_to(3, &[PowerCut])),
+        (Guard::ReloadTurn, OneReload, up_to(2, &[NewBundle])),
+        (Guard::PeersCommit, NoLostWrite, up_to(3, &[ImageTaken, ImageRestored, PowerCut]).rejoining()),
+        (Guard::Hearing, NoLostWrite, up_to(3, &[ImageTaken, ImageRestored, PlannedRestart]).rejoining()),
+        (Guard::SpentOrders, NoLostWrite, up_to(3, &[ImageTaken, ImageRestored, PowerCut]).ordered()),
+        (Guard::HiddenReplay, RevisionNeverGoesBack, up_to(1, &[Order]).stopped()),
+        (
+            Guard::RestoreAfterPeerStops,
+            OrderWins,
+            Setup { order_must_win: true, ..up_to(2, &[Restore, Standby]).rejoining() },
+        ),
+        (Guard::OnlyVoterBootsAlone, OnlyServerBootsAlone, up_to(0, &[]).after_blackout()),
+        (Guard::BootsAloneOnce, NoFencingLoop, up_to(2, ORDER_APART).after_blackout()),
+        (Guard::KeptOffAfterOrder, OrderWins, Setup { order_must_win: true, ..up_to(2, ORDER_APART).after_blackout() }),
     ]
 }

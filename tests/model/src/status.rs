@@ -24,7 +24,7 @@ struct Sight {
     peer_etcd: Option<Answer>,
     /// This node's and the peer's.
     states: [NodeState; 2],
-    /// etcd has fallen over there, which the agent notes as a setback.
+    /// etcd has fallen over there, which the agent notes as a failed step.
     crashes: [bool; 2],
     /// What the peer's notes come from.
     peers_look: Option<Look>,
@@ -44,11 +44,11 @@ pub fn verdict(world: &World, side: Side, setup: &Setup) -> Verdict {
     Sight::of(world, side, setup).verdict()
 }
 
-/// The state after an operator has done what the screen says, or `None` if it says REDUNDANT.
+/// Returns the state after an operator has done what `status` says, or `None` if it says REDUNDANT.
 pub fn follow(world: &World, side: Side, setup: &Setup) -> Result<Option<World>, &'static str> {
     let advice = match verdict(world, side, setup) {
         Verdict { health: Health::Redundant, .. } => return Ok(None),
-        Verdict { next, .. } => next.ok_or("the screen has no Next line, and it does not heal")?,
+        Verdict { next, .. } => next.ok_or("status has no Next line, and it does not heal")?,
     };
     let named = |name: Option<&str>| SIDES.into_iter().find(|it| Some(it.name()) == name);
     let (mut next, at) = (*world, named(advice.node.as_deref()).unwrap_or(side));
@@ -61,7 +61,7 @@ pub fn follow(world: &World, side: Side, setup: &Setup) -> Result<Option<World>,
     // A command that refuses names another, which must do as well.
     let Advice { command, node, .. } = match plan {
         Ok(_) => advice,
-        Err(refusal) => refusal.next.ok_or("the command that the screen advises refuses")?,
+        Err(refusal) => refusal.next.ok_or("the command that status advises refuses")?,
     };
     let at = named(node.as_deref()).unwrap_or(at);
     if let Some(loser) = named(command.strip_prefix("pcs node standby ")) {
@@ -93,7 +93,7 @@ pub fn follow(world: &World, side: Side, setup: &Setup) -> Result<Option<World>,
         "pcs resource cleanup" => next[at].disk.edit(|wal| wal.crashes = false),
         "podman-etcd restore SNAPSHOT" | "podman-etcd restore --latest" => return next.restored(at, setup).map(Some),
         _ if command == Advice::open_ports().command => next.link_cut = false,
-        _ => return Err("the screen's advice changes nothing"),
+        _ => return Err("the advice of status changes nothing"),
     }
     Ok(Some(next))
 }
@@ -118,7 +118,7 @@ impl World {
         self.paused(setup, |world| {
             while !world[side].is_restoring() {
                 let goes_on = world.run_restore(side, setup);
-                goes_on.then_some(()).ok_or("the restore that the screen advises cannot go ahead")?;
+                goes_on.then_some(()).ok_or("the restore that status advises cannot go ahead")?;
             }
             while world[side].is_restoring() {
                 world.advance(side, None, setup);

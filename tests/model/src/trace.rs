@@ -3,8 +3,9 @@
 use crate::agent::facts;
 use crate::agent::look::{Look, Reads};
 use crate::agent::moves::{self, Verdict};
-use crate::check::{RECOVERS, Violation};
+use crate::check::Trace;
 use crate::events::{Event, What};
+use crate::property::Property;
 use crate::setup::Setup;
 use crate::world::{SIDES, Task, World};
 use crate::{recovery, status};
@@ -12,12 +13,12 @@ use rules::state::facts::Occasion;
 
 const MOST_CALM_LINES: usize = 30;
 
-pub fn print(violation: &Violation, setup: &Setup) {
-    let mut lines: Vec<_> = violation.trace.iter().filter_map(|(event, world)| line(*event, world)).collect();
+pub fn print(broken: Property, trace: &Trace<Setup>, setup: &Setup) {
+    let mut lines: Vec<_> = trace.iter().filter_map(|(event, world)| line(*event, world)).collect();
     lines.dedup();
     lines.iter().for_each(|line| println!("{line}"));
-    let mut last = violation.trace.last().map_or(World::pair(), |(_, world)| *world);
-    if violation.property == RECOVERS {
+    let mut last = trace.last().map_or(World::pair(), |(_, world)| *world);
+    if broken == Property::Recovers {
         println!("    the faults stop");
         let mut lines = Vec::new();
         let end = recovery::run(&last.clone(), setup, &mut Default::default(), &mut |event, world| {
@@ -43,11 +44,11 @@ pub fn print(violation: &Violation, setup: &Setup) {
         );
         let [record, attributes] =
             [format!("{:?}", node.record), format!("{:?}", node.attributes)].map(|it| abridged(&it));
-        println!("       token: {}; {record}; {attributes}", node.permit.is_some());
+        println!("       permit: {}; {record}; {attributes}", node.permit.is_some());
         if node.is_online() && setup.shell != Some(side) {
             let Verdict { rule, step, parts, .. } = moves::verdict(&look);
             println!("       next: [{rule}] {step:?} {}", abridged(&format!("{:?}", parts.0.first())));
-            println!("       screen: {:?}", status::verdict(&last, side, setup));
+            println!("       status: {:?}", status::verdict(&last, side, setup));
         }
     }
 }

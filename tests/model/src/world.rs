@@ -3,6 +3,7 @@
 use crate::agent::look::Look;
 use crate::agent::moves::{Move, Parts};
 use crate::etcd::{Disk, Process, Wal};
+use crate::property::Property;
 use crate::shell::ShellStep;
 use rules::decide::Rule;
 use rules::state::data::{Dispute, Record, Seed};
@@ -51,7 +52,7 @@ pub struct World {
     pub image: Image,
     pub faults_left: u8,
     pub stalls_left: u8,
-    pub breach: Option<Breach>,
+    pub broken: Option<Property>,
 }
 
 /// A copy of one node's data directory.
@@ -60,24 +61,6 @@ pub struct Image {
     pub of: Option<Side>,
     pub disk: Disk,
     pub record: Option<Kept>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Breach {
-    /// A cluster serves without a write that was acknowledged.
-    LostWrite,
-    OnlyCopySetAside,
-    TwoClusters,
-    /// A member that declared its tail committed talks to a peer that may hold other entries there.
-    PatchedLogResumed,
-    TwoReloads,
-    /// Data that an order overruled serves again.
-    OrderUndone,
-    /// Clients are served after an order, at a revision that has not been raised.
-    RevisionWentBack,
-    /// A node that cannot serve has ended its wait for quorum, and so fences the other.
-    StaleNodeFenced,
-    FencingLoop,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -285,12 +268,12 @@ impl World {
             image: Image::default(),
             faults_left: 0,
             stalls_left: 0,
-            breach: None,
+            broken: None,
         }
     }
 
-    pub fn flag(&mut self, breach: Breach) {
-        self.breach.get_or_insert(breach);
+    pub fn flag(&mut self, property: Property) {
+        self.broken.get_or_insert(property);
     }
 
     /// Pacemaker on `side` has the other node in its membership.

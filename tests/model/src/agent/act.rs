@@ -5,8 +5,9 @@ use rules::effects::Via;
 use super::moves::{Edits, Move, Part};
 use crate::etcd::{Disk, Roster, Wal, Writes};
 use crate::guards::Guard;
+use crate::property::Property;
 use crate::setup::Setup;
-use crate::world::{Breach, ConfigFile, Kept, Life, Said, Side, Task, World};
+use crate::world::{ConfigFile, Kept, Life, Said, Side, Task, World};
 
 impl Part {
     /// It touches nothing that the other node can see, so the other node need not move just before it.
@@ -86,7 +87,7 @@ impl World {
             Part::WriteConfig(config) => self[side].config = config,
             Part::Kill => {
                 if step == Move::Reload && self.is_down_for_reload(peer) && self.both_vote(side) {
-                    self.flag(Breach::TwoReloads);
+                    self.flag(Property::OneReload);
                 }
                 self[side].etcd = None;
             }

@@ -1,0 +1,65 @@
+//! The model of two nodes, Pacemaker and etcd, as the search sees it.
+
+use crate::case::Case;
+use crate::check::{System, Trace};
+use crate::events::Event;
+use crate::property::Property;
+use crate::setup::{self, Setup};
+use crate::world::{SIDES, World};
+use crate::{recovery, trace};
+
+pub fn small() -> Vec<Case> {
+    let guards = setup::weakened()
+        .into_iter()
+        .flat_map(|(guard, harm, setup)| Case::of_guard(guard, setup, Setup { without: Some(guard), ..setup }, harm));
+    setup::small().into_iter().map(|setup| Case::sound(setup.name, setup)).chain(guards).collect()
+}
+
+pub fn large() -> Vec<Case> {
+    setup::large().into_iter().map(|setup| Case::sound(setup.name, setup)).collect()
+}
+
+impl System for Setup {
+    type State = World;
+    type Event = Event;
+
+    fn most_faults(&self) -> u8 {
+        self.most_faults
+    }
+
+    fn start(&self) -> World {
+        let sound = Setup { without: None, ..*self };
+        let mut world = recovery::at_rest(World::pair(), &sound);
+        assert!(world.is_whole(self), "a healthy pair does not come to rest");
+        for &side in self.in_standby {
+            world[side].standby = true;
+        }
+        let mut world = recovery::at_rest(world, &sound);
+        for side in SIDES.into_iter().filter(|_| self.dark) {
+            world.cut_power(side);
+            world[side].standby = false;
+        }
+        if let Some(side) = self.ordered {
+            world[side].attributes.force_new_cluster = true;
+        }
+        World { faults_left: self.most_faults, stalls_left: u8::from(!self.stalls.is_empty()), ..world }
+    }
+
+    fn events(&self, world: &World, events: &mut Vec<Event>) {
+        world.events(self, events);
+    }
+
+    fn after(&self, world: &World, event: Event) -> Option<World> {
+        world.after(event, self)
+    }
+
+    /// Rules that are misled need not recover, and a failure to do so would hide the harm that is looked for.
+    fn broken(&self, world: &World) -> Option<Property> {
+        let is_stuck = || self.without.is_none() && !recovery::recovers(world, self);
+        world.broken.or_else(|| is_stuck().then_some(Property::Recovers))
+    }
+
+    fn print(&self, broken: Property, trace: &Trace<Setup>) {
+        trace::print(broken, trace, self);
+    }
+}

@@ -1,0 +1,37 @@
+//! What the check holds the shipped code to.
+
+use std::fmt;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Property {
+    /// No cluster serves without a write that was acknowledged, and the only copy of one is never set aside.
+    NoLostWrite,
+    OneCluster,
+    /// A member that declared its tail committed never talks to a peer that may hold other entries there.
+    PatchedLogNeverResumes,
+    OneReload,
+    /// Data that an order overruled never serves again.
+    OrderWins,
+    /// After an order, no client is served at a revision that has not been raised.
+    RevisionNeverGoesBack,
+    /// A node that ends its wait for quorum fences the other, so it must be able to serve.
+    OnlyServerBootsAlone,
+    NoFencingLoop,
+    Recovers,
+}
+
+impl fmt::Display for Property {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self {
+            Property::NoLostWrite => "no acknowledged write is lost",
+            Property::OneCluster => "never two clusters",
+            Property::PatchedLogNeverResumes => "a patched log never resumes",
+            Property::OneReload => "never two reloads at once",
+            Property::OrderWins => "the ordered node wins",
+            Property::RevisionNeverGoesBack => "the revision never goes back",
+            Property::OnlyServerBootsAlone => "only a node that can serve boots alone",
+            Property::NoFencingLoop => "no fencing loop",
+            Property::Recovers => "recovers once the faults stop, as status says",
+        })
+    }
+}

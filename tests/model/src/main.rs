@@ -13,6 +13,7 @@ mod pair;
 mod property;
 mod raft;
 mod recovery;
+mod rejoin;
 mod setup;
 mod shell;
 mod status;

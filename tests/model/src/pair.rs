@@ -5,7 +5,7 @@ use crate::check::{System, Trace};
 use crate::events::Event;
 use crate::property::Property;
 use crate::setup::{self, Setup};
-use crate::world::{SIDES, World};
+use crate::world::{SIDES, World, newest_order};
 use crate::{recovery, trace};
 
 pub fn small() -> Vec<Case> {
@@ -46,7 +46,9 @@ impl System for Setup {
     }
 
     fn events(&self, world: &World, events: &mut Vec<Event>) {
-        world.events(self, events);
+        if self.most_orders.is_none_or(|most| world.nodes.iter().all(|node| newest_order(node.record) <= most)) {
+            world.events(self, events);
+        }
     }
 
     fn after(&self, world: &World, event: Event) -> Option<World> {

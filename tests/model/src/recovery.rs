@@ -17,7 +17,7 @@ use crate::status;
 use crate::world::{ConfigFile, Image, Instance, Node, Quorum, SIDES, Said, Side, Task, World};
 
 /// Far more than any recovery takes.
-const MOST_ROUNDS: usize = 2000;
+pub const MOST_ROUNDS: usize = 2000;
 /// Power, a link, standby, and an order for each node.
 const MOST_ADVICE: u8 = 6;
 
@@ -108,11 +108,20 @@ fn go_on(mut calm: Calm, setup: &Setup, recovering: &mut HashSet<u64>, watch: Wa
 }
 
 /// Lets both nodes work until nothing changes.
-pub fn at_rest(world: World, setup: &Setup) -> World {
-    let mut calm = Calm::of(world);
+pub fn at_rest(mut world: World, setup: &Setup) -> World {
     for _ in 0..MOST_ROUNDS {
-        calm.round(setup, &mut |_, _| {});
+        match after_round(world, setup) {
+            next if next == world => break,
+            next => world = next,
+        }
     }
+    world
+}
+
+/// Gives each node one turn.
+pub fn after_round(world: World, setup: &Setup) -> World {
+    let mut calm = Calm::of(world);
+    calm.round(setup, &mut |_, _| {});
     calm.world
 }
 

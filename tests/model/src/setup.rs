@@ -17,6 +17,9 @@ pub struct Setup {
     pub most_faults: u8,
     /// The faults strike once each, in the order of their list, though still at any moment and on either node.
     pub in_order: bool,
+    /// The search goes no further once orders have been carried out more often than this. An order that still stands
+    /// at a promotion that lags is carried out again, under a new number, so there the states would never end.
+    pub most_orders: Option<u32>,
     /// The points at which one look may be held up.
     pub stalls: &'static [Reads],
     /// A change of members is received, applied and stored in separate events.
@@ -45,6 +48,7 @@ const fn setup(name: &'static str, most_faults: u8, faults: &'static [Fault]) ->
         faults,
         most_faults,
         in_order: false,
+        most_orders: None,
         stalls: &[],
         lagging: false,
         slow_reports: false,
@@ -57,6 +61,10 @@ const fn setup(name: &'static str, most_faults: u8, faults: &'static [Fault]) ->
         shell: None,
         without: None,
     }
+}
+
+const fn in_order(faults: &'static [Fault]) -> Setup {
+    Setup { in_order: true, ..setup("", faults.len() as u8, faults) }
 }
 
 impl Setup {
@@ -188,7 +196,7 @@ pub fn large() -> Vec<Setup> {
         setup("an image and two stops", 4, &[ImageTaken, ImageRestored, PlannedRestart]),
         setup("an image of an order", 3, &[ImageTaken, ImageRestored, PowerCut]).ordered(),
         setup("an order cut short", 2, &[Order, AgentKilled, PowerCut, PodmanRestart, EtcdKilled, MemoLost]).stopped(),
-        setup("rejoin", 1, EVERY_FAULT).rejoining().lagging(),
+        Setup { most_orders: Some(3), ..setup("rejoin", 1, EVERY_FAULT).rejoining().lagging() },
         setup("lost disks in a rejoin", 2, &[PowerCut, LogDamaged, DiskReplaced]).rejoining().lagging(),
         setup("joint start", 1, EVERY_FAULT).stopped(),
         setup("lagging members", 2, &[PowerCut, Standby, PlannedRestart, LinkCut, EtcdKilled]).lagging(),
@@ -198,6 +206,13 @@ pub fn large() -> Vec<Setup> {
         setup("slow looks at a joint start", 0, &[]).stopped().stalling().slow_reports().unplanned(),
         setup("slow reports at a joint start", 1, &[PowerCut, Standby]).stopped().slow_reports().unplanned(),
         setup("slow reports in a rejoin", 2, &[LinkCut, PowerCut]).rejoining().slow_reports(),
+        setup("a restart by hand after a stop", 3, &[PlannedRestart, PowerCut, PodmanRestart]),
+        setup("Pacemaker restarts", 3, &[PacemakerRestart, LinkCut, PowerCut]),
+        Setup {
+            stalls: &[Reads::NONE],
+            ..setup("a slow look in a rejoin", 2, &[PowerCut, EtcdKilled]).rejoining().lagging()
+        },
+        setup("an image and a stop in a rejoin", 3, &[ImageTaken, ImageRestored, PlannedRestart]).rejoining(),
         setup("misleading Pacemaker", 3, &[PowerCut, LinkCut, Reprobe, PacemakerRestart]).unplanned(),
         setup("reload", 3, &[NewBundle, AgentKilled, FailedPublish, PodmanRestart]).slow_reports(),
         setup("fencing off", 3, WITHOUT_FENCING).unfenced(),
@@ -213,32 +228,32 @@ pub fn weakened() -> Vec<(Guard, Property, Setup)> {
     let up_to = |most_faults, faults| setup("", most_faults, faults);
     vec![
         (Guard::Permit, NoLostWrite, up_to(2, &[PowerCut]).lagging()),
-        (Guard::PermitDiesAtStop, NoLostWrite, up_to(3, &[PlannedRestart, PowerCut, PodmanRestart])),
-        (Guard::PermitDiesWithController, OneCluster, up_to(3, &[PacemakerRestart, LinkCut, PowerCut])),
+        (Guard::PermitDiesAtStop, NoLostWrite, in_order(&[PlannedRestart, PowerCut, PodmanRestart])),
+        (Guard::PermitDiesWithController, OneCluster, in_order(&[PacemakerRestart, LinkCut, PacemakerRestart])),
         (Guard::FencingConfirmed, NoLostWrite, up_to(1, &[Partition])),
         (Guard::FencingOn, OneCluster, up_to(1, &[Partition]).unfenced()),
         (Guard::HaltBeforeSecondLook, NoLostWrite, up_to(2, &[PlannedRestart, PowerCut])),
-        (Guard::ReportAsSecondWitness, OneCluster, up_to(3, &[Reprobe, LinkCut, PowerCut]).unplanned()),
+        (Guard::ReportAsSecondWitness, OneCluster, in_order(&[Reprobe, LinkCut, Reprobe]).unplanned()),
         (Guard::WithdrawOffer, OneCluster, up_to(1, &[Standby]).stopped().unplanned()),
         (Guard::RereadAfterWithdrawal, OneCluster, up_to(1, &[Standby]).stopped().unplanned()),
-        (Guard::AnnounceBeforeSeed, NoLostWrite, up_to(2, &[LinkCut, PowerCut]).rejoining().slow_reports()),
+        (Guard::AnnounceBeforeSeed, NoLostWrite, in_order(&[LinkCut, PowerCut]).rejoining().slow_reports()),
         (Guard::TailRecord, NoLostWrite, up_to(1, &[PowerCut])),
         (Guard::RecordBeforePatch, PatchedLogNeverResumes, up_to(2, &[PowerCut])),
-        (Guard::ConfigOutOfTheWay, PatchedLogNeverResumes, up_to(3, &[PowerCut, PodmanRestart])),
+        (Guard::ConfigOutOfTheWay, PatchedLogNeverResumes, in_order(&[PowerCut, PodmanRestart, PodmanRestart])),
         (Guard::ForceOnlyOnce, NoLostWrite, up_to(2, &[PowerCut, PodmanRestart])),
         (Guard::PeerListsMe, NoLostWrite, up_to(2, &[PowerCut]).lagging()),
         (
             Guard::ReadAfterListing,
             NoLostWrite,
-            Setup { stalls: &[Reads::NONE], ..up_to(2, &[PowerCut, EtcdKilled]).rejoining().lagging() },
+            Setup { stalls: &[Reads::NONE], ..in_order(&[EtcdKilled, PowerCut]).rejoining().lagging() },
         ),
-        (Guard::CompleteFlag, NoLostWrite, up_to(2, &[PowerCut, DiskReplaced]).rejoining().lagging()),
+        (Guard::CompleteFlag, NoLostWrite, in_order(&[PowerCut, DiskReplaced]).rejoining().lagging()),
         (Guard::AloneFlag, NoLostWrite, up_to(2, &[PowerCut, LogDamaged])),
         (Guard::SetAsideBesideServingPeer, NoLostWrite, up_to(3, &[PowerCut])),
         (Guard::ReloadTurn, OneReload, up_to(2, &[NewBundle])),
-        (Guard::PeersCommit, NoLostWrite, up_to(3, &[ImageTaken, ImageRestored, PowerCut]).rejoining()),
-        (Guard::Hearing, NoLostWrite, up_to(3, &[ImageTaken, ImageRestored, PlannedRestart]).rejoining()),
-        (Guard::SpentOrders, NoLostWrite, up_to(3, &[ImageTaken, ImageRestored, PowerCut]).ordered()),
+        (Guard::PeersCommit, NoLostWrite, in_order(&[ImageTaken, PowerCut, ImageRestored]).rejoining()),
+        (Guard::Hearing, NoLostWrite, in_order(&[ImageTaken, PlannedRestart, ImageRestored]).rejoining()),
+        (Guard::SpentOrders, NoLostWrite, in_order(&[ImageTaken, PowerCut, ImageRestored]).ordered()),
         (Guard::HiddenReplay, RevisionNeverGoesBack, up_to(1, &[Order]).stopped()),
         (
             Guard::RestoreAfterPeerStops,

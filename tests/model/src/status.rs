@@ -5,6 +5,7 @@ use std::cell::RefCell;
 use ahash::HashMap;
 use rules::decide::way_out;
 use rules::health::{Activity, Forecast, Health, NodeState, Pair, Place, Side as Shown, Verdict};
+use rules::ops::rejoin::steps::Goal;
 use rules::ops::{rejoin, seed};
 use rules::state::advice::Advice;
 use rules::state::etcd::Etcd;
@@ -13,7 +14,6 @@ use rules::state::notes::Notes;
 
 use crate::agent::facts;
 use crate::agent::look::{Answer, Look, Reads};
-use crate::recovery;
 use crate::setup::Setup;
 use crate::world::{Instance, SIDES, Side, Standing, World};
 
@@ -81,14 +81,7 @@ pub fn follow(world: &World, side: Side, setup: &Setup) -> Result<Option<World>,
             next[loser].standby = true;
         }
         "podman-etcd seed" => next[at].attributes.force_new_cluster = true,
-        "podman-etcd rejoin" if rejoin::orders_peer(&pair()) => {
-            let order = |world: &mut World| {
-                world[at.peer()].attributes.force_new_cluster = true;
-                Ok(())
-            };
-            return next.paused(setup, order).map(Some);
-        }
-        "podman-etcd rejoin" => next[at].memo.renounced = true,
+        "podman-etcd rejoin" => return next.rejoined(at, Goal::of(&pair()), setup).map(Some),
         // Its hint has the host mended first.
         "pcs resource cleanup" => next[at].disk.edit(|wal| wal.crashes = false),
         "podman-etcd restore SNAPSHOT" | "podman-etcd restore --latest" => return next.restored(at, setup).map(Some),
@@ -96,36 +89,6 @@ pub fn follow(world: &World, side: Side, setup: &Setup) -> Result<Option<World>,
         _ => return Err("the advice of status changes nothing"),
     }
     Ok(Some(next))
-}
-
-impl World {
-    /// Does `work` with both instances stopped.
-    fn paused(
-        mut self,
-        setup: &Setup,
-        work: impl FnOnce(&mut World) -> Result<(), &'static str>,
-    ) -> Result<World, &'static str> {
-        let in_standby = self.nodes.map(|node| node.standby);
-        self.nodes.iter_mut().for_each(|node| node.standby = true);
-        self = recovery::at_rest(self, setup);
-        work(&mut self)?;
-        SIDES.into_iter().for_each(|on| self[on].standby = in_standby[on as usize]);
-        Ok(self)
-    }
-
-    /// The whole command, with nothing in its way.
-    fn restored(self, side: Side, setup: &Setup) -> Result<World, &'static str> {
-        self.paused(setup, |world| {
-            while !world[side].is_restoring() {
-                let goes_on = world.run_restore(side, setup);
-                goes_on.then_some(()).ok_or("the restore that status advises cannot go ahead")?;
-            }
-            while world[side].is_restoring() {
-                world.advance(side, None, setup);
-            }
-            Ok(())
-        })
-    }
 }
 
 impl Sight {

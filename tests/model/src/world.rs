@@ -305,17 +305,19 @@ impl World {
         }
         used.trailing_ones() as u8
     }
-}
 
-impl World {
     /// The number of an unfinished order that nobody else knows is as good as a new one, and bounds the states.
     pub fn unused_order(&self, side: Side) -> u32 {
-        let newest = |record: Option<Kept>| record.and_then(|it| it.orders.0.into_iter().max()).unwrap_or(0);
-        let (own, others) =
-            (newest(self[side].record), newest(self[side.peer()].record).max(newest(self.image.record)));
+        let own = newest_order(self[side].record);
+        let others = newest_order(self[side.peer()].record).max(newest_order(self.image.record));
         let is_unfinished = self[side].record.is_some_and(|record| record.outranks && record.seed.is_some());
         if is_unfinished && own > others { own } else { own.max(others) + 1 }
     }
+}
+
+/// The model numbers orders from 1, in the order in which they are carried out.
+pub fn newest_order(record: Option<Kept>) -> u32 {
+    record.and_then(|it| it.orders.0.into_iter().max()).unwrap_or(0)
 }
 
 impl Node {

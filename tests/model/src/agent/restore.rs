@@ -9,6 +9,7 @@ use super::facts;
 use super::look::{Answer, Look, Reads};
 use super::moves::{self, Move, Parts};
 use crate::guards::Guard;
+use crate::recovery;
 use crate::setup::Setup;
 use crate::world::{Instance, Node, SIDES, Side, Task, World};
 
@@ -37,6 +38,23 @@ impl World {
             }
         }
         true
+    }
+
+    /// Runs the whole command, with nothing in its way.
+    pub fn restored(mut self, side: Side, setup: &Setup) -> Result<World, &'static str> {
+        let in_standby = self.nodes.map(|node| node.standby);
+        self.nodes.iter_mut().for_each(|node| node.standby = true);
+        self = recovery::at_rest(self, setup);
+        while !self[side].is_restoring() {
+            if !self.run_restore(side, setup) {
+                return Err("the restore that status advises cannot go ahead");
+            }
+        }
+        while self[side].is_restoring() {
+            self.advance(side, None, setup);
+        }
+        SIDES.into_iter().for_each(|on| self[on].standby = in_standby[on as usize]);
+        Ok(self)
     }
 }
 

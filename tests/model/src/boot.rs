@@ -65,7 +65,7 @@ impl World {
     fn may_boot_alone(&self, side: Side, setup: &Setup) -> bool {
         let mut look = Look::local(self, side, Occasion::Start, setup);
         look.read_on(self, Reads::ALL, None);
-        // Without quorum it hears nothing of Pacemaker on the other node.
+        // Without quorum a node hears nothing of Pacemaker on the other node.
         look.board = look.board.map(|board| board.alone());
         look.report = Some(None);
         let (spent, standby) = (self[side].booted_alone && !setup.lacks(Guard::BootsAloneOnce), self[side].standby);

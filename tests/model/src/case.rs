@@ -8,8 +8,11 @@ use crate::property::Property;
 
 pub struct Case {
     pub name: String,
-    run: Box<dyn Fn(&str, Traces) -> bool>,
+    run: Box<Run>,
 }
+
+/// This hides which model a case is of, so that all cases fit in one list.
+type Run = dyn Fn(&str, Traces) -> bool;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Traces {
@@ -28,6 +31,16 @@ impl Case {
             Case::expecting(format!("with {guard:?}"), with, Finding::Holds),
             Case::expecting(format!("without {guard:?}"), without, Finding::Breaks(harm)),
         ]
+    }
+
+    /// The shipped rules are known to break the property here. The case keeps the trace at hand, and fails once they
+    /// are mended, so that it is then made a sound one.
+    pub fn flawed(name: &str, system: impl System, broken: Property) -> Case {
+        Case::expecting(format!("known flaw: {name}"), system, Finding::Breaks(broken))
+    }
+
+    pub fn about(self, subject: &str) -> Case {
+        Case { name: format!("{subject}, {}", self.name), ..self }
     }
 
     fn expecting(name: String, system: impl System, expected: Finding) -> Case {
@@ -53,7 +66,7 @@ fn passes(name: &str, system: impl System, expected: Finding, most_states: usize
         _ => String::new(),
     };
     println!(
-        "{:<4} {name:<48} {} faults {:>9} states {:>6.1} s  {found}{missed}",
+        "{:<4} {name:<52} {} faults {:>9} states {:>6.1} s  {found}{missed}",
         if passed { "ok" } else { "FAIL" },
         system.most_faults(),
         outcome.states,
@@ -65,4 +78,58 @@ fn passes(name: &str, system: impl System, expected: Finding, most_states: usize
         system.print(property, &outcome.trace);
     }
     passed
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::check::Trace;
+
+    /// This system counts from 0 to 9, and breaks a property at each of the given numbers.
+    #[derive(Clone, Copy)]
+    struct Counter(&'static [(u8, Property)]);
+
+    impl System for Counter {
+        type State = u8;
+        type Event = ();
+
+        fn most_faults(&self) -> u8 {
+            0
+        }
+
+        fn start(&self) -> u8 {
+            0
+        }
+
+        fn events(&self, _: &u8, events: &mut Vec<()>) {
+            events.push(());
+        }
+
+        fn after(&self, count: &u8, (): ()) -> Option<u8> {
+            (*count < 9).then_some(count + 1)
+        }
+
+        fn broken(&self, count: &u8) -> Option<Property> {
+            self.0.iter().find(|(at, _)| at == count).map(|(_, property)| *property)
+        }
+
+        fn print(&self, _: Property, _: &Trace<Counter>) {}
+    }
+
+    #[test]
+    fn a_configuration_with_one_state_too_many_fails() {
+        let fits = |most_states| passes("", Counter(&[]), Finding::Holds, most_states, Traces::OfFailures);
+        assert_eq!([10, 9].map(fits), [true, false]);
+    }
+
+    #[test]
+    fn a_guard_passes_only_if_the_named_property_breaks_first_and_only_without_it() {
+        let outcome = |with, without| {
+            Case::of_guard("", Counter(with), Counter(without), Property::OneCluster)
+                .map(|case| case.passes(Traces::OfFailures))
+        };
+        assert_eq!(outcome(&[], &[(3, Property::OneCluster)]), [true, true]);
+        assert_eq!(outcome(&[(3, Property::OneCluster)], &[]), [false, false]);
+        assert_eq!(outcome(&[], &[(2, Property::NoLostWrite), (3, Property::OneCluster)]), [true, false]);
+    }
 }

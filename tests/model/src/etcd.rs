@@ -21,11 +21,11 @@ pub struct Wal {
     pub patched: bool,
     /// etcd falls over on this data, though the log can be read.
     pub crashes: bool,
-    /// It lacks writes through one of the stated exceptions, such as an order on the other node.
+    /// The log lacks writes through one of the stated exceptions, such as an order on the other node.
     pub excused: bool,
-    /// Its revision has been raised since the last order.
+    /// The data's revision has been raised since the last order.
     pub raised: bool,
-    /// It has come back from an image, and taken no write since.
+    /// The data has come back from an image, and taken no write since.
     pub restored: bool,
 }
 
@@ -33,7 +33,7 @@ pub struct Wal {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Writes {
     Missing,
-    /// Beyond the stored commit index, where a forced start drops them.
+    /// The writes lie beyond the stored commit index, where a forced start drops them.
     InTail,
     Committed,
 }
@@ -56,12 +56,12 @@ pub enum Rank {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Process {
-    /// The members that it acts on. A change takes effect when it is applied.
+    /// etcd acts on these members. A change takes effect when it is applied.
     pub applied: Roster,
-    /// It has had a leader since it was launched. Until then its client port is silent.
+    /// etcd has had a leader since it was launched. Until then its client port is silent.
     pub answered: bool,
     pub hung: bool,
-    /// No client can reach it.
+    /// No client can reach this etcd.
     pub hidden: bool,
 }
 
@@ -154,7 +154,7 @@ impl Disk {
         self.wal().is_some_and(Wal::is_current)
     }
 
-    /// Without what only the checker knows. Whether writes are missing shows as the log's position.
+    /// The agent cannot read what only the checker knows. Whether writes are missing shows as the log's position.
     pub fn as_read(self) -> Disk {
         let Some(wal) = self.wal() else { return self };
         let writes = if wal.is_current() { Writes::InTail } else { Writes::Missing };

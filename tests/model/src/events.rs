@@ -20,7 +20,7 @@ pub enum What {
     Expired(Timer),
     GivesUp,
     Joins,
-    /// The two hear each other after a boot.
+    /// The two nodes hear each other after a boot.
     Meets,
     BootUnit,
     Mends,
@@ -29,14 +29,14 @@ pub enum What {
     /// With fencing off, a partition can end with both nodes alive.
     Heals,
     MapGrows,
-    /// Only once the faults have stopped.
+    /// An operator does this only once the faults have stopped.
     FollowsAdvice,
     Fault(Fault),
     Hitch(Hitch),
 }
 
 impl World {
-    /// `None` if the event cannot happen, or changes nothing.
+    /// The result is `None` if the event cannot happen, or changes nothing.
     pub fn after(&self, (side, what): Event, setup: &Setup) -> Option<World> {
         let mut next = *self;
         match what {

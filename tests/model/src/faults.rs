@@ -15,7 +15,7 @@ pub enum Fault {
     Partition,
     LinkCut,
     Standby,
-    /// Standby with `restart_no_leave` set.
+    /// The node goes into standby with `restart_no_leave` set.
     PlannedRestart,
     AgentKilled,
     EtcdKilled,
@@ -42,7 +42,7 @@ pub enum Fault {
     MapShrinks,
     /// The link breaks while a node is away, and stays broken.
     Sever,
-    /// `pcs quorum unblock` and an order, on a node that has booted alone.
+    /// An administrator runs `pcs quorum unblock` and gives an order, on a node that has booted alone.
     OrderAlone,
 }
 
@@ -117,10 +117,10 @@ impl World {
                     && self[side.peer()].standing == Standing::Offline =>
             {
                 self.change_map(side, true);
-                // It counts as an order, unless that attribute speaks against it.
+                // The new map counts as an order, unless `standalone_node` speaks against it.
                 let is_warned = self.standalone_node == Some(side.peer());
                 self[side].disk.edit(|wal| wal.excused |= !is_warned && !wal.is_current());
-                // It overrules a seed that the peer has only recorded, just as one that it has finished.
+                // The new map overrules a seed that the peer has only recorded, just as one that it has finished.
                 let is_seeding = self[side.peer()].record.is_some_and(|record| record.seed.is_some());
                 self[side.peer()].disk.edit(|wal| wal.excused |= !is_warned && is_seeding);
             }

@@ -40,7 +40,7 @@ pub enum Guard {
     RestoreAfterPeerStops,
     OnlyVoterBootsAlone,
     BootsAloneOnce,
-    /// The warning of `seed` and `restore`.
+    /// The operator heeds the warning of `seed` and `restore`.
     KeptOffAfterOrder,
 }
 

@@ -8,6 +8,7 @@ mod etcd;
 mod events;
 mod faults;
 mod guards;
+mod ops;
 mod pacemaker;
 mod pair;
 mod property;
@@ -37,7 +38,7 @@ fn main() -> ExitCode {
             return ExitCode::from(2);
         }
     };
-    let cases = [pair::small(), large].into_iter().flatten();
+    let cases = [pair::small(), ops::lock::cases(), ops::init::cases(), large].into_iter().flatten();
     let chosen = cases.filter(|case| filter.is_none_or(|filter| case.name.contains(filter)));
     let traces = if filter.is_some() { Traces::All } else { Traces::OfFailures };
     let results: Vec<bool> = chosen.map(|case| case.passes(traces)).collect();

@@ -40,7 +40,7 @@ impl Node {
         self.is_online() && matches!(self.instance, Instance::Stopped | Instance::Announced) && !self.standby
     }
 
-    /// It runs an action that the transition waits for.
+    /// The node runs an action that the transition waits for.
     fn is_busy(&self) -> bool {
         self.owed.is_some() || !(self.task == Task::Idle || self.is_monitoring() || self.is_restoring())
     }

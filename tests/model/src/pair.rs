@@ -12,7 +12,9 @@ pub fn small() -> Vec<Case> {
     let guards = setup::weakened()
         .into_iter()
         .flat_map(|(guard, harm, setup)| Case::of_guard(guard, setup, Setup { without: Some(guard), ..setup }, harm));
-    setup::small().into_iter().map(|setup| Case::sound(setup.name, setup)).chain(guards).collect()
+    let repeated = setup::repeated_order();
+    let flaw = Case::flawed(repeated.name, repeated, Property::OrderUsedOnce);
+    setup::small().into_iter().map(|setup| Case::sound(setup.name, setup)).chain(guards).chain([flaw]).collect()
 }
 
 pub fn large() -> Vec<Case> {
@@ -57,6 +59,9 @@ impl System for Setup {
 
     /// Rules that are misled need not recover, and a failure to do so would hide the harm that is looked for.
     fn broken(&self, world: &World) -> Option<Property> {
+        if self.single_order && world.nodes.iter().any(|node| newest_order(node.record) > 1) {
+            return Some(Property::OrderUsedOnce);
+        }
         let is_stuck = || self.without.is_none() && !recovery::recovers(world, self);
         world.broken.or_else(|| is_stuck().then_some(Property::Recovers))
     }

@@ -18,6 +18,15 @@ pub enum Property {
     OnlyServerBootsAlone,
     NoFencingLoop,
     Recovers,
+    OrderUsedOnce,
+
+    OneHolder,
+    /// Where a fault has hidden a holder, one of the two ends once they hear each other again.
+    OverlapEnds,
+    OneGoesAhead,
+    LockIsFreed,
+
+    OneFirstCluster,
 }
 
 impl fmt::Display for Property {
@@ -32,6 +41,12 @@ impl fmt::Display for Property {
             Property::OnlyServerBootsAlone => "only a node that can serve boots alone",
             Property::NoFencingLoop => "no fencing loop",
             Property::Recovers => "recovers once the faults stop, as status says",
+            Property::OrderUsedOnce => "an order is good for one use",
+            Property::OneHolder => "never two commands past the lock",
+            Property::OverlapEnds => "of two holders that hear each other, one ends",
+            Property::OneGoesAhead => "of two that ask at once, one goes ahead",
+            Property::LockIsFreed => "a killed holder does not keep the lock",
+            Property::OneFirstCluster => "never two first clusters",
         })
     }
 }

@@ -28,13 +28,13 @@ impl World {
         !self.partitioned && !self.link_cut && !self.severed
     }
 
-    /// Both run in one cluster and can reach each other.
+    /// Both members run in one cluster and can reach each other.
     fn both_live(&self, side: Side) -> Option<[(Process, Wal); 2]> {
         let (mine, theirs) = self.live(side).zip(self.live(side.peer()))?;
         (self.is_linked() && mine.1.life.cluster == theirs.1.life.cluster).then_some([mine, theirs])
     }
 
-    /// Each takes the other for a member.
+    /// Each etcd takes the other for a member.
     pub fn in_touch(&self) -> bool {
         self.both_live(Side::A).is_some_and(|[(a, a_log), (b, b_log)]| {
             a.applied.number(Side::B) == Some(b_log.life.number) && b.applied.number(Side::A) == Some(a_log.life.number)
@@ -106,7 +106,7 @@ impl World {
             }
             (Spread::Exit, _) if etcd.applied.seat(side.peer()).is_some() && self.is_refused(side, wal) => {
                 self[side].etcd = None;
-                // Its log never hears of the removal, so it ends at every launch.
+                // A restored member's log never hears of the removal, so it ends at every launch.
                 self[side].memo.unfit |= wal.restored;
             }
             _ => return false,
@@ -123,7 +123,7 @@ impl World {
         })
     }
 
-    /// Runs after every event.
+    /// etcd does this much after every event.
     pub fn run_etcd(&mut self, setup: &Setup) {
         if !setup.lagging {
             // A removal reaches both logs, and the member that stays, before the removed one exits.
@@ -197,7 +197,7 @@ impl World {
         self.shell_forced = false;
         for node in &mut self.nodes {
             node.disk.edit(|wal| (wal.writes, wal.excused, wal.restored) = (Writes::InTail, false, false));
-            // It counts only beside the record of an order.
+            // A raised revision counts only beside the record of an order.
             node.disk.edit(|wal| wal.raised &= node.record.is_some_and(|record| record.outranks));
         }
         self.image.disk.edit(|wal| wal.writes = Writes::Missing);

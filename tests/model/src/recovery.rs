@@ -16,9 +16,9 @@ use crate::setup::Setup;
 use crate::status;
 use crate::world::{ConfigFile, Image, Instance, Node, Quorum, SIDES, Said, Side, Task, World};
 
-/// Far more than any recovery takes.
+/// This is far more than any recovery takes.
 pub const MOST_ROUNDS: usize = 2000;
-/// Power, a link, standby, and an order for each node.
+/// This is enough advice for power, a link, standby, and an order for each node.
 const MOST_ADVICE: u8 = 6;
 
 #[derive(Clone, Copy, Hash)]
@@ -27,7 +27,7 @@ struct Calm {
     all_back: bool,
     /// At some point this node had what it takes to serve without the other, and it has not given way since.
     must_serve: [bool; 2],
-    /// `status` has promised that it would, so there is no excuse.
+    /// `status` has promised that a node would serve, so there is no excuse.
     promised: bool,
     /// How often an operator has done what `status` says.
     followed: u8,
@@ -219,7 +219,7 @@ impl World {
         can_run && !held_back && ((survives && setup.fencing) || is_alone)
     }
 
-    /// While something is away.
+    /// Returns whether the pair has an excuse not to serve while something is away.
     fn may_be_down(&self, setup: &Setup) -> bool {
         // A shell agent that has claimed may have gone on alone, and a peer last seen without a report counts as one.
         let claimed = self
@@ -300,7 +300,7 @@ impl World {
         let outranks = |side: Side| self[side].record.is_some_and(|record| record.outranks);
         let is_chosen = |side: Side| outranks(side) && !outranks(side.peer()) && !self.serves(side.peer());
         let diverged = SIDES.into_iter().all(went_alone) && by_exception && !SIDES.into_iter().any(is_chosen);
-        // Its record is all that speaks for a damaged log, and may say that it holds writes of its own.
+        // The record is all that speaks for a damaged log, and may say that it holds writes of its own.
         let maybe_diverged =
             |side: Side| self[side].disk == Disk::Damaged && self[side].record.is_some_and(|record| record.alone);
         // The shell agent was stopped between forcing and saying so, and now waits to join older data.

@@ -20,6 +20,8 @@ pub struct Setup {
     /// The search goes no further once orders have been carried out more often than this. An order that still stands
     /// at a promotion that lags is carried out again, under a new number, so there the states would never end.
     pub most_orders: Option<u32>,
+    /// The configuration gives one order, which must not be carried out twice.
+    pub single_order: bool,
     /// The points at which one look may be held up.
     pub stalls: &'static [Reads],
     /// A change of members is received, applied and stored in separate events.
@@ -49,6 +51,7 @@ const fn setup(name: &'static str, most_faults: u8, faults: &'static [Fault]) ->
         most_faults,
         in_order: false,
         most_orders: None,
+        single_order: false,
         stalls: &[],
         lagging: false,
         slow_reports: false,
@@ -221,6 +224,12 @@ pub fn large() -> Vec<Setup> {
         Setup { shell: Some(Side::A), ..setup("shell agent on a", 3, BESIDE_SHELL) },
         Setup { shell: Some(Side::B), ..setup("shell agent on b", 3, BESIDE_SHELL) },
     ]
+}
+
+/// The rules drop a spent order only after they have promoted the peer, and until then a moment without a leader
+/// has them carry it out again.
+pub fn repeated_order() -> Setup {
+    Setup { single_order: true, ..setup("an order at a lagging promotion", 1, &[Order]).rejoining().lagging() }
 }
 
 /// Each guard comes with the property that breaks first without it, and with faults that are enough for that.

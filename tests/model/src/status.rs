@@ -22,9 +22,9 @@ use crate::world::{Instance, SIDES, Side, Standing, World};
 struct Sight {
     look: Look,
     peer_etcd: Option<Answer>,
-    /// This node's and the peer's.
+    /// This node's state comes first, and the peer's second.
     states: [NodeState; 2],
-    /// etcd has fallen over there, which the agent notes as a failed step.
+    /// etcd has fallen over on that node, which the agent notes as a failed step.
     crashes: [bool; 2],
     /// What the peer's notes come from.
     peers_look: Option<Look>,
@@ -82,7 +82,7 @@ pub fn follow(world: &World, side: Side, setup: &Setup) -> Result<Option<World>,
         }
         "podman-etcd seed" => next[at].attributes.force_new_cluster = true,
         "podman-etcd rejoin" => return next.rejoined(at, Goal::of(&pair()), setup).map(Some),
-        // Its hint has the host mended first.
+        // The advice's hint has the host mended first.
         "pcs resource cleanup" => next[at].disk.edit(|wal| wal.crashes = false),
         "podman-etcd restore SNAPSHOT" | "podman-etcd restore --latest" => return next.restored(at, setup).map(Some),
         _ if command == Advice::open_ports().command => next.link_cut = false,

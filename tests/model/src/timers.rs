@@ -19,7 +19,7 @@ pub enum Timer {
     PeerTurn,
 }
 
-/// From the shortest to the longest.
+/// The timers are listed from the shortest to the longest.
 pub const TIMERS: [Timer; 7] =
     [Timer::Rejoin, Timer::Quorum, Timer::PeerRestart, Timer::Unheard, Timer::Unfit, Timer::IdleFlag, Timer::PeerTurn];
 
@@ -30,7 +30,7 @@ impl Timer {
 }
 
 impl World {
-    /// Whether it would run after a look just now. A timer that no rule would read only adds states.
+    /// Returns whether the timer would run after a look just now. A timer that no rule would read only adds states.
     fn is_ticking(&self, side: Side, timer: Timer, setup: &Setup) -> bool {
         let node = &self[side];
         let matters = match timer {

@@ -74,7 +74,7 @@ pub enum Quorum {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Node {
     pub disk: Disk,
-    /// Rebuilt data, beside the other.
+    /// Rebuilt data lies beside the data that it will replace.
     pub staged: Disk,
     pub record: Option<Kept>,
     pub config: ConfigFile,
@@ -134,7 +134,7 @@ pub enum ConfigFile {
     #[default]
     Held,
     Forced,
-    /// Forced, and out of clients' reach.
+    /// etcd is forced, and out of clients' reach.
     Replay,
     Unsettled,
     Steady,
@@ -182,7 +182,7 @@ pub struct Transient {
     pub own_claim: bool,
     pub restart_no_leave: bool,
     pub marked: bool,
-    /// Kept only beside the shell agent.
+    /// The model keeps this only beside the shell agent, as nobody else reads it.
     pub revision: Option<Revision>,
 }
 

@@ -10,7 +10,7 @@ use crate::setup::Setup;
 use crate::world::{ConfigFile, Kept, Life, Said, Side, Task, World};
 
 impl Part {
-    /// It touches nothing that the other node can see, so the other node need not move just before it.
+    /// A private part touches nothing that the other node can see, so the other node need not move just before it.
     pub fn is_private(self) -> bool {
         use Part::*;
         !matches!(

@@ -218,7 +218,7 @@ pub fn etcd(answer: Answer, side: Side, observer: Side) -> Etcd {
     })
 }
 
-fn report(said: Said, side: Side) -> Report {
+pub fn report(said: Said, side: Side) -> Report {
     match said {
         Said::Active(active) => Report::Active(active),
         Said::Offer { disk, alone, complete, outranks, orders, starting, fit } => Report::Offer(Offer {

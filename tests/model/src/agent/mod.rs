@@ -59,7 +59,7 @@ impl World {
         node.etcd.map_or(Fact::Absent, |_| Fact::Known(()))
     }
 
-    /// In one move, for the effects outside a round.
+    /// The effects outside a round take one move together.
     fn carry_out(&mut self, side: Side, effects: &[Effect], setup: &Setup) {
         let look = Look { board: Some(self.board(side)), ..Look::local(self, side, Occasion::Monitor, setup) };
         let parts = effects.iter().filter_map(|effect| moves::part(effect, &look));

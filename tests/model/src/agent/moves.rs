@@ -34,7 +34,7 @@ pub enum Move {
     Prove,
     StandDown,
     Yield,
-    /// The command, and no action.
+    /// This step is the command's, and belongs to no action.
     Restore,
     Other,
 }
@@ -182,7 +182,7 @@ fn run_rules(look: &Look) -> Verdict {
     panic!("the attributes never come to rest: {look:?}")
 }
 
-/// Its deadline is far off, a notification's patience is spent, and a start gives up in an event of its own.
+/// The action's deadline is far off, a notification's patience is spent, and a start gives up in an event of its own.
 fn stays(facts: &Facts, decision: &Decision) -> bool {
     let turn = Turn { facts, decision, failed: false, spent: NOW, left: NOW };
     let next = match facts.occasion {
@@ -249,7 +249,7 @@ pub fn part(effect: &Effect, look: &Look) -> Option<Part> {
         Effect::Promote(via, id) => Part::Promote(*via, number_of(*id)),
         Effect::Remove(via, id) => Part::Remove(*via, number_of(*id)),
         Effect::Leave(_) => Part::Leave,
-        // These only wait, check or tidy up. One that fails ends the step as the agent's death would.
+        // These effects only wait, check or tidy up. One that fails ends the step as the agent's death would.
         Effect::Passed(_) | Effect::Await(_) | Effect::AwaitLearner(_) | Effect::HandOver(_) | Effect::Linger => {
             return None;
         }

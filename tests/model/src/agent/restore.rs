@@ -59,7 +59,7 @@ impl World {
 }
 
 impl Node {
-    /// Pacemaker knows nothing of it, but an action on this node waits for its lock.
+    /// Pacemaker knows nothing of a restore, but an action on this node waits for its lock.
     pub fn is_restoring(&self) -> bool {
         matches!(self.task, Task::Acting { step: Move::Restore, .. })
     }

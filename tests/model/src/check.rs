@@ -10,7 +10,7 @@ use crate::property::Property;
 
 /// This bound keeps a configuration within 4 GiB and ten minutes. A count gives the same answer on every machine,
 /// which a clock would not. docs/safety.md has the cost of a state.
-pub const MOST_STATES: usize = 20_000_000;
+pub const MOST_STATES: usize = 16_000_000;
 
 /// A model in one configuration.
 pub trait System: Copy + Send + Sync + 'static {

@@ -153,6 +153,12 @@ impl Calm {
     /// At rest, `status` on each node says REDUNDANT or has advice, and that advice leads to two voters.
     fn follow_advice(&self, setup: &Setup, recovering: &mut HashSet<u64>, watch: Watch) -> Result<(), &'static str> {
         for side in SIDES.into_iter().filter(|&side| self.world[side].is_online() && has_status(&self.world, setup)) {
+            if self.followed == 0
+                && let Some(world) = status::rejoin_unadvised(&self.world, side, setup)?
+            {
+                watch((side, What::Fault(Fault::Rejoin)), &world);
+                go_on(Calm { followed: 1, ..Calm::of(world) }, setup, recovering, watch)?;
+            }
             let Some(world) = status::follow(&self.world, side, setup)? else { continue };
             watch((side, What::FollowsAdvice), &world);
             if self.followed == MOST_ADVICE {

@@ -1,4 +1,4 @@
-//! Runs the shipped steps of `podman-etcd rejoin` for an operator who follows `status`.
+//! Runs the shipped steps of `podman-etcd rejoin`, once the faults have stopped.
 
 use rules::ops::next::{Journal, Next};
 use rules::ops::rejoin::steps::{self, Goal, Sight, Step};
@@ -32,12 +32,12 @@ impl World {
                 },
                 Next::Done(..) => break,
                 Next::Vouch { .. } | Next::Pause(..) | Next::Stop(_) | Next::Fail(_) => {
-                    return Err("the rejoin that status advises fails");
+                    return Err("rejoin agrees to run, and fails");
                 }
             }
         }
         if journal.has_done(&Step::Disable) && !journal.has_done(&Step::Enable) {
-            return Err("the rejoin that status advises leaves the resource disabled");
+            return Err("rejoin leaves the resource disabled");
         }
         Ok(self)
     }

@@ -91,6 +91,14 @@ pub fn follow(world: &World, side: Side, setup: &Setup) -> Result<Option<World>,
     Ok(Some(next))
 }
 
+/// Returns the state after a `rejoin` that orders the peer, if the command agrees to one. `status` advises that only
+/// beside a peer that serves, but an operator may choose it beside a stopped one too.
+pub fn rejoin_unadvised(world: &World, side: Side, setup: &Setup) -> Result<Option<World>, &'static str> {
+    let pair = Sight::of(world, side, setup).pair();
+    let agrees = rejoin::orders_peer(&pair) && rejoin::check(&pair).is_ok();
+    agrees.then(|| world.rejoined(side, Goal::of(&pair), setup)).transpose()
+}
+
 impl Sight {
     fn of(world: &World, side: Side, setup: &Setup) -> Sight {
         let look = |side: Side| {

@@ -9,8 +9,9 @@ use rules::state::facts::Occasion;
 use crate::agent::facts;
 use crate::agent::look::{Look, Reads};
 use crate::guards::Guard;
+use crate::property::Property;
 use crate::setup::Setup;
-use crate::world::{Breach, Quorum, SIDES, Side, Standing, World};
+use crate::world::{Quorum, SIDES, Side, Standing, World};
 
 thread_local! {
     static ANSWERS: RefCell<HashMap<(Look, bool, bool), bool>> = RefCell::default();
@@ -52,7 +53,7 @@ impl World {
         }
         let data = self[side].rebuilt().unwrap_or(self[side].disk).wal();
         if done == 0 && !data.is_some_and(|wal| wal.is_current() || wal.excused) {
-            self.flag(Breach::StaleNodeFenced);
+            self.flag(Property::OnlyServerBootsAlone);
         }
         self[side].quorum = Quorum::Awaited(done + 1);
         match GOING_ON[usize::from(done)] {
@@ -64,7 +65,7 @@ impl World {
     fn may_boot_alone(&self, side: Side, setup: &Setup) -> bool {
         let mut look = Look::local(self, side, Occasion::Start, setup);
         look.read_on(self, Reads::ALL, None);
-        // Without quorum it hears nothing of Pacemaker on the other node.
+        // Without quorum a node hears nothing of Pacemaker on the other node.
         look.board = look.board.map(|board| board.alone());
         look.report = Some(None);
         let (spent, standby) = (self[side].booted_alone && !setup.lacks(Guard::BootsAloneOnce), self[side].standby);
@@ -88,7 +89,7 @@ impl World {
         }
         self.lone_boots += 1;
         if usize::from(self.lone_boots) > SIDES.len() {
-            self.flag(Breach::FencingLoop);
+            self.flag(Property::NoFencingLoop);
         }
     }
 

@@ -20,7 +20,7 @@ pub enum What {
     Expired(Timer),
     GivesUp,
     Joins,
-    /// The two hear each other after a boot.
+    /// The two nodes hear each other after a boot.
     Meets,
     BootUnit,
     Mends,
@@ -29,14 +29,14 @@ pub enum What {
     /// With fencing off, a partition can end with both nodes alive.
     Heals,
     MapGrows,
-    /// Only once the faults have stopped.
+    /// An operator does this only once the faults have stopped.
     FollowsAdvice,
     Fault(Fault),
     Hitch(Hitch),
 }
 
 impl World {
-    /// `None` if the event cannot happen, or changes nothing.
+    /// The result is `None` if the event cannot happen, or changes nothing.
     pub fn after(&self, (side, what): Event, setup: &Setup) -> Option<World> {
         let mut next = *self;
         match what {
@@ -137,8 +137,9 @@ impl World {
     }
 
     fn mishaps(&self, side: Side, setup: &Setup, events: &mut Vec<Event>) {
-        let may = |fault| self.faults_left > 0 && setup.faults.contains(&fault);
-        events.extend(setup.faults.iter().filter(|&&fault| may(fault)).map(|&fault| (side, What::Fault(fault))));
+        let faults = setup.next_faults(self.faults_left);
+        let may = |fault| faults.contains(&fault);
+        events.extend(faults.iter().map(|&fault| (side, What::Fault(fault))));
         if setup.shell == Some(side) {
             return;
         }

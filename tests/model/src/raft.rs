@@ -1,8 +1,9 @@
 //! What running members do by themselves. Clients write all the time, so whoever can acknowledge a write does.
 
 use crate::etcd::{Disk, Process, Rank, Roster, Seat, Stage, Wal, Writes};
+use crate::property::Property;
 use crate::setup::Setup;
-use crate::world::{Breach, ConfigFile, Life, Node, Revision, SIDES, Side, World};
+use crate::world::{ConfigFile, Life, Node, Revision, SIDES, Side, World};
 
 /// The ways in which a change of members spreads. Each can lag.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,13 +28,13 @@ impl World {
         !self.partitioned && !self.link_cut && !self.severed
     }
 
-    /// Both run in one cluster and can reach each other.
+    /// Both members run in one cluster and can reach each other.
     fn both_live(&self, side: Side) -> Option<[(Process, Wal); 2]> {
         let (mine, theirs) = self.live(side).zip(self.live(side.peer()))?;
         (self.is_linked() && mine.1.life.cluster == theirs.1.life.cluster).then_some([mine, theirs])
     }
 
-    /// Each takes the other for a member.
+    /// Each etcd takes the other for a member.
     pub fn in_touch(&self) -> bool {
         self.both_live(Side::A).is_some_and(|[(a, a_log), (b, b_log)]| {
             a.applied.number(Side::B) == Some(b_log.life.number) && b.applied.number(Side::A) == Some(a_log.life.number)
@@ -105,7 +106,7 @@ impl World {
             }
             (Spread::Exit, _) if etcd.applied.seat(side.peer()).is_some() && self.is_refused(side, wal) => {
                 self[side].etcd = None;
-                // Its log never hears of the removal, so it ends at every launch.
+                // A restored member's log never hears of the removal, so it ends at every launch.
                 self[side].memo.unfit |= wal.restored;
             }
             _ => return false,
@@ -122,7 +123,7 @@ impl World {
         })
     }
 
-    /// Runs after every event.
+    /// etcd does this much after every event.
     pub fn run_etcd(&mut self, setup: &Setup) {
         if !setup.lagging {
             // A removal reaches both logs, and the member that stays, before the removed one exits.
@@ -143,14 +144,14 @@ impl World {
             }
         }
         if self.in_touch() && SIDES.iter().any(|&side| self[side].disk.wal().is_some_and(|wal| wal.patched)) {
-            self.flag(Breach::PatchedLogResumed);
+            self.flag(Property::PatchedLogNeverResumes);
         }
         match SIDES.map(|side| self.serves_alone(side) && !self[side].etcd.is_some_and(|etcd| etcd.hidden)) {
             [true, true] if self.shell_forced => {}
             // An order is obeyed even while the other node is cut off and not yet fenced.
             [true, true]
                 if self.partitioned && self.nodes.iter().any(|node| node.record.is_some_and(|it| it.outranks)) => {}
-            [true, true] => self.flag(Breach::TwoClusters),
+            [true, true] => self.flag(Property::OneCluster),
             [true, false] => self.write_alone(Side::A, setup),
             [false, true] => self.write_alone(Side::B, setup),
             [false, false] if self.pair_commits() => self.write_together(),
@@ -169,15 +170,15 @@ impl World {
         let Some(wal) = self[side].disk.wal() else { return };
         match (wal.is_current(), wal.excused) {
             (true, _) => {}
-            (false, false) => self.flag(Breach::LostWrite),
-            (false, true) if setup.order_must_win => self.flag(Breach::OrderUndone),
+            (false, false) => self.flag(Property::NoLostWrite),
+            (false, true) if setup.order_must_win => self.flag(Property::OrderWins),
             (false, true) => {
                 self.overrule(side.peer());
                 self[side].disk.edit(|it| it.raised = wal.raised);
             }
         }
         if !wal.raised && self[side].record.is_some_and(|record| record.outranks) {
-            self.flag(Breach::RevisionWentBack);
+            self.flag(Property::RevisionNeverGoesBack);
         }
         self[side].disk.edit(|wal| (wal.writes, wal.excused, wal.restored) = (Writes::Committed, false, false));
         self.image.disk.edit(|wal| wal.writes = Writes::Missing);
@@ -191,12 +192,12 @@ impl World {
 
     fn write_together(&mut self) {
         if !self.nodes.iter().filter_map(|node| node.disk.wal()).any(|wal| wal.is_current() || wal.excused) {
-            self.flag(Breach::LostWrite);
+            self.flag(Property::NoLostWrite);
         }
         self.shell_forced = false;
         for node in &mut self.nodes {
             node.disk.edit(|wal| (wal.writes, wal.excused, wal.restored) = (Writes::InTail, false, false));
-            // It counts only beside the record of an order.
+            // A raised revision counts only beside the record of an order.
             node.disk.edit(|wal| wal.raised &= node.record.is_some_and(|record| record.outranks));
         }
         self.image.disk.edit(|wal| wal.writes = Writes::Missing);
@@ -300,7 +301,7 @@ impl World {
     pub fn discard_data(&mut self, side: Side) {
         let kept_elsewhere = self[side.peer()].disk.is_current() || self[side].staged.is_current();
         if self[side].disk.is_current() && !kept_elsewhere && !self.shell_forced {
-            self.flag(Breach::OnlyCopySetAside);
+            self.flag(Property::NoLostWrite);
         }
         self[side].etcd = None;
         self[side].disk = Disk::Empty;

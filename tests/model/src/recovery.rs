@@ -16,9 +16,9 @@ use crate::setup::Setup;
 use crate::status;
 use crate::world::{ConfigFile, Image, Instance, Node, Quorum, SIDES, Said, Side, Task, World};
 
-/// Far more than any recovery takes.
-const MOST_ROUNDS: usize = 2000;
-/// Power, a link, standby, and an order for each node.
+/// This is far more than any recovery takes.
+pub const MOST_ROUNDS: usize = 2000;
+/// This is enough advice for power, a link, standby, and an order for each node.
 const MOST_ADVICE: u8 = 6;
 
 #[derive(Clone, Copy, Hash)]
@@ -27,9 +27,9 @@ struct Calm {
     all_back: bool,
     /// At some point this node had what it takes to serve without the other, and it has not given way since.
     must_serve: [bool; 2],
-    /// The screen has promised that it would, so there is no excuse.
+    /// `status` has promised that a node would serve, so there is no excuse.
     promised: bool,
-    /// How often an operator has done what the screen says.
+    /// How often an operator has done what `status` says.
     followed: u8,
     /// Two agents in perfect step can answer each other's reports for ever. Real ones drift apart.
     out_of_step: bool,
@@ -108,11 +108,20 @@ fn go_on(mut calm: Calm, setup: &Setup, recovering: &mut HashSet<u64>, watch: Wa
 }
 
 /// Lets both nodes work until nothing changes.
-pub fn at_rest(world: World, setup: &Setup) -> World {
-    let mut calm = Calm::of(world);
+pub fn at_rest(mut world: World, setup: &Setup) -> World {
     for _ in 0..MOST_ROUNDS {
-        calm.round(setup, &mut |_, _| {});
+        match after_round(world, setup) {
+            next if next == world => break,
+            next => world = next,
+        }
     }
+    world
+}
+
+/// Gives each node one turn.
+pub fn after_round(world: World, setup: &Setup) -> World {
+    let mut calm = Calm::of(world);
+    calm.round(setup, &mut |_, _| {});
     calm.world
 }
 
@@ -131,7 +140,7 @@ impl Calm {
         let may_wait = || world.may_wait() || world.shell_sleeps(setup) || world.shell_joins_in_vain(setup);
         let is_kept = if self.all_back { world.is_whole(setup) } else { SIDES.iter().any(|&side| world.serves(side)) };
         if self.promised && !is_kept {
-            Err("the screen said REDUNDANT, and the loss of a node was too much")
+            Err("status said REDUNDANT, and the loss of a node was too much")
         } else if self.all_back && !is_kept && !may_wait() {
             Err("everything is back, and there are no two voters at rest")
         } else if self.must_serve.contains(&true) && !world.may_be_down(setup) && self.followed == 0 {
@@ -141,13 +150,19 @@ impl Calm {
         }
     }
 
-    /// At rest, each screen says REDUNDANT or has advice, and that advice leads to two voters.
+    /// At rest, `status` on each node says REDUNDANT or has advice, and that advice leads to two voters.
     fn follow_advice(&self, setup: &Setup, recovering: &mut HashSet<u64>, watch: Watch) -> Result<(), &'static str> {
         for side in SIDES.into_iter().filter(|&side| self.world[side].is_online() && has_status(&self.world, setup)) {
+            if self.followed == 0
+                && let Some(world) = status::rejoin_unadvised(&self.world, side, setup)?
+            {
+                watch((side, What::Fault(Fault::Rejoin)), &world);
+                go_on(Calm { followed: 1, ..Calm::of(world) }, setup, recovering, watch)?;
+            }
             let Some(world) = status::follow(&self.world, side, setup)? else { continue };
             watch((side, What::FollowsAdvice), &world);
             if self.followed == MOST_ADVICE {
-                return Err("the screen's advice does not cure it");
+                return Err("the advice of status does not cure it");
             }
             go_on(Calm { followed: self.followed + 1, ..Calm::of(world) }, setup, recovering, watch)?;
         }
@@ -184,7 +199,7 @@ impl Calm {
 }
 
 impl World {
-    /// No screen can show a step that is under way, or what the peer has yet to report.
+    /// `status` cannot show a step that is under way, or what the peer has yet to report.
     fn is_shown_whole(&self, side: Side) -> bool {
         let is_settled = |node: &Node| {
             let is_acting = node.look.is_some() || node.memo.renounced || matches!(node.task, Task::Acting { .. });
@@ -210,7 +225,7 @@ impl World {
         can_run && !held_back && ((survives && setup.fencing) || is_alone)
     }
 
-    /// While something is away.
+    /// Returns whether the pair has an excuse not to serve while something is away.
     fn may_be_down(&self, setup: &Setup) -> bool {
         // A shell agent that has claimed may have gone on alone, and a peer last seen without a report counts as one.
         let claimed = self
@@ -291,7 +306,7 @@ impl World {
         let outranks = |side: Side| self[side].record.is_some_and(|record| record.outranks);
         let is_chosen = |side: Side| outranks(side) && !outranks(side.peer()) && !self.serves(side.peer());
         let diverged = SIDES.into_iter().all(went_alone) && by_exception && !SIDES.into_iter().any(is_chosen);
-        // Its record is all that speaks for a damaged log, and may say that it holds writes of its own.
+        // The record is all that speaks for a damaged log, and may say that it holds writes of its own.
         let maybe_diverged =
             |side: Side| self[side].disk == Disk::Damaged && self[side].record.is_some_and(|record| record.alone);
         // The shell agent was stopped between forcing and saying so, and now waits to join older data.

@@ -5,6 +5,7 @@ use std::cell::RefCell;
 use ahash::HashMap;
 use rules::decide::way_out;
 use rules::health::{Activity, Forecast, Health, NodeState, Pair, Place, Side as Shown, Verdict};
+use rules::ops::rejoin::steps::Goal;
 use rules::ops::{rejoin, seed};
 use rules::state::advice::Advice;
 use rules::state::etcd::Etcd;
@@ -13,7 +14,6 @@ use rules::state::notes::Notes;
 
 use crate::agent::facts;
 use crate::agent::look::{Answer, Look, Reads};
-use crate::recovery;
 use crate::setup::Setup;
 use crate::world::{Instance, SIDES, Side, Standing, World};
 
@@ -22,9 +22,9 @@ use crate::world::{Instance, SIDES, Side, Standing, World};
 struct Sight {
     look: Look,
     peer_etcd: Option<Answer>,
-    /// This node's and the peer's.
+    /// This node's state comes first, and the peer's second.
     states: [NodeState; 2],
-    /// etcd has fallen over there, which the agent notes as a setback.
+    /// etcd has fallen over on that node, which the agent notes as a failed step.
     crashes: [bool; 2],
     /// What the peer's notes come from.
     peers_look: Option<Look>,
@@ -44,11 +44,11 @@ pub fn verdict(world: &World, side: Side, setup: &Setup) -> Verdict {
     Sight::of(world, side, setup).verdict()
 }
 
-/// The state after an operator has done what the screen says, or `None` if it says REDUNDANT.
+/// Returns the state after an operator has done what `status` says, or `None` if it says REDUNDANT.
 pub fn follow(world: &World, side: Side, setup: &Setup) -> Result<Option<World>, &'static str> {
     let advice = match verdict(world, side, setup) {
         Verdict { health: Health::Redundant, .. } => return Ok(None),
-        Verdict { next, .. } => next.ok_or("the screen has no Next line, and it does not heal")?,
+        Verdict { next, .. } => next.ok_or("status has no Next line, and it does not heal")?,
     };
     let named = |name: Option<&str>| SIDES.into_iter().find(|it| Some(it.name()) == name);
     let (mut next, at) = (*world, named(advice.node.as_deref()).unwrap_or(side));
@@ -61,7 +61,7 @@ pub fn follow(world: &World, side: Side, setup: &Setup) -> Result<Option<World>,
     // A command that refuses names another, which must do as well.
     let Advice { command, node, .. } = match plan {
         Ok(_) => advice,
-        Err(refusal) => refusal.next.ok_or("the command that the screen advises refuses")?,
+        Err(refusal) => refusal.next.ok_or("the command that status advises refuses")?,
     };
     let at = named(node.as_deref()).unwrap_or(at);
     if let Some(loser) = named(command.strip_prefix("pcs node standby ")) {
@@ -81,51 +81,22 @@ pub fn follow(world: &World, side: Side, setup: &Setup) -> Result<Option<World>,
             next[loser].standby = true;
         }
         "podman-etcd seed" => next[at].attributes.force_new_cluster = true,
-        "podman-etcd rejoin" if rejoin::orders_peer(&pair()) => {
-            let order = |world: &mut World| {
-                world[at.peer()].attributes.force_new_cluster = true;
-                Ok(())
-            };
-            return next.paused(setup, order).map(Some);
-        }
-        "podman-etcd rejoin" => next[at].memo.renounced = true,
-        // Its hint has the host mended first.
+        "podman-etcd rejoin" => return next.rejoined(at, Goal::of(&pair()), setup).map(Some),
+        // The advice's hint has the host mended first.
         "pcs resource cleanup" => next[at].disk.edit(|wal| wal.crashes = false),
         "podman-etcd restore SNAPSHOT" | "podman-etcd restore --latest" => return next.restored(at, setup).map(Some),
         _ if command == Advice::open_ports().command => next.link_cut = false,
-        _ => return Err("the screen's advice changes nothing"),
+        _ => return Err("the advice of status changes nothing"),
     }
     Ok(Some(next))
 }
 
-impl World {
-    /// Does `work` with both instances stopped.
-    fn paused(
-        mut self,
-        setup: &Setup,
-        work: impl FnOnce(&mut World) -> Result<(), &'static str>,
-    ) -> Result<World, &'static str> {
-        let in_standby = self.nodes.map(|node| node.standby);
-        self.nodes.iter_mut().for_each(|node| node.standby = true);
-        self = recovery::at_rest(self, setup);
-        work(&mut self)?;
-        SIDES.into_iter().for_each(|on| self[on].standby = in_standby[on as usize]);
-        Ok(self)
-    }
-
-    /// The whole command, with nothing in its way.
-    fn restored(self, side: Side, setup: &Setup) -> Result<World, &'static str> {
-        self.paused(setup, |world| {
-            while !world[side].is_restoring() {
-                let goes_on = world.run_restore(side, setup);
-                goes_on.then_some(()).ok_or("the restore that the screen advises cannot go ahead")?;
-            }
-            while world[side].is_restoring() {
-                world.advance(side, None, setup);
-            }
-            Ok(())
-        })
-    }
+/// Returns the state after a `rejoin` that orders the peer, if the command agrees to one. `status` advises that only
+/// beside a peer that serves, but an operator may choose it beside a stopped one too.
+pub fn rejoin_unadvised(world: &World, side: Side, setup: &Setup) -> Result<Option<World>, &'static str> {
+    let pair = Sight::of(world, side, setup).pair();
+    let agrees = rejoin::orders_peer(&pair) && rejoin::check(&pair).is_ok();
+    agrees.then(|| world.rejoined(side, Goal::of(&pair), setup)).transpose()
 }
 
 impl Sight {

@@ -3,6 +3,7 @@
 use crate::agent::look::Look;
 use crate::agent::moves::{Move, Parts};
 use crate::etcd::{Disk, Process, Wal};
+use crate::property::Property;
 use crate::shell::ShellStep;
 use rules::decide::Rule;
 use rules::state::data::{Dispute, Record, Seed};
@@ -51,7 +52,7 @@ pub struct World {
     pub image: Image,
     pub faults_left: u8,
     pub stalls_left: u8,
-    pub breach: Option<Breach>,
+    pub broken: Option<Property>,
 }
 
 /// A copy of one node's data directory.
@@ -60,24 +61,6 @@ pub struct Image {
     pub of: Option<Side>,
     pub disk: Disk,
     pub record: Option<Kept>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Breach {
-    /// A cluster serves without a write that was acknowledged.
-    LostWrite,
-    OnlyCopySetAside,
-    TwoClusters,
-    /// A member that declared its tail committed talks to a peer that may hold other entries there.
-    PatchedLogResumed,
-    TwoReloads,
-    /// Data that an order overruled serves again.
-    OrderUndone,
-    /// Clients are served after an order, at a revision that has not been raised.
-    RevisionWentBack,
-    /// A node that cannot serve has ended its wait for quorum, and so fences the other.
-    StaleNodeFenced,
-    FencingLoop,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -91,7 +74,7 @@ pub enum Quorum {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Node {
     pub disk: Disk,
-    /// Rebuilt data, beside the other.
+    /// Rebuilt data lies beside the data that it will replace.
     pub staged: Disk,
     pub record: Option<Kept>,
     pub config: ConfigFile,
@@ -151,7 +134,7 @@ pub enum ConfigFile {
     #[default]
     Held,
     Forced,
-    /// Forced, and out of clients' reach.
+    /// etcd is forced, and out of clients' reach.
     Replay,
     Unsettled,
     Steady,
@@ -199,7 +182,7 @@ pub struct Transient {
     pub own_claim: bool,
     pub restart_no_leave: bool,
     pub marked: bool,
-    /// Kept only beside the shell agent.
+    /// The model keeps this only beside the shell agent, as nobody else reads it.
     pub revision: Option<Revision>,
 }
 
@@ -285,12 +268,12 @@ impl World {
             image: Image::default(),
             faults_left: 0,
             stalls_left: 0,
-            breach: None,
+            broken: None,
         }
     }
 
-    pub fn flag(&mut self, breach: Breach) {
-        self.breach.get_or_insert(breach);
+    pub fn flag(&mut self, property: Property) {
+        self.broken.get_or_insert(property);
     }
 
     /// Pacemaker on `side` has the other node in its membership.
@@ -322,17 +305,19 @@ impl World {
         }
         used.trailing_ones() as u8
     }
-}
 
-impl World {
     /// The number of an unfinished order that nobody else knows is as good as a new one, and bounds the states.
     pub fn unused_order(&self, side: Side) -> u32 {
-        let newest = |record: Option<Kept>| record.and_then(|it| it.orders.0.into_iter().max()).unwrap_or(0);
-        let (own, others) =
-            (newest(self[side].record), newest(self[side.peer()].record).max(newest(self.image.record)));
+        let own = newest_order(self[side].record);
+        let others = newest_order(self[side.peer()].record).max(newest_order(self.image.record));
         let is_unfinished = self[side].record.is_some_and(|record| record.outranks && record.seed.is_some());
         if is_unfinished && own > others { own } else { own.max(others) + 1 }
     }
+}
+
+/// The model numbers orders from 1, in the order in which they are carried out.
+pub fn newest_order(record: Option<Kept>) -> u32 {
+    record.and_then(|it| it.orders.0.into_iter().max()).unwrap_or(0)
 }
 
 impl Node {

@@ -109,21 +109,24 @@ impl Lock {
     }
 
     fn win(&mut self, run: &mut Run, cluster: &Cluster, fences_peer: bool) -> Result<(), Error> {
-        let (node, limit, mut last, mut still) = (&cluster.node, Deadline::after(ASKING), None, 0);
+        let (node, limit, mut still) = (&cluster.node, Deadline::after(ASKING), 0);
+        let mut last: Option<(String, Claim)> = None;
         loop {
-            self.claimant.publish(Stage::Wants)?;
-            let claims = Claims::query(soon())?;
-            let rival = claims.rival_of(node).map(|(name, claim)| (name.to_owned(), claim.clone()));
-            let has_beaten = last.is_some() && rival != last;
-            still = if rival == last { still + 1 } else { 0 };
-            let told = match &rival {
+            // The question comes before the beat, which undoes an ousting by a rival that has died since.
+            let told = match &last {
                 Some((name, _)) => run.peer(name)?.is_locked(),
                 None => None,
             };
+            self.claimant.publish(Stage::Wants)?;
+            let claims = Claims::query(soon())?;
+            let is_shown = claims.of(node) == Some(&self.claimant.claim);
+            let rival = claims.rival_of(node).map(|(name, claim)| (name.to_owned(), claim.clone()));
+            let has_beaten = last.is_some() && rival != last;
+            still = if rival == last { still + 1 } else { 0 };
             let sight = Sight {
-                is_shown: claims.of(node) == Some(&self.claimant.claim),
+                is_shown,
                 rival: rival.as_ref().map_or(Stage::Free, |(_, claim)| claim.stage),
-                life: Life::of(told, has_beaten, still),
+                life: Life::of(told.filter(|_| !has_beaten), has_beaten, still),
                 peer: presence(cluster)?,
                 is_first: rival.as_ref().is_none_or(|(name, _)| node < name),
                 fences_peer,
@@ -150,8 +153,9 @@ impl Lock {
                 }
                 Move::Wait | Move::Busy => return busy(command, peer),
             }
-            last = rival;
-            limit.sleep(BEAT);
+            limit.sleep(if last.is_some() { BEAT } else { BEAT / 10 });
+            // A daemon that is catching up shows the beats of a command that was dead before this one began.
+            last = rival.filter(|_| is_shown || last.is_some());
         }
     }
 

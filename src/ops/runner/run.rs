@@ -248,6 +248,11 @@ impl<'a> Run<'a> {
         if self.has_lost_lock() { Some(LOST) } else { self.interrupted.then_some("interrupted") }
     }
 
+    /// Reads the claims now, and says whether this command still has the lock, or needs none.
+    pub(super) fn confirm_lock(&self) -> Result<bool, Error> {
+        self.lock.iter().try_for_each(Lock::confirm).map(|()| !self.has_lost_lock())
+    }
+
     pub(super) fn has_lost_lock(&self) -> bool {
         self.lock.as_ref().is_some_and(Lock::is_lost)
     }

@@ -79,7 +79,12 @@ impl<'a, O: Operation> Driver<'a, O> {
             // This is read first, so that the operation has seen the timeout by the time that it ends the wait.
             let ended = run.ended().filter(|why| *why == LOST || self.operation.may_stop(&self.journal));
             self.journal.waiting = waiting.as_ref().map(|(wait, since)| (wait.clone(), since.elapsed()));
-            let step = match self.operation.next(run, &self.journal)? {
+            let next = self.operation.next(run, &self.journal)?;
+            // After a lost lock, the record and whatever has been done meanwhile are another command's.
+            if matches!(next, Next::Done(..) | Next::Pause(..)) && run.confirm_lock().is_ok_and(|is_held| !is_held) {
+                return Err(Halt::CutShort(LOST, Box::new(Wait::new(100, ""))));
+            }
+            let step = match next {
                 Next::Do(step) => step,
                 Next::Vouch { question, otherwise, step } => match run.unguarded(|run| run.console.ask(&question)) {
                     Some(true) => step,
@@ -105,7 +110,7 @@ impl<'a, O: Operation> Driver<'a, O> {
                 Next::Fail(refusal) => return Err(Halt::ForGood(refusal)),
             };
             let (percent, stage) = step.stage();
-            run.lock.iter().try_for_each(|lock| lock.confirm())?;
+            run.confirm_lock()?;
             // The timeout ends a step that is repeated in vain. A new one may be the way back.
             let halt = match run.interruption() {
                 Some(why) if why == LOST || self.operation.may_stop(&self.journal) => Some(why),
@@ -154,7 +159,7 @@ impl<'a, O: Operation> Driver<'a, O> {
 
     fn end_early(&mut self, run: &mut Run, halt: Halt) -> Result<Error, Error> {
         // The pair and the record are now another command's.
-        if run.has_lost_lock() {
+        if !run.confirm_lock().unwrap_or(!run.has_lost_lock()) {
             return Ok(Error::Unfinished(LOST.into(), Some(Advice::status())));
         }
         let is_untouched = !self.has_begun && !self.journal.is_resumed;

@@ -33,12 +33,6 @@ impl Case {
         ]
     }
 
-    /// The shipped rules are known to break the property here. The case keeps the trace at hand, and fails once they
-    /// are mended, so that it is then made a sound one.
-    pub fn flawed(name: &str, system: impl System, broken: Property) -> Case {
-        Case::expecting(format!("known flaw: {name}"), system, Finding::Breaks(broken))
-    }
-
     pub fn about(self, subject: &str) -> Case {
         Case { name: format!("{subject}, {}", self.name), ..self }
     }

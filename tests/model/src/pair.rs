@@ -12,9 +12,7 @@ pub fn small() -> Vec<Case> {
     let guards = setup::weakened()
         .into_iter()
         .flat_map(|(guard, harm, setup)| Case::of_guard(guard, setup, Setup { without: Some(guard), ..setup }, harm));
-    let repeated = setup::repeated_order();
-    let flaw = Case::flawed(repeated.name, repeated, Property::OrderUsedOnce);
-    setup::small().into_iter().map(|setup| Case::sound(setup.name, setup)).chain(guards).chain([flaw]).collect()
+    setup::small().into_iter().map(|setup| Case::sound(setup.name, setup)).chain(guards).collect()
 }
 
 pub fn large() -> Vec<Case> {
@@ -48,9 +46,7 @@ impl System for Setup {
     }
 
     fn events(&self, world: &World, events: &mut Vec<Event>) {
-        if self.most_orders.is_none_or(|most| world.nodes.iter().all(|node| newest_order(node.record) <= most)) {
-            world.events(self, events);
-        }
+        world.events(self, events);
     }
 
     fn after(&self, world: &World, event: Event) -> Option<World> {

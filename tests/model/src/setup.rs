@@ -17,9 +17,6 @@ pub struct Setup {
     pub most_faults: u8,
     /// The faults strike once each, in the order of their list, though still at any moment and on either node.
     pub in_order: bool,
-    /// The search goes no further once orders have been carried out more often than this. An order that still stands
-    /// at a promotion that lags is carried out again, under a new number, so there the states would never end.
-    pub most_orders: Option<u32>,
     /// The configuration gives one order, which must not be carried out twice.
     pub single_order: bool,
     /// The points at which one look may be held up.
@@ -50,7 +47,6 @@ const fn setup(name: &'static str, most_faults: u8, faults: &'static [Fault]) ->
         faults,
         most_faults,
         in_order: false,
-        most_orders: None,
         single_order: false,
         stalls: &[],
         lagging: false,
@@ -160,6 +156,7 @@ const BESIDE_SHELL: &[Fault] = &[PowerCut, Standby, EtcdKilled];
 
 pub fn small() -> Vec<Setup> {
     vec![
+        Setup { single_order: true, ..setup("an order at a lagging promotion", 1, &[Order]).rejoining().lagging() },
         setup("any fault", 2, EVERY_FAULT),
         setup("rejoin", 1, &[PowerCut, LinkCut]).rejoining().lagging(),
         setup("joint start", 1, &[PowerCut, LogDamaged, FailedPublish]).stopped(),
@@ -199,7 +196,7 @@ pub fn large() -> Vec<Setup> {
         setup("an image and two stops", 4, &[ImageTaken, ImageRestored, PlannedRestart]),
         setup("an image of an order", 3, &[ImageTaken, ImageRestored, PowerCut]).ordered(),
         setup("an order cut short", 2, &[Order, AgentKilled, PowerCut, PodmanRestart, EtcdKilled, MemoLost]).stopped(),
-        Setup { most_orders: Some(3), ..setup("rejoin", 1, EVERY_FAULT).rejoining().lagging() },
+        setup("rejoin", 1, EVERY_FAULT).rejoining().lagging(),
         setup("lost disks in a rejoin", 2, &[PowerCut, LogDamaged, DiskReplaced]).rejoining().lagging(),
         setup("joint start", 1, EVERY_FAULT).stopped(),
         setup("lagging members", 2, &[PowerCut, Standby, PlannedRestart, LinkCut, EtcdKilled]).lagging(),
@@ -224,12 +221,6 @@ pub fn large() -> Vec<Setup> {
         Setup { shell: Some(Side::A), ..setup("shell agent on a", 3, BESIDE_SHELL) },
         Setup { shell: Some(Side::B), ..setup("shell agent on b", 3, BESIDE_SHELL) },
     ]
-}
-
-/// The rules drop a spent order only after they have promoted the peer, and until then a moment without a leader
-/// has them carry it out again.
-pub fn repeated_order() -> Setup {
-    Setup { single_order: true, ..setup("an order at a lagging promotion", 1, &[Order]).rejoining().lagging() }
 }
 
 /// Each guard comes with the property that breaks first without it, and with faults that are enough for that.

@@ -137,7 +137,8 @@ fn peer_learner(f: &Facts, status: &Status, member: &Member) -> Option<Decision>
     }
     let learner = f.peer.etcd.status().filter(|learner| learner.identity.member == member.id)?;
     let restarts = f.peer_active().is_some_and(|active| active.turn);
-    Some(if learner.has_caught_up_with(status) && !f.here.promotable && !restarts {
+    // A spent order is dropped first. A moment without a leader after the promotion would have it carried out again.
+    Some(if learner.has_caught_up_with(status) && !f.here.promotable && !restarts && !f.is_ordered() {
         Rule::Promote.then(Step::Promote(member.id), format!("{peer} has caught up: promoting it"))
     } else {
         Rule::Learner
@@ -153,7 +154,7 @@ pub(super) fn learner(f: &Facts, status: &Status) -> Decision {
     }
     // The voter promotes too, but on a busy host Pacemaker may run none of its actions for a while.
     let invited = !f.here.promotable && f.peer_active().is_some_and(|active| active.admits && !active.turn);
-    let is_due = invited || f.occasion == Occasion::Promote;
+    let is_due = (invited || f.occasion == Occasion::Promote) && !f.peer_is_ordered();
     if is_due && entry.is_some() && voter.is_some_and(|voter| status.has_caught_up_with(voter)) {
         return Rule::Promote.then(Step::PromoteSelf(status.identity.member), "caught up: promoting this learner");
     }

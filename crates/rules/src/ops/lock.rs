@@ -32,15 +32,16 @@ pub enum Life {
 }
 
 impl Life {
-    /// `told` is what the peer has said of its file lock over ssh, since the claim was read. `still` counts the rounds
-    /// since the claim last changed, and `has_beaten` is whether it changed in the last.
+    /// `told` is what the peer has said of its file lock over ssh, between two reads that showed the same claim. `still`
+    /// counts the rounds since the claim last changed, and `has_beaten` is whether it changed in the last.
     pub fn of(told: Option<bool>, has_beaten: bool, still: u32) -> Life {
         match told {
-            Some(true) => Life::Alive,
             Some(false) => Life::Dead,
-            None if has_beaten => Life::Alive,
-            None if still >= LAPSES_AFTER => Life::Dead,
-            None => Life::Unknown,
+            _ if has_beaten => Life::Alive,
+            // The file lock may be that of a new command, which has yet to replace a killed one's claim.
+            _ if still < LAPSES_AFTER => Life::Unknown,
+            Some(true) => Life::Alive,
+            None => Life::Dead,
         }
     }
 }
@@ -128,6 +129,7 @@ mod tests {
         assert_eq!(Life::of(None, false, LAPSES_AFTER - 1), Life::Unknown);
         assert_eq!(Life::of(None, false, LAPSES_AFTER), Life::Dead);
         assert_eq!(Life::of(Some(true), false, LAPSES_AFTER), Life::Alive);
+        assert_eq!(Life::of(Some(true), false, 1), Life::Unknown);
         assert_eq!(next(Sight { rival: Stage::Holds, life: Life::Dead, ..ALONE }), Move::Take { ousts: true });
     }
 }

@@ -15,6 +15,7 @@ use crate::world::{SIDES, Said, Side};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Guard {
     OfferWithdrawn,
+    ClaimPublishedAnew,
     PeerReadAfterClaim,
     UnheardPeerRefuses,
     StopBeforeOffer,
@@ -23,15 +24,14 @@ enum Guard {
 #[derive(Clone, Copy)]
 struct Setup {
     most_faults: u8,
-    /// An update that a killed command has sent may reach its own node only after the next command there has started.
-    late_updates: bool,
     without: Option<Guard>,
 }
 
 pub fn cases() -> Vec<Case> {
-    let up_to = |most_faults| Setup { most_faults, late_updates: false, without: None };
+    let up_to = |most_faults| Setup { most_faults, without: None };
     let weakened = [
         (Guard::OfferWithdrawn, up_to(0)),
+        (Guard::ClaimPublishedAnew, up_to(1)),
         (Guard::PeerReadAfterClaim, up_to(0)),
         (Guard::UnheardPeerRefuses, up_to(1)),
         (Guard::StopBeforeOffer, up_to(0)),
@@ -40,13 +40,7 @@ pub fn cases() -> Vec<Case> {
     let guards = weakened
         .into_iter()
         .flat_map(|(guard, setup)| Case::of_guard(guard, setup, Setup { without: Some(guard), ..setup }, harm));
-    let flaw = Case::flawed("a killed command's late offer", Setup { late_updates: true, ..up_to(1) }, harm);
-    [Case::sound("any fault", up_to(4))]
-        .into_iter()
-        .chain(guards)
-        .chain([flaw])
-        .map(|case| case.about("init"))
-        .collect()
+    [Case::sound("any fault", up_to(4))].into_iter().chain(guards).map(|case| case.about("init")).collect()
 }
 
 #[derive(Clone, Copy, PartialEq, Hash)]
@@ -71,6 +65,7 @@ struct Node {
 enum Phase {
     #[default]
     Idle,
+    Begins,
     Looks,
     Publishes(Said),
     AwaitsClaim,
@@ -130,7 +125,11 @@ impl Setup {
         node.phase = match node.phase {
             Phase::Idle => return None,
             Phase::AwaitsClaim | Phase::AwaitsOffer if !reports.has_own_updates(side) => return None,
-            Phase::Looks => self.look(node, side, reports.query(side)),
+            // A killed command's claim may still show, with its offer on the way. So no run begins by reading its own.
+            Phase::Begins if self.without != Some(Guard::ClaimPublishedAnew) => {
+                self.look(node, side, [None, reports.query(side)[1]])
+            }
+            Phase::Begins | Phase::Looks => self.look(node, side, reports.query(side)),
             Phase::Publishes(claim) => {
                 *reports = reports.write(side, side, Some(claim))?;
                 Phase::AwaitsClaim
@@ -179,9 +178,9 @@ impl System for Setup {
     fn after(&self, world: &World, (side, what): (Side, What)) -> Option<World> {
         let World { mut nodes, mut reports, mut faults_left } = *world;
         let node = &mut nodes[side as usize];
-        let is_free = node.phase == Phase::Idle && (self.late_updates || reports.has_own_updates(side));
+        let is_free = node.phase == Phase::Idle;
         match what {
-            What::Starts if is_free => node.phase = Phase::Looks,
+            What::Starts if is_free => node.phase = Phase::Begins,
             What::AgentStops if is_free => node.phase = Phase::StopsEtcd,
             What::Starts | What::AgentStops => return None,
             What::Moves => self.advance(node, side, &mut reports)?,

@@ -18,7 +18,7 @@ pub enum Move {
 }
 
 /// `is_blank` is whether this node has no data and runs no etcd. `own` and `peer` are from one query, and `peer` is `None`
-/// if the map names no other node.
+/// if the map names no other node. A run begins with an `own` that is not known, as a killed run's claim proves nothing.
 pub fn next(is_blank: bool, own: &Fact<Report>, peer: Option<&Fact<Report>>) -> Move {
     let claim = Report::Active(Active { alone: true, ..Active::default() });
     let is_empty = |report: &Fact<Report>| {

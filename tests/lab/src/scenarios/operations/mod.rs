@@ -147,6 +147,10 @@ fn killed(c: &Cluster, row: &Row, arguments: &str) -> Result<()> {
         // A step that was killed is done again, so the next kill must then come one step later.
         let begun =
             serde_json::from_str::<serde_json::Value>(&record).unwrap_or_default()["journal"]["begun"].to_string();
+        // Each new attempt may name another cluster or certificate.
+        let begun: String =
+            begun.split('"').filter(|it| !it.chars().all(|c| c.is_ascii_hexdigit() || c == ':')).collect();
+        let begun = begun.replace(|c: char| c.is_ascii_digit(), "");
         let stage = said.lines().rfind(|line| line.contains(" s  ")).and_then(|line| line.split_once(" s  "));
         let place = (begun, stage.map(|(_, stage)| stage.to_owned()).filter(|it| !it.starts_with("finishing on")));
         step = if seen.contains(&place) { step + 1 } else { 1 };

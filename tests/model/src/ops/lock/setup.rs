@@ -31,21 +31,11 @@ pub struct Setup {
     pub fencing: bool,
     /// Some commands have the peer switched off before they change anything else.
     pub commands_fence: bool,
-    /// Two commands may both be refused if they ask while a killed one's claim still stands.
-    pub excuses_left_claims: bool,
     pub without: Option<Guard>,
 }
 
 const fn up_to(most_faults: u8, faults: &'static [Fault]) -> Setup {
-    Setup {
-        faults,
-        most_faults,
-        ssh: false,
-        fencing: true,
-        commands_fence: false,
-        excuses_left_claims: false,
-        without: None,
-    }
+    Setup { faults, most_faults, ssh: false, fencing: true, commands_fence: false, without: None }
 }
 
 impl Setup {
@@ -59,7 +49,7 @@ impl Setup {
     }
 
     fn with_ssh(self) -> Setup {
-        Setup { ssh: true, excuses_left_claims: true, ..self }
+        Setup { ssh: true, ..self }
     }
 
     fn unfenced(self) -> Setup {
@@ -95,11 +85,9 @@ pub fn cases() -> Vec<Case> {
         (Guard::BootOutlastsRound, OneHolder, up_to(2, &[PowerCut])),
         (Guard::HolderChecks, OverlapEnds, up_to(1, &[HeldUp])),
     ];
-    let left_claim = Setup { excuses_left_claims: false, ..up_to(1, &[Killed]).with_ssh() };
     let guards = weakened
         .into_iter()
         .flat_map(|(guard, harm, setup)| Case::of_guard(guard, setup, Setup { without: Some(guard), ..setup }, harm));
     let sound = sound.into_iter().map(|(name, setup)| Case::sound(name, setup));
-    let flaw = Case::flawed("two ask beside a left claim", left_claim, OneGoesAhead);
-    sound.chain(guards).chain([flaw]).map(|case| case.about("lock")).collect()
+    sound.chain(guards).map(|case| case.about("lock")).collect()
 }

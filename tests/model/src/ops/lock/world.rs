@@ -88,8 +88,8 @@ impl World {
                 (self.claims, self.powered, self.presence) = (self.claims.joined()?, [true; 2], Presence::Running);
             }
             _ if !self.powered[here] => return None,
-            What::Starts => self.start(side, false, setup)?,
-            What::StartsToFence if setup.commands_fence => self.start(side, true, setup)?,
+            What::Starts => self.start(side, false)?,
+            What::StartsToFence if setup.commands_fence => self.start(side, true)?,
             What::Moves => self.advance(side, setup)?,
             What::IsTold if setup.ssh && self.powered[peer] => {
                 let is_locked = self.commands[peer].is_some();
@@ -122,23 +122,15 @@ impl World {
         (self.presence == Presence::Offline || self.powered == [false; 2]) && is_in_time
     }
 
-    fn start(&mut self, side: Side, fences_peer: bool, setup: &Setup) -> Option<()> {
+    fn start(&mut self, side: Side, fences_peer: bool) -> Option<()> {
         if self.commands[side as usize].is_some() {
             return None;
         }
         if self.is_idle() {
-            let is_excused = setup.excuses_left_claims && self.shows_a_claim();
-            self.is_turn_owed = self.presence == Presence::Running && !is_excused;
+            self.is_turn_owed = self.presence == Presence::Running;
         }
         self.commands[side as usize] = Some(Command::new(fences_peer));
         Some(())
-    }
-
-    /// The updates that are on their way count, as every later one comes after them.
-    fn shows_a_claim(&self) -> bool {
-        let mut claims = self.claims;
-        while claims.deliver(Side::A).is_some() {}
-        claims.query(Side::A).into_iter().flatten().any(|stage| stage != Stage::Free)
     }
 
     fn lapse(&mut self, side: Side, setup: &Setup) -> Option<()> {

@@ -80,6 +80,8 @@ pub fn enable(instance: &Instance) -> Result<(), Error> {
 pub struct Failing {
     total: Duration,
     looked: Option<Instant>,
+    /// The first step that was seen to fail. After a few attempts, the node may show only that etcd keeps ending.
+    pub cause: Option<String>,
 }
 
 impl Failing {
@@ -88,6 +90,9 @@ impl Failing {
         let since_last = self.looked.replace(Instant::now()).map(|at| at.elapsed()).unwrap_or_default();
         if canary.filter(is_away).is_some_and(|node| problem(pair, node).is_some()) {
             self.total += since_last;
+            let side = pair.sides().find(|side| Some(side.name()) == canary);
+            let failed = side.and_then(|side| pair.note(side, |it| &it.failed_step));
+            self.cause = self.cause.take().or(failed.map(|it| it.why));
         }
         self.total
     }

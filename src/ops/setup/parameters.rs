@@ -52,7 +52,16 @@ impl Operation for Change {
         let failing_for = self.failing.observe(&pair, canary.map(|(node, _)| node));
         Ok(next(
             journal,
-            &Sight { pair: &pair, wanted: &wanted, common: &common, canary, is_at_rest, failing_for, is_timed_out },
+            &Sight {
+                pair: &pair,
+                wanted: &wanted,
+                common: &common,
+                canary,
+                is_at_rest,
+                failing_for,
+                failed_step: self.failing.cause.as_deref(),
+                is_timed_out,
+            },
         ))
     }
 

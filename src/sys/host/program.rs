@@ -65,7 +65,9 @@ impl Output {
     }
 
     pub fn failure(&self) -> ProgramError {
-        let last_words = self.stderr.lines().rfind(|line| !line.trim().is_empty()).unwrap_or("no message");
+        // podman follows the cause of a usage error with a pointer to its help.
+        let tells = |line: &&str| !line.trim().is_empty() && !line.starts_with("See 'podman ");
+        let last_words = self.stderr.lines().rfind(tells).unwrap_or("no message");
         ProgramError { program: self.program, problem: Problem::Failed(self.status, excerpt(last_words)) }
     }
 }

@@ -77,6 +77,7 @@ pub struct Sight<'a> {
     /// Pacemaker plans no stop or restart of the resource. That was read before `pair`.
     pub is_at_rest: bool,
     pub failing_for: Duration,
+    pub failed_step: Option<&'a str>,
     pub is_timed_out: bool,
 }
 
@@ -106,7 +107,9 @@ pub fn next(journal: &Journal<(), Step>, sight: &Sight) -> Next<Step> {
         _ if failure.is_some() || (has_both && is_settled) => Next::Do(Step::RemoveRule),
         _ if has_both => wait(),
         (Some(second), _) if is_settled => stopping(second.name(), Step::GiveBoth),
-        (_, Some(problem)) if is_away && sight.failing_for >= FAILING => Next::Do(Step::GiveUp(problem.why)),
+        (_, Some(problem)) if is_away && sight.failing_for >= FAILING => {
+            Next::Do(Step::GiveUp(sight.failed_step.map_or(problem.why, String::from)))
+        }
         _ if is_away && sight.is_timed_out => Next::Do(Step::GiveUp(format!("timed out before {canary} had rejoined"))),
         _ => wait(),
     }
@@ -122,10 +125,19 @@ mod tests {
         let (pair, wanted, none) = (healthy(), Values::from([("oom".into(), "1".into())]), Values::new());
         let at = |common, is_at_rest| {
             let canary = Some(("a", &wanted));
-            let (failing_for, is_timed_out) = Default::default();
+            let (failing_for, failed_step, is_timed_out) = Default::default();
             next(
                 &Journal::new(()),
-                &Sight { pair: &pair, wanted: &wanted, common, canary, is_at_rest, failing_for, is_timed_out },
+                &Sight {
+                    pair: &pair,
+                    wanted: &wanted,
+                    common,
+                    canary,
+                    is_at_rest,
+                    failing_for,
+                    failed_step,
+                    is_timed_out,
+                },
             )
         };
         assert!(matches!((at(&none, false), at(&wanted, false)), (Next::Wait(_), Next::Wait(_))));

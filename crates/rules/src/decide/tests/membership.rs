@@ -61,6 +61,12 @@ fn a_learner_is_promoted_only_when_it_has_caught_up() {
 }
 
 #[test]
+fn a_spent_order_is_dropped_before_a_promotion() {
+    let voter = sole_voter(&[learner(B)]).with(|f| (f.peer.etcd, f.here.rescue) = (learns(B, INDEX), true));
+    voter.leads_to(Rule::OrderDropped, Step::DropOrder);
+}
+
+#[test]
 fn a_learner_that_is_gone_loses_its_entry() {
     sole_voter(&[learner(B)]).peer_is(Presence::Offline).leads_to(Rule::Admit, Step::Remove(B));
 }

@@ -39,7 +39,7 @@ pub fn setup_is_declarative(c: &Cluster) -> Result<()> {
         ("--set election_timeout=1", "election_timeout"),
         ("--set data_dir=/srv", "cannot change"),
         ("--client-compacts", "has etcd compact"),
-        ("--set run_opts=--no-such-option", "no-such-option"),
+        ("--set run_cmd=/no/such/etcd", "/no/such/etcd"),
     ] {
         refuses(c, A, &format!("setup {arguments} --yes"), words)?;
     }
@@ -66,7 +66,7 @@ pub fn setup_is_declarative(c: &Cluster) -> Result<()> {
     // The throwaway etcd of a trial does not get this option, and the member cannot start with it.
     c.may_fail(&[B]);
     let since = now();
-    expect(c, A, "setup --set run_cmd_opts=--no-such-flag --yes", 1, "no-such-flag")?;
+    expect(c, A, "setup --set run_opts=--no-such-flag --yes", 1, "no-such-flag")?;
     c.launched(A, since, 0)?;
     c.run(A, "if cibadmin --query --scope configuration | grep no-such-flag; then false; fi").map(drop)
 }

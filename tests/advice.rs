@@ -66,6 +66,7 @@ const CHANGES: &[&str] = &[
     "podman-etcd init",
     "podman-etcd install",
     "podman-etcd rejoin",
+    "podman-etcd replace",
     "podman-etcd restart",
     "podman-etcd restore",
     "podman-etcd seed",

@@ -254,7 +254,7 @@ pub fn leftovers(removal: &Removal) -> Result<Vec<String>, Error> {
     );
     let all = [
         (!files.is_empty()).then(|| files.join(", ")),
-        (!units.is_empty()).then(|| format!("the enabling of {}", units.join(", "))),
+        (!units.is_empty()).then(|| format!("the start at boot of {}", units.join(", "))),
         (!containers(&agent)?.is_empty()).then(|| "etcd's container".into()),
         (count(removal.deletes_data, false)? > count(false, false)?)
             .then(|| format!("the data in {}", agent.params.data_dir.display())),

@@ -128,11 +128,13 @@ fn record(c: &Cluster, node: Node) -> Result<String> {
 fn killed(c: &Cluster, row: &Row, arguments: &str) -> Result<()> {
     let (mut node, mut seen, mut step) = (row.node, Vec::new(), 1);
     let arguments = format!("{arguments} {}", if row.asks { "--yes" } else { "" });
+    // A command may be one node's part of another, which is on record already.
+    let others = record(c, node)?;
     for _ in 0..60 {
         c.on_both(|each| c.run(each, &format!("printf step-{step} >{CRASH_FILE}")).map(drop))?;
         let (code, _, said) = run(c, node, &arguments)?;
         let [a, b] = BOTH.map(|each| c.run(each, &format!("rm {CRASH_FILE}")).is_err());
-        let record = record(c, node)?;
+        let record = Some(record(c, node)?).filter(|it| *it != others).unwrap_or_default();
         if !(a || b) {
             ensure!(code == 0 && !seen.is_empty(), "it has ended with {code}, after {} kills: {said}", seen.len());
             ensure!(record.is_empty(), "it has left the record {record}");

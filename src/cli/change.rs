@@ -27,6 +27,9 @@ pub struct Change {
     /// Do not finish a run of this command that was cut short: drop its record, and change nothing else
     #[arg(long)]
     abandon: bool,
+    /// The other node asks this one to finish the run that was begun at this time
+    #[arg(long, hide = true)]
+    finishes: Option<i64>,
     #[command(flatten)]
     pub layout: Layout,
     #[command(flatten)]
@@ -58,6 +61,7 @@ impl Change {
             reason: None,
             timeout: TIMEOUT,
             abandon: false,
+            finishes: None,
             layout,
             target: Target::default(),
         }
@@ -68,6 +72,7 @@ impl Change {
             dry_run: self.dry_run,
             yes: self.yes,
             abandon: self.abandon,
+            finishes: self.finishes,
             reason: self.reason.as_deref().map(crate::log::one_line),
             timeout: Duration::from_secs(self.timeout.into()),
             target: self.target.clone(),

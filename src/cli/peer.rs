@@ -12,12 +12,6 @@ pub enum Peer {
     Unpack,
     /// Carry out the request on standard input, and print the answer as JSON
     Do,
-    /// Carry out a request for a trial, and print the answer as JSON
-    Check {
-        request: String,
-        #[command(flatten)]
-        target: Target,
-    },
     /// Pull an image, try it, and print its version of etcd, as the last release asks
     Try {
         image: String,
@@ -32,7 +26,6 @@ impl Peer {
         let answer = must_be_root().and_then(|()| match self {
             Peer::Unpack => serve::unpack().map(|()| String::new()),
             Peer::Do => serve::request().map(|answer| answer.to_string()),
-            Peer::Check { request, target } => serve::check(&target, &request).map(|answer| answer.to_string()),
             Peer::Try { image, target } => serve::try_image(&target, image),
         });
         say(answer.map_err(|error| Error::Unfinished(error.to_string(), None))?);

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use rules::ops::Plan;
-use rules::ops::activity::{Turn, member_on};
+use rules::ops::activity::Turn;
 use rules::ops::can_stop::check;
 use rules::ops::next::{Next, Only};
 
@@ -81,7 +81,7 @@ impl Operation for CanStop {
         let lasts = format!("until it is back, or until {}", local_time(until));
         self.summary = format!("{} It has the turn {lasts}.", answer(&pair, &node)?);
         let plan = Plan::from([("Gives", format!("{node} the turn to stop, {lasts}"))]);
-        Ok(Proposal::Begin(plan, Some(Turn { member: member_on(&pair, &node), node, until: until.as_second() })))
+        Ok(Proposal::Begin(plan, Some(Turn::give(&pair, &node, until.as_second())?)))
     }
 
     fn next(&mut self, _: &mut Run, journal: &JournalOf<Self>) -> Result<Next<Only>, Error> {

@@ -1,9 +1,10 @@
-//! `drill`: fences the peer for real, and times what follows. As a measurement, it always begins anew.
+//! `drill`: fences the peer for real, and times what follows.
 
 use std::thread;
 use std::time::{Duration, Instant};
 
-use rules::ops::drill::{Step, check, next};
+use rules::ops::Plan;
+use rules::ops::drill::{Goal, Step, check, next};
 use rules::ops::next::Next;
 use rules::state::advice::Advice;
 use rules::state::log::Role;
@@ -46,16 +47,18 @@ pub struct Drill {
     node: String,
     /// When the fencing was asked for, and what it has shown.
     timed: Option<(Instant, String)>,
+    /// A run that was cut short has fenced the node.
+    is_fenced: bool,
 }
 
 impl Drill {
     pub fn new(node: String) -> Drill {
-        Drill { node, timed: None }
+        Drill { node, timed: None, is_fenced: false }
     }
 }
 
 impl Operation for Drill {
-    type Goal = ();
+    type Goal = Goal;
     type Step = Step;
     const NAME: &str = "drill";
 
@@ -64,11 +67,17 @@ impl Operation for Drill {
     }
 
     fn question(&self) -> Option<String> {
-        Some(format!("Cut the power of {}?", self.node))
+        Some(if self.is_fenced { "Finish it?".into() } else { format!("Cut the power of {}?", self.node) })
     }
 
-    fn plan(&mut self, run: &mut Run, _: Option<&Earlier<Self>>) -> Result<Proposal<()>, Error> {
-        Ok(Proposal::Begin(check(&*run.look()?, &self.node)?, ()))
+    fn plan(&mut self, run: &mut Run, earlier: Option<&Earlier<Self>>) -> Result<Proposal<Goal>, Error> {
+        let pair = run.look()?;
+        self.is_fenced =
+            earlier.is_some_and(|it| it.is_recent && it.has_same_arguments && it.journal.goal.is_reached(&pair));
+        Ok(match self.is_fenced {
+            true => Proposal::Finish(Plan::from([("Waits", "until the pair is redundant, and fences nobody".into())])),
+            false => Proposal::Begin(check(&pair, &self.node)?, Goal::of(&pair)),
+        })
     }
 
     fn next(&mut self, run: &mut Run, journal: &JournalOf<Self>) -> Result<Next<Step>, Error> {
@@ -78,7 +87,7 @@ impl Operation for Drill {
         Ok(next(journal, &*run.look()?, self.timed.as_ref().map(said)))
     }
 
-    fn act(&mut self, run: &mut Run, _: &(), _: &Step) -> Result<(), Error> {
+    fn act(&mut self, run: &mut Run, _: &Goal, _: &Step) -> Result<(), Error> {
         let (instance, agent) = (run.known()?, run.agent()?);
         let was_prompt = (0..TRIAL_READS).all(|_| observe::etcd::ask(&agent, &agent.node, READ).serving().is_some());
         let (began, name) = (Instant::now(), &agent.peer()?.name);

@@ -42,6 +42,8 @@ pub trait Operation: Sized {
     const NAME: &str;
     /// Whether it disables the resource on its way.
     const STOPS_ETCD: bool = false;
+    /// Whether it means something else on each node.
+    const IS_ABOUT_ITS_NODE: bool = false;
     /// Whether it may work from settings that are guessed from local files, as it leaves etcd and its data alone.
     const TAKES_A_GUESS: bool = false;
 

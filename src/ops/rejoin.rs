@@ -26,6 +26,7 @@ impl Operation for Rejoin {
     type Goal = Goal;
     type Step = Step;
     const NAME: &str = "rejoin";
+    const IS_ABOUT_ITS_NODE: bool = true;
     const STOPS_ETCD: bool = true;
 
     fn question(&self) -> Option<String> {
@@ -40,7 +41,7 @@ impl Operation for Rejoin {
                 self.node = earlier.node.clone();
                 Ok(Proposal::FinishThere)
             }
-            Some(earlier) if earlier.is_here && has_taken_hold(&earlier.journal, &pair) => {
+            Some(earlier) if earlier.is_here && has_taken_hold(&earlier.journal, &pair, earlier.is_recent) => {
                 Ok(Proposal::Finish(Plan::default()))
             }
             _ => Ok(Proposal::Begin(check(&pair)?, Goal::of(&pair))),
@@ -79,7 +80,8 @@ impl Operation for Rejoin {
         let instance = run.known()?;
         match journal.goal.course {
             // A peer that was stopped for its order would lose to an earlier order here without it.
-            Course::StopAndOrderPeer => return Ok(None),
+            Course::StopAndOrderPeer if !journal.has_done(&Step::OrderPeer) => return Ok(None),
+            Course::StopAndOrderPeer => return members::enable(&instance).map(|()| None),
             Course::OrderPeer => order_peer(&instance, false)?,
             Course::Renounce => {}
         }

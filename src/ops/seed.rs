@@ -42,6 +42,7 @@ impl Operation for Seed {
     type Goal = Goal;
     type Step = Step;
     const NAME: &str = "seed";
+    const IS_ABOUT_ITS_NODE: bool = true;
 
     fn scope(&self) -> Scope {
         if self.fences_peer { Scope::PairByFencing } else { Scope::Pair }

@@ -17,10 +17,14 @@ use crate::error::Error;
 use crate::files;
 use crate::ops::{Earlier, JournalOf, Operation, Proposal, Run};
 use crate::pair::instance::{Instance, PATIENCE};
+use crate::pair::operations::command_line;
 use crate::sys::certs::Bundle;
 use crate::sys::certs::authority::{Authority, NEXT, Validity};
 use crate::sys::etcd::client::{Connection, knock};
 use crate::sys::etcd::tls::{Credentials, DialError};
+use rules::ops::certs::rotation::must_be_able_to_pause;
+use rules::ops::refuse;
+use rules::state::advice::Advice;
 
 pub struct RotateCa {
     pauses: bool,
@@ -72,8 +76,21 @@ impl Operation for RotateCa {
             || keyring.next.as_ref().is_some_and(|next| next.certificate() == keyring.current.certificate());
         // Only a node with both keys can go on. This one may not have got the new one yet, or has deleted the old.
         let has_both = !is_over && keyring.next.as_ref().is_some_and(is_meant);
-        if earlier.is_some_and(|earlier| earlier.is_left_there(&pair)) && !has_both {
-            return Ok(Proposal::FinishThere);
+        if let Some(earlier) = earlier {
+            must_be_able_to_pause(&earlier.journal, self.pauses)?;
+            let is_peers = pair.peer.as_ref().is_some_and(|peer| peer.name == earlier.node) && !has_both;
+            if is_peers && earlier.is_left_there(&pair) && earlier.has_same_arguments {
+                return Ok(Proposal::FinishThere);
+            }
+            // That node may still trust the old CA, and have its key.
+            if is_peers && (is_over || earlier.is_left_there(&pair)) {
+                let there =
+                    Advice::run(command_line(&[vec!["certs".into(), "rotate-ca".into()], self.arguments()].concat()));
+                return refuse(
+                    format!("only {} can finish the rotation that it has begun", earlier.node),
+                    there.on(&earlier.node),
+                );
+            }
         }
         let (since, old) = (verifiers.safe_start(keyring.current.certificate()), keyring.current.clone());
         let keys = Keys { has_expired: old.has_expired(), is_begun: is_over || keyring.next.is_some(), is_over };

@@ -28,6 +28,11 @@ const LONGEST: u64 = 3600;
 #[serde(tag = "request", rename_all = "snake_case")]
 pub enum Request {
     IsLocked,
+    /// Makes a trial. Its request may hold a password, and sudo logs arguments.
+    Try {
+        resource: String,
+        trial: String,
+    },
     /// Lists the services and timers that `setup` would enable.
     DisabledUnits,
     EnableUnits,
@@ -62,6 +67,7 @@ pub fn request() -> Result<Value, Error> {
     let request = versioned::decode(&input()?).or_else(|why| refuse::<_, Error>(format!("the request {why}"), None))?;
     Ok(match request {
         Request::IsLocked => json!(command_lock::is_held()),
+        Request::Try { resource, trial } => check(&Target { resource: Some(resource) }, &trial)?,
         Request::DisabledUnits => json!(units::disabled()),
         Request::EnableUnits => json!(hold().and_then(|_held| Ok(units::enable(deadline())?))?),
         Request::Leftovers(removal) => json!(undo::leftovers(&removal)?),
@@ -82,7 +88,7 @@ pub fn unpack() -> Result<(), Error> {
     Ok(payload.unpack(deadline())?)
 }
 
-pub fn check(target: &Target, request: &str) -> Result<Value, Error> {
+fn check(target: &Target, request: &str) -> Result<Value, Error> {
     let mut agent = Instance::find_for_change(target)?.agent(deadline());
     Ok(json!(review::answer(&mut agent, &Trial::requested_by(request))))
 }

@@ -6,6 +6,7 @@ use rules::state::attributes::Attribute;
 use rules::state::notes::{Answer, Next, Trial};
 use rules::state::version::EtcdVersion;
 
+use super::Request;
 use crate::deadline::{Deadline, secs};
 use crate::engine::review;
 use crate::error::Error;
@@ -53,19 +54,20 @@ impl Trials {
         if peer.route.is_err() {
             return Ok(None);
         }
-        let mut ask = |verb, what: &str| {
-            run.beside(|deadline| peer.feed(&["peer", verb, what, "--resource", &instance.resource.id], &[], deadline))
-        };
-        let answer = ask("check", &trial.request(0)).ok().and_then(|said| serde_json::from_str(&said).ok());
+        let resource = &instance.resource.id;
+        let request = Request::Try { resource: resource.clone(), trial: trial.request(0) };
+        let answer = run.beside(|deadline| peer.request(&request, deadline)).ok();
         let (None, Trial::Image(image)) = (&answer, trial) else { return Ok(answer) };
         // The last release can try only an image, and only for its version.
-        Ok(Some(match ask("try", image) {
-            Ok(said) => Answer::Passed(Next { version: EtcdVersion::parse(&said), ..Next::default() }),
-            Err(why) => {
-                let why = why.why().replace(&format!("on {node}: "), "");
-                failed(Advice::run(format!("podman pull {}", word(image))).cures(why))
-            }
-        }))
+        Ok(Some(
+            match run.beside(|deadline| peer.feed(&["peer", "try", image, "--resource", resource], &[], deadline)) {
+                Ok(said) => Answer::Passed(Next { version: EtcdVersion::parse(&said), ..Next::default() }),
+                Err(why) => {
+                    let why = why.why().replace(&format!("on {node}: "), "");
+                    failed(Advice::run(format!("podman pull {}", word(image))).cures(why))
+                }
+            },
+        ))
     }
 
     fn through_monitor(&mut self, node: &str, trial: &Trial, run: &mut Run) -> Result<Answer, Error> {

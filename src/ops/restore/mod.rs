@@ -10,9 +10,10 @@ use std::path::{Path, PathBuf};
 
 use rules::health::Pair;
 use rules::ops::next::Next;
-use rules::ops::restore::steps::{Goal, Step, Stopping, is_committed, until_commit};
+use rules::ops::restore::steps::{Goal, Step, Stopping, is_committed, is_within_reach, until_commit};
 use rules::ops::restore::{self, Readiness, readiness};
 use rules::ops::{Plan, refuse};
+use rules::state::advice::Advice;
 use rules::state::attributes::Attribute;
 use rules::state::facts::{Facts, Occasion};
 use rules::state::log::ClusterId;
@@ -136,11 +137,16 @@ impl Operation for Restore {
         let mut agent = run.agent()?;
         let same = earlier.filter(|earlier| self.is_same(run, earlier));
         if let Some(earlier) = same {
-            let (pair, Goal { name, node, revision, .. }) = (look(&instance), &earlier.journal.goal);
-            // Data that is in force only on a node that has gone cannot be finished from here.
-            let is_within_reach = pair.sides().any(|side| side.name == *node && side.place.is_present())
-                || pair.serving().is_some_and(|status| status.revision >= *revision);
-            self.was_committed = is_committed(&earlier.journal, &pair) && is_within_reach;
+            let (pair, name) = (look(&instance), &earlier.journal.goal.name);
+            self.was_committed = is_committed(&earlier.journal, &pair) && is_within_reach(&earlier.journal, &pair);
+            // Whoever runs this a day later on a pair that is enabled may well want another restore.
+            if self.was_committed && !earlier.is_recent && !instance.live_cib()?.is_disabled(&instance.resource.id) {
+                let why = format!("a restore of {name} was cut short over a day ago, with its data in force");
+                return refuse(
+                    why,
+                    Advice::run("podman-etcd restore --abandon").after("Nothing is left of it but its record:"),
+                );
+            }
             if self.was_committed {
                 let keeps =
                     format!("the data of {name}, which is in force, and every write since; nothing is restored again");

@@ -16,6 +16,7 @@ use super::lock::{self, Lock};
 use super::peer::Reach;
 use super::{Earlier, History, JournalOf, Operation, Proposal, Scope};
 use crate::deadline::Deadline;
+use crate::engine::act::container::digest;
 use crate::error::Error;
 use crate::format::local_time;
 use crate::pair::instance::{PATIENCE, Target};
@@ -32,6 +33,8 @@ pub struct Options {
     pub yes: bool,
     /// Drop the record of a run that was cut short, and do nothing else.
     pub abandon: bool,
+    /// The run is only there to finish the one that was begun at this time, for an operator on the other node.
+    pub finishes: Option<i64>,
     pub reason: Option<String>,
     pub timeout: Duration,
     pub target: Target,
@@ -123,9 +126,11 @@ fn carry_out<O: Operation>(operation: &mut O, run: &mut Run) -> Result<Ending, E
     run.began = Instant::now();
     let Observed { proposal, record, key, .. } = observed;
     let key = key.filter(|_| matches!(operation.scope(), Scope::Pair | Scope::PairByFencing));
-    let (journal, began) = match (proposal, record) {
-        (Proposal::Begin(_, goal), record) => (Journal::new(goal), record.map(|_| Timestamp::now().as_second())),
-        (Proposal::Finish(_), Some(record)) => (record.journal.resumed(), Some(record.began)),
+    let (journal, plan, began) = match (proposal, record) {
+        (Proposal::Begin(plan, goal), record) => {
+            (Journal::new(goal), digest(&plan.terms()), record.map(|_| Timestamp::now().as_second()))
+        }
+        (Proposal::Finish(_), Some(record)) => (record.journal.resumed(), record.plan, Some(record.began)),
         (Proposal::FinishThere, Some(record)) => return finish_there(run, &record),
         (Proposal::Nothing(summary), _) => {
             key.map_or(Ok(()), |key| key.set(None, Deadline::after(PATIENCE)))?;
@@ -134,7 +139,8 @@ fn carry_out<O: Operation>(operation: &mut O, run: &mut Run) -> Result<Ending, E
         (Proposal::Finish(_) | Proposal::FinishThere, None) => return refuse("there is nothing to finish", None),
     };
     let words = words(operation, run);
-    let recorder = key.map(|key| Ok::<_, Error>(Recorder::new(key, words, run.cluster()?.node, began))).transpose()?;
+    let recorder =
+        key.map(|key| Ok::<_, Error>(Recorder::new(key, words, run.cluster()?.node, plan, began))).transpose()?;
     Driver::new(operation, journal, recorder).drive(run)
 }
 
@@ -206,6 +212,10 @@ fn observe<O: Operation>(operation: &mut O, run: &mut Run) -> Result<Observed<O>
         is_recent: (Timestamp::now().as_second() - record.began).abs() < DAY,
     });
     let proposal = operation.plan(run, earlier.as_ref())?;
+    if let Some(began) = run.options.finishes {
+        let asked = record.as_ref().filter(|record| record.began == began).zip(earlier.as_ref());
+        must_be_agreed(&proposal, asked)?;
+    }
     let has_same_arguments = earlier.is_some_and(|it| it.has_same_arguments);
     let (label, own) = match &proposal {
         Proposal::Begin(plan, _) => (Some(if has_same_arguments { "Follows" } else { "Drops" }), plan.clone()),
@@ -226,6 +236,24 @@ fn observe<O: Operation>(operation: &mut O, run: &mut Run) -> Result<Observed<O>
     }
     run.plan = plan.clone();
     Ok(Observed { plan, proposal, record, key })
+}
+
+/// The operator on the other node has not seen this plan, and has agreed only to the end of the run that is on record.
+fn must_be_agreed<O: Operation>(
+    proposal: &Proposal<O::Goal>,
+    asked: Option<(&Record<JournalOf<O>>, &Earlier<O>)>,
+) -> Result<(), Error> {
+    let Some((record, earlier)) = asked else { return refuse("that run is no longer on record", None) };
+    let is_agreed = match proposal {
+        Proposal::Finish(_) | Proposal::Nothing(_) => true,
+        Proposal::Begin(plan, _) => {
+            earlier.is_recent && (!O::IS_ABOUT_ITS_NODE || digest(&plan.terms()) == record.plan)
+        }
+        Proposal::FinishThere => false,
+    };
+    let why = "that run would have to begin anew, and its plan no longer holds; \
+               run it on that node to see the new one, or drop its record with --abandon";
+    if is_agreed { Ok(()) } else { refuse(why, None) }
 }
 
 fn describe<J>(record: &Record<J>) -> String {
@@ -273,7 +301,11 @@ fn release(run: &mut Run) {
 fn finish_there<J>(run: &mut Run, record: &Record<J>) -> Result<Ending, Error> {
     let (peer, options) = (run.peer(&record.node)?, run.options);
     let mut words = record.words.clone();
-    words.extend(["--yes".into(), format!("--timeout={}", options.timeout.as_secs())]);
+    words.extend([
+        "--yes".into(),
+        format!("--finishes={}", record.began),
+        format!("--timeout={}", options.timeout.as_secs()),
+    ]);
     words.extend(options.reason.iter().map(|reason| format!("--reason={reason}")));
     run.show(10, &format!("finishing on {}", peer.node));
     let outcome = run.beside(|deadline| peer.command(&words, Deadline::after(deadline.left() + 15 * PATIENCE)));

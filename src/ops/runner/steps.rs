@@ -27,6 +27,7 @@ pub(super) struct Recorder {
     words: Vec<String>,
     node: String,
     began: i64,
+    plan: String,
     /// The CIB holds a record under the key.
     is_stored: bool,
 }
@@ -57,8 +58,15 @@ impl From<Error> for Halt {
 
 impl Recorder {
     /// `began` is given if there is a record already.
-    pub fn new(key: Key, words: Vec<String>, node: String, began: Option<i64>) -> Recorder {
-        Recorder { key, words, node, began: began.unwrap_or(Timestamp::now().as_second()), is_stored: began.is_some() }
+    pub fn new(key: Key, words: Vec<String>, node: String, plan: String, began: Option<i64>) -> Recorder {
+        Recorder {
+            key,
+            words,
+            node,
+            plan,
+            began: began.unwrap_or(Timestamp::now().as_second()),
+            is_stored: began.is_some(),
+        }
     }
 }
 
@@ -187,11 +195,11 @@ impl<'a, O: Operation> Driver<'a, O> {
     }
 
     fn save(&mut self) -> Result<(), Error> {
-        let Some(Recorder { key, words, node, began, is_stored }) = &mut self.recorder else { return Ok(()) };
+        let Some(Recorder { key, words, node, began, plan, is_stored }) = &mut self.recorder else { return Ok(()) };
         let (words, node, journal) = (words.clone(), node.clone(), &self.journal);
         // A write that fails may still have taken effect.
         *is_stored = true;
-        Record { words, node, began: *began, stops_etcd: O::STOPS_ETCD, journal }
+        Record { words, node, began: *began, stops_etcd: O::STOPS_ETCD, plan: plan.clone(), journal }
             .save(key, Deadline::after(2 * PATIENCE))?;
         self.unsaved = None;
         Ok(())

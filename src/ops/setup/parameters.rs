@@ -12,6 +12,7 @@ use crate::ops::members::{self, Failing};
 use crate::ops::peer::Trials;
 use crate::ops::{Earlier, JournalOf, Operation, Proposal, Run};
 use crate::pair::instance::PATIENCE;
+use crate::pair::report::secrets::FREE_TEXT;
 use crate::sys::pacemaker::edit::{self, Canary};
 
 #[derive(Default)]
@@ -75,7 +76,11 @@ impl Operation for Change {
         match step {
             Step::TryOnBoth => {
                 let trial = Trial::Parameters(serde_json::json!(changes).to_string());
-                let members = instance.pair().into_iter().map(|node| self.trials.run(node, &trial, run));
+                // Without ssh the request goes into an attribute, which Pacemaker logs. The peer is the canary in any case.
+                let is_secret = changes.keys().any(|name| FREE_TEXT.contains(&name.as_str()));
+                let spares_peer = is_secret && run.mapped_peer()?.is_some_and(|peer| peer.unreached().is_some());
+                let nodes = instance.pair().into_iter().filter(|node| !spares_peer || *node == instance.node);
+                let members = nodes.map(|node| self.trials.run(node, &trial, run));
                 let members = members.collect::<Result<Vec<_>, _>>()?;
                 restart::check_next(&*run.look()?, &members)?;
             }

@@ -26,6 +26,7 @@ use crate::input::document::MAX_BYTES;
 use crate::ops::peer::Request;
 use crate::ops::{Earlier, JournalOf, Operation, Proposal, Run};
 use crate::ops::{flags, members};
+use crate::pair::instance::Resource;
 use crate::pair::instance::{DEFAULT_RESOURCE, PATIENCE};
 use crate::pair::operations::command_line;
 use crate::sys::certs::authority::{CURRENT, NEXT};
@@ -89,6 +90,9 @@ impl Operation for Undo {
     fn plan(&mut self, run: &mut Run, earlier: Option<&Earlier<Self>>) -> Result<Proposal<Goal>, Error> {
         let (survey, earlier) = (survey(run)?, earlier.filter(|it| it.has_same_arguments));
         must_be_plain(!survey.is_openshift(), "the set-up")?;
+        if Resource::all(&survey.cib).len() > 1 {
+            return refuse("another resource of this agent may need the same keys and timers", None);
+        }
         let (mut plan, mut nodes) = (Plan::default(), survey.nodes());
         if let Some(resource) = &survey.resource {
             let (pair, instance) = (run.look()?, run.known()?);

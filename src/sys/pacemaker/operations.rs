@@ -74,6 +74,8 @@ pub struct Record<J> {
     /// When it was begun, in seconds since the epoch.
     pub began: i64,
     pub stops_etcd: bool,
+    /// A digest of the plan with which it was begun.
+    pub plan: String,
     pub journal: J,
 }
 

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Refusal, refuse};
-use crate::health::Pair;
+use crate::health::{NodeState, Pair, Side};
 use crate::state::advice::{Advice, word};
 use crate::state::log::MemberId;
 
@@ -41,6 +41,8 @@ pub struct Turn {
     pub node: String,
     /// The node's member at that time. A node that stops comes back as a new one.
     pub member: Option<MemberId>,
+    /// The node was trying to start, so it can become a voter without having stopped, and that does not end the turn.
+    pub was_starting: bool,
     /// When the turn ends in any case, in seconds since the epoch.
     pub until: i64,
 }
@@ -53,9 +55,20 @@ impl Running {
 }
 
 impl Turn {
+    /// Refuses while the node is on its way to a member, as a later look could not tell that from its return.
+    pub fn give(pair: &Pair, node: &str, until: i64) -> Result<Turn, Refusal> {
+        let member = member_on(pair, node);
+        let may_start = |side: &Side| matches!(side.place.state, NodeState::Online(_) | NodeState::Joining);
+        let was_starting = member.is_none() && pair.sides().any(|side| side.name == node && may_start(side));
+        if was_starting && super::upgrade::problem(pair, node).is_none() {
+            return refuse(format!("{node} is about to join"), Advice::see("podman-etcd status --watch"));
+        }
+        Ok(Turn { node: node.into(), member, was_starting, until })
+    }
+
     pub fn stands(&self, pair: &Pair, now: i64) -> bool {
         let member = member_on(pair, &self.node);
-        let is_back = pair.has_two_voters() && member != self.member;
+        let is_back = pair.has_two_voters() && member != self.member && !self.was_starting;
         now < self.until && !is_back && pair.sides().any(|side| side.name == self.node)
     }
 
@@ -86,10 +99,15 @@ mod tests {
 
     #[test]
     fn a_turn_lasts_until_its_node_is_back_as_a_new_voter_or_its_time_is_up() {
-        let turn = |member| Turn { node: "b".into(), member: Some(MemberId(member)), until: 100 };
+        let turn = |member| Turn { node: "b".into(), member: Some(MemberId(member)), was_starting: false, until: 100 };
         let mut away = healthy();
         (away.here.etcd, peer(&mut away).etcd) = (serving(1, &[1]), Etcd::Down);
         assert!(turn(2).stands(&healthy(), 99) && turn(2).stands(&away, 99));
         assert!(!turn(2).stands(&healthy(), 100) && !turn(7).stands(&healthy(), 99));
+        assert!(Turn::give(&away, "b", 100).is_err());
+        peer(&mut away).notes.as_mut().unwrap().failed_step = Some(Advice::run("podman pull x").cures("no image"));
+        assert!(Turn::give(&away, "b", 100).unwrap().stands(&healthy(), 99));
+        peer(&mut away).place.state = NodeState::Standby;
+        assert!(!Turn::give(&away, "b", 100).unwrap().stands(&healthy(), 99));
     }
 }

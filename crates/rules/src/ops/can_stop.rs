@@ -71,7 +71,7 @@ mod tests {
     #[test]
     fn only_the_node_that_has_the_turn_can_stop() {
         let mut pair = healthy();
-        pair.operations.turn = Some(Turn { node: "b".into(), member: None, until: 1 });
+        pair.operations.turn = Some(Turn { node: "b".into(), member: None, was_starting: false, until: 1 });
         assert!(check(&pair, "b").is_ok() && refusal(check(&pair, "a")).starts_with("b has the turn"));
     }
 

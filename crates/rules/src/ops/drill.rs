@@ -2,12 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::activity::respect_turn;
+use super::activity::{member_on, respect_turn};
 use super::next::{self, Journal, Next, Wait};
 use super::restart::must_be_calm;
 use super::{Plan, Refusal, refuse};
 use crate::health::{Pair, Side, alarm};
 use crate::state::advice::{Advice, word};
+use crate::state::log::MemberId;
 
 pub fn check(pair: &Pair, node: &str) -> Result<Plan, Refusal> {
     let Some(peer) = &pair.peer else { return refuse("this is the only node", None) };
@@ -27,6 +28,25 @@ pub fn check(pair: &Pair, node: &str) -> Result<Plan, Refusal> {
     ]))
 }
 
+/// The node that is fenced, and its member before that.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Goal {
+    node: String,
+    member: Option<MemberId>,
+}
+
+impl Goal {
+    pub fn of(pair: &Pair) -> Goal {
+        let node = pair.peer.as_ref().map(|peer| peer.name.clone()).unwrap_or_default();
+        Goal { member: member_on(pair, &node), node }
+    }
+
+    /// A fenced node comes back as a new member, if at all.
+    pub fn is_reached(&self, pair: &Pair) -> bool {
+        member_on(pair, &self.node) != self.member
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Step {
@@ -41,8 +61,11 @@ impl next::Step for Step {
 }
 
 /// `timed` says what the fencing has shown.
-pub fn next(journal: &Journal<(), Step>, pair: &Pair, timed: Option<String>) -> Next<Step> {
-    let Some(timed) = timed else { return Next::Do(Step::Fence) };
+pub fn next(journal: &Journal<Goal, Step>, pair: &Pair, timed: Option<String>) -> Next<Step> {
+    let lost = || {
+        journal.is_resumed.then(|| "REDUNDANT again. The drill's times are in `history`, if it got that far.".into())
+    };
+    let Some(timed) = timed.or_else(lost) else { return Next::Do(Step::Fence) };
     match &pair.peer {
         Some(Side { name, place, .. }) if !place.is_present() => {
             let start = Advice::run("pcs cluster start").on(name).after(format!("Power {name} on, if it is off."));
@@ -57,6 +80,14 @@ mod tests {
     use super::*;
     use crate::health::testing::*;
     use crate::ops::refusal;
+
+    #[test]
+    fn a_drill_that_goes_on_from_a_record_fences_nobody() {
+        let journal = Journal::new(Goal::of(&healthy()));
+        assert!(!journal.goal.is_reached(&healthy()) && journal.goal.is_reached(&diverged()));
+        assert_eq!(next(&journal, &healthy(), None), Next::Do(Step::Fence));
+        assert!(matches!(next(&journal.resumed(), &healthy(), None), Next::Done(..)));
+    }
 
     #[test]
     fn only_the_peer_of_a_redundant_pair_is_fenced() {

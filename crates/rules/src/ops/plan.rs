@@ -36,9 +36,14 @@ impl Plan {
         self.0.iter().map(|line| (line.label, format!("{}{}", line.text, line.figures))).collect()
     }
 
+    /// What a yes agrees to, which is all but the figures.
+    pub fn terms(&self) -> Vec<String> {
+        self.0.iter().map(|line| format!("{} {}", line.label, line.text)).collect()
+    }
+
     /// Whether a yes to one of the two plans is a yes to the other.
     pub fn is_same_as(&self, other: &Plan) -> bool {
-        self.0.iter().map(|it| (it.label, &it.text)).eq(other.0.iter().map(|it| (it.label, &it.text)))
+        self.terms() == other.terms()
     }
 }
 

@@ -85,6 +85,16 @@ pub fn check(pair: &Pair, keys: Keys, old: &str, pauses: bool) -> Result<Plan, R
     ]))
 }
 
+/// A pause ends the record, which is safe only while both members still have the old CA and its certificates.
+pub fn must_be_able_to_pause(journal: &Journal<Goal, Step>, pauses: bool) -> Result<(), Refusal> {
+    let is_past = journal.done.iter().chain(&journal.begun).any(|step| !matches!(step, Step::Give(Phase::AddCa, _)));
+    if pauses && is_past {
+        refuse("the rotation is past the point at which it can pause", Advice::run(AGAIN))
+    } else {
+        Ok(())
+    }
+}
+
 pub struct Sight<'a> {
     pub keys: Keys,
     pub pauses: bool,
@@ -142,6 +152,7 @@ mod tests {
         journal.done.extend(nodes.clone().map(|node| Step::Give(Phase::DropCa, node)));
         let sight = Sight { keys, pauses: false, nodes: &nodes, members: &[Trust::default(); 2] };
         assert!(matches!(next(&journal, &sight), Some(Next::Wait(_))));
+        assert!(must_be_able_to_pause(&journal, true).is_err() && must_be_able_to_pause(&journal, false).is_ok());
         assert_eq!(next(&journal.resumed(), &sight), Some(Next::Do(Step::Give(Phase::DropCa, "b".into()))));
     }
 }

@@ -82,9 +82,13 @@ impl Goal {
 
 /// Whether a run that was cut short has left something to finish. If its order has lapsed unused, the pair is as it
 /// was, and must pass every check again.
-pub fn has_taken_hold(journal: &Journal<Goal, Step>, pair: &Pair) -> bool {
+pub fn has_taken_hold(journal: &Journal<Goal, Step>, pair: &Pair, is_recent: bool) -> bool {
     let is_given_up = pair.facts.here.identity() != journal.goal.former;
     let is_paused = journal.may_have_done(&Step::Disable) && pair.here.place.state == NodeState::Disabled;
+    // The order is still to give, which is right only while the pair stands as that run has left it.
+    if journal.goal.course == Course::StopAndOrderPeer && !journal.has_done(&Step::OrderPeer) {
+        return is_recent && is_paused && !is_given_up;
+    }
     let is_ordered = pair.facts.peer_is_ordered() || (journal.may_have_done(&Step::OrderPeer) && !orders_peer(pair));
     is_given_up || (journal.goal.course != Course::Renounce && (is_paused || is_ordered))
 }
@@ -151,6 +155,19 @@ mod tests {
         journal.done.push(Step::Disable);
         assert!(matches!(next(&journal, &beside_server()), Next::Wait(_)));
         assert_eq!(next(&journal, &Sight { is_stopped: true, ..beside_server() }), Next::Do(Step::OrderPeer));
+    }
+
+    #[test]
+    fn an_order_that_was_never_given_is_not_given_to_a_pair_that_has_moved_on() {
+        let mut pair = diverged();
+        peer_serves(&mut pair, serving(2, &[2]));
+        let mut journal = Journal::new(Goal::of(&pair));
+        journal.done.push(Step::Disable);
+        assert!(!has_taken_hold(&journal, &pair, true));
+        pair.here.place.state = NodeState::Disabled;
+        assert!(has_taken_hold(&journal, &pair, true) && !has_taken_hold(&journal, &pair, false));
+        journal.goal.former = None;
+        assert!(!has_taken_hold(&journal, &pair, true));
     }
 
     #[test]

@@ -64,11 +64,19 @@ impl next::Step for Step {
 
 /// Whether an earlier run has put its data in force. The data itself counts, as a power cut can undo the record's end.
 pub fn is_committed(journal: &Journal<Goal, Step>, pair: &Pair) -> bool {
-    let is_staged = |side: &Side| {
-        let identity = side.etcd.status().map(|it| it.identity).or_else(|| Some(side.data()?.log()?.identity));
-        identity.is_some_and(|it| journal.may_have_done(&Step::Disable(it.cluster)))
-    };
-    journal.has_done(&Step::Commit) || pair.sides().any(is_staged)
+    journal.has_done(&Step::Commit) || pair.sides().any(|side| has_staged_cluster(journal, side))
+}
+
+/// Data that is in force only on a node that has gone cannot be finished without that node.
+pub fn is_within_reach(journal: &Journal<Goal, Step>, pair: &Pair) -> bool {
+    let has_it = |side: &Side| side.name == journal.goal.node || has_staged_cluster(journal, side);
+    pair.sides().any(|side| side.place.is_present() && has_it(side))
+        || pair.serving().is_some_and(|status| status.revision >= journal.goal.revision)
+}
+
+fn has_staged_cluster(journal: &Journal<Goal, Step>, side: &Side) -> bool {
+    let identity = side.etcd.status().map(|it| it.identity).or_else(|| Some(side.data()?.log()?.identity));
+    identity.is_some_and(|it| journal.may_have_done(&Step::Disable(it.cluster)))
 }
 
 /// What the command sees while it has both instances stopped.
@@ -181,5 +189,9 @@ mod tests {
         assert!(!is_committed(&journal, &healthy()));
         journal.begun = Some(Step::Disable(ClusterId(0xc1)));
         assert!(is_committed(&journal, &healthy()) && is_committed(&journal, &diverged()));
+        journal.goal.node = "gone".into();
+        assert!(is_within_reach(&journal, &diverged()));
+        journal.begun = Some(Step::Disable(ClusterId(0xc9)));
+        assert!(!is_within_reach(&journal, &diverged()));
     }
 }

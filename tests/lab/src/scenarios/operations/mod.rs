@@ -131,11 +131,12 @@ fn killed(c: &Cluster, row: &Row, arguments: &str) -> Result<()> {
     // A command may be one node's part of another, which is on record already.
     let others = record(c, node)?;
     for _ in 0..60 {
-        c.on_both(|each| c.run(each, &format!("printf step-{step} >{CRASH_FILE}")).map(drop))?;
+        let armed = Vec::from_iter(BOTH.into_iter().filter(|each| *each == node || row.runs != Runs::FencesPeer));
+        armed.iter().try_for_each(|each| c.run(*each, &format!("printf step-{step} >{CRASH_FILE}")).map(drop))?;
         let (code, _, said) = run(c, node, &arguments)?;
-        let [a, b] = BOTH.map(|each| c.run(each, &format!("rm {CRASH_FILE}")).is_err());
+        let crashes = armed.into_iter().filter(|each| c.run(*each, &format!("rm {CRASH_FILE}")).is_err()).count();
         let record = Some(record(c, node)?).filter(|it| *it != others).unwrap_or_default();
-        if !(a || b) {
+        if crashes == 0 {
             ensure!(code == 0 && !seen.is_empty(), "it has ended with {code}, after {} kills: {said}", seen.len());
             ensure!(record.is_empty(), "it has left the record {record}");
             c.figure("kills", seen.len() as f64);
@@ -159,11 +160,7 @@ fn killed(c: &Cluster, row: &Row, arguments: &str) -> Result<()> {
         seen.push(place);
         match row.runs {
             Runs::UsesUpItsInput => return Ok(()),
-            Runs::Anew => {
-                (row.check)(c, now())?;
-                step = 9;
-            }
-            Runs::InTurn | Runs::OnItsNode => {}
+            Runs::InTurn | Runs::OnItsNode | Runs::FencesPeer => {}
             Runs::OnEither | Runs::ForItsNode => node = node.peer(),
         }
     }

@@ -33,8 +33,8 @@ pub enum Runs {
     InTurn,
     /// Its one step deletes what it was given, so after that there is nothing to run again.
     UsesUpItsInput,
-    /// It is a measurement, and begins anew after a kill.
-    Anew,
+    /// It switches the other node off.
+    FencesPeer,
 }
 
 const PAIR: Row = Row {
@@ -196,11 +196,12 @@ pub const DRILL: Row = Row {
         c.slow_devices(0.0, 12.0);
         Ok(format!("drill {}", c.name(B)))
     },
-    check: |c, _| {
+    check: |c, since| {
         at_rest(c)?;
+        ensure!(events(c, since, "fenced ")? == 1, "the node was not fenced just once");
         c.step(A, "crm_resource --resource fence-B --meta --delete-parameter podman-etcd-off-ms").map(drop)
     },
-    runs: Runs::Anew,
+    runs: Runs::FencesPeer,
     has_status: false,
     ..PAIR
 };

@@ -93,9 +93,7 @@ fn lock_beside_release(c: &Cluster) -> Result<()> {
     for node in BOTH {
         c.await_can_stop(A)?;
         c.step(node, "systemd-run --collect --unit holder podman-etcd restart --yes")?;
-        c.eventually("the note", || {
-            c.run(node, "attrd_updater -Q -n podman-etcd-report-etcd | grep '\"job\":\"restart'")
-        })?;
+        c.eventually("the note", || expect(c, node.peer(), "can-stop", 1, "restart is under way"))?;
         refuses(c, node.peer(), "defrag --yes", "restart is under way")?;
         c.until("the restart to end", || Ok(c.run(node, "systemctl is-active holder").is_err()))?;
     }

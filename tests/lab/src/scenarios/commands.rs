@@ -90,7 +90,7 @@ pub fn next(c: &Cluster, node: Node) -> Result<Option<String>> {
 }
 
 /// Types whatever `status` names until the node serves, agreeing to every question. Returns those commands.
-fn follow_the_screen(c: &Cluster, node: Node) -> Result<Vec<String>> {
+fn follow_the_advice(c: &Cluster, node: Node) -> Result<Vec<String>> {
     let mut typed: Vec<String> = Vec::new();
     c.until("`status` to lead the way out", || {
         let is_new = |command: &String| command != "podman-etcd status" && !typed.contains(command);
@@ -169,7 +169,7 @@ fn commands_when_degraded(c: &Cluster) -> Result<()> {
     refuses(c, B, "rejoin --yes", "pcs node unstandby")?;
     refuses(c, A, "rejoin --yes", "only good copy")?;
     refuses(c, A, "restart --yes", "serves alone")?;
-    let typed = follow_the_screen(c, B)?;
+    let typed = follow_the_advice(c, B)?;
     ensure!(typed == [format!("pcs node unstandby {}", c.name(B))], "`status` named {typed:?}");
     Ok(())
 }
@@ -186,12 +186,12 @@ fn commands_when_dead(c: &Cluster) -> Result<()> {
     read_all(c, A, [(2, "last saved"), (0, "peer-unheard"), (1, "pcs cluster start")])?;
     refuses(c, A, "seed --yes", "pcs cluster start")?;
     refuses(c, A, "rejoin --yes", "only good copy")?;
-    refuses(c, A, "restart --yes", "no member")?;
+    refuses(c, A, "restart --yes", "pcs cluster start")?;
     c.step(A, "mv /var/lib/pacemaker/cib/cib.xml /root")?;
     expect(c, A, "status", 2, "guessed from local files")?;
     c.step(A, "mv /root/cib.xml /var/lib/pacemaker/cib")?;
 
-    let typed = follow_the_screen(c, A)?;
+    let typed = follow_the_advice(c, A)?;
     ensure!(typed == ["pcs cluster start", "podman-etcd seed"], "`status` named {typed:?}");
     succeeds(c, A, "history", "(operator: by the advice)")?;
     expect(c, A, "status", 1, "serves alone")?;
@@ -224,7 +224,7 @@ fn commands_when_diverged(c: &Cluster) -> Result<()> {
 
     c.await_refusal(A)?;
     succeeds(c, A, "seed --dry-run", "took alone")?;
-    let typed = follow_the_screen(c, A)?;
+    let typed = follow_the_advice(c, A)?;
     ensure!(typed == ["podman-etcd seed"], "`status` named {typed:?}");
 
     estrange(c)?;

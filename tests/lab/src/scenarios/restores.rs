@@ -228,7 +228,9 @@ fn latest_is_empty(c: &Cluster) -> Result<()> {
     c.ledger().restart_watchers();
 
     // The restored cluster goes on with the old line.
-    succeeds(c, A, &format!("backup delete {} --yes", new.path), "Deleted 1")?;
+    let others = list(c, A, &format!("--from {STORE}"))?.backups.into_iter().filter(|it| it.cluster == new.cluster);
+    let others = Vec::from_iter(others.map(|it| it.path)).join(" ");
+    succeeds(c, A, &format!("backup delete {others} --yes"), "Deleted 2")?;
     let restored = take(c, A)?;
     succeeds(c, A, "restore --latest --dry-run", &restored.path)
 }

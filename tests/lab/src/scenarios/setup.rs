@@ -236,7 +236,7 @@ fn setup_by_file(c: &Cluster) -> Result<()> {
     refuses(c, A, "certs renew --yes", "a CA of your own")?;
     refuses(c, A, "history --both", "history --with FILE")?;
     c.machine(A).write("/root/other.json", c.run(B, "podman-etcd history --format json")?, 0o600)?;
-    succeeds(c, A, "history --with /root/other.json", "set the pair up")
+    succeeds(c, A, "history --with /root/other.json", "The pair is set up")
 }
 
 /// Gives `node` an image without `etcdutl` under this name, and its peer a whole one.

@@ -92,7 +92,8 @@ pub fn next(journal: &Journal<Goal, Step>, created: Option<&Created>, carried: O
 
 fn finish(journal: &Journal<Goal, Step>, created: &Created) -> Next<Step> {
     if !created.is_marked {
-        let summary = format!("REDUNDANT, with hourly backups. Clients use {}", created.endpoints);
+        let summary =
+            format!("The pair is set up and REDUNDANT, with hourly backups. Clients use {}", created.endpoints);
         return Next::Done(summary, created.has_own_ca.then(|| Advice::run("podman-etcd certs client NAME")));
     }
     // Once the resource has been enabled, a node that shows no data may be one that is starting.

@@ -124,8 +124,8 @@ mod tests {
     use super::*;
     use crate::sys::pacemaker::edit::pairs;
 
-    const RESTORE: &str = r#"{"version":1,"words":["restore","--latest"],"node":"a","began":9,"stops_etcd":true,"journal":{"goal":{"name":"/b.db","node":"a","revision":1002000000,"was_disabled":false},"done":["stage",{"disable":18446744073709551615}],"begun":"commit"}}"#;
-    const A_TURN: &str = r#"{"version":1,"node":"b","member":7,"until":3600}"#;
+    const RESTORE: &str = r#"{"version":1,"words":["restore","--latest"],"node":"a","began":9,"stops_etcd":true,"plan":"5f","journal":{"goal":{"name":"/b.db","node":"a","revision":1002000000,"was_disabled":false},"done":["stage",{"disable":18446744073709551615}],"begun":"commit"}}"#;
+    const A_TURN: &str = r#"{"version":1,"node":"b","member":7,"was_starting":false,"until":3600}"#;
 
     #[test]
     fn opens_a_version_1_record_and_turn() {

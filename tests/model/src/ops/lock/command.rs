@@ -90,7 +90,8 @@ impl Command {
             (Phase::PublishesWants, false) if matches!(self.watch, Watch::Still | Watch::Lapsed) => {
                 self.watch = Watch::Told(is_locked);
             }
-            (Phase::ReadsPresence { life, .. }, true) => *life = Watch::Told(is_locked).life(),
+            // A lock that is held says nothing that the beats do not.
+            (Phase::ReadsPresence { life, .. }, true) if !is_locked => *life = Watch::Told(false).life(),
             _ => return None,
         }
         Some(())

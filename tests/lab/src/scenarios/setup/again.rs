@@ -39,7 +39,7 @@ pub fn setup_is_declarative(c: &Cluster) -> Result<()> {
         ("--set election_timeout=1", "election_timeout"),
         ("--set data_dir=/srv", "cannot change"),
         ("--client-compacts", "has etcd compact"),
-        ("--set run_cmd=/no/such/etcd", "/no/such/etcd"),
+        ("--set run_opts=--entrypoint=/no/such/program", "/no/such/program"),
     ] {
         refuses(c, A, &format!("setup {arguments} --yes"), words)?;
     }

@@ -34,13 +34,17 @@ fn tokens(c: &Cluster) -> Result<Vec<String>> {
 fn kill_and_repeat(c: &Cluster, node: Node, arguments: &str, seconds: &[f64]) -> Result<()> {
     for limit in seconds {
         c.step(node, &format!("timeout -s KILL {limit} podman-etcd {arguments} --yes || true"))?;
-        c.until("the other node's part to end", || Ok(c.run(node.peer(), "pgrep -f 'podman-etcd [t]une'").is_err()))?;
+        c.until("the other node's part to end", || {
+            Ok(c.run(node.peer(), "pgrep -f 'podman-etcd [p]eer do'").is_err())
+        })?;
         let [own, peers] = [node, node.peer()].map(|it| c.run(it, "cat /etc/corosync/corosync.conf").ok());
         for side in BOTH {
             ensure!(own == peers || c.health(side)?.verdict != "redundant", "two different files pass for REDUNDANT");
         }
     }
-    succeeds(c, node, &format!("{arguments} --yes"), "Done")
+    // One of those runs may have had time to finish.
+    c.step(node, &format!("podman-etcd {arguments} --yes"))?;
+    succeeds(c, node, &format!("{arguments} --yes"), "nothing to change")
 }
 
 fn tune_and_undo(c: &Cluster) -> Result<()> {

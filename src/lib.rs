@@ -6,6 +6,7 @@ mod config;
 #[cfg(feature = "fuzzing")]
 pub mod config;
 mod deadline;
+mod digest;
 mod engine;
 mod error;
 mod files;

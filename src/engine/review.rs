@@ -9,12 +9,13 @@ use rules::state::etcd::NO_ROLE;
 use rules::state::facts::Facts;
 use rules::state::notes::{Answer, Next, Notes, Trial};
 
-use super::act::{container, data, signals, trial};
+use super::act::{data, signals, trial};
 use super::agent::{Agent, DEFAULT_RUN_ROOT};
 use super::failure::Failure;
 use super::{cure, observe};
 use crate::config::params::{Params, is_image};
 use crate::deadline::secs;
+use crate::digest::digest;
 use crate::log;
 use crate::sys::certs::Bundle;
 use crate::sys::corosync;
@@ -258,10 +259,10 @@ pub fn bundle(agent: &Agent) -> Option<String> {
 
 pub fn settings(agent: &Agent) -> Option<String> {
     let settings = Settings::read(agent.params.settings_file.as_ref()?).ok()?;
-    Some(container::digest(&[serde_json::to_string(&settings.values).ok()?]))
+    Some(digest(&[serde_json::to_string(&settings.values).ok()?]))
 }
 
 pub fn build(agent: &Agent) -> Option<String> {
     let container = podman::inspect(&agent.params.name, agent.deadline).ok()??;
-    Some(container::digest(Image::inspect(&container.image, agent.deadline).ok()??.layers()))
+    Some(digest(Image::inspect(&container.image, agent.deadline).ok()??.layers()))
 }

@@ -126,7 +126,8 @@ impl Operation for Upgrade {
         let (is_timed_out, pair, instance) = (run.deadline.has_passed(), run.look()?, run.known()?);
         let images = images(&instance)?;
         let failing_for = self.failing.observe(&pair, images.canary.map(|(node, _)| node));
-        Ok(next(journal, &Sight { pair: &pair, images, failing_for, is_timed_out, tried: self.tried }))
+        let failed_step = self.failing.cause.as_deref();
+        Ok(next(journal, &Sight { pair: &pair, images, failing_for, failed_step, is_timed_out, tried: self.tried }))
     }
 
     fn act(&mut self, run: &mut Run, goal: &Goal, step: &Step) -> Result<(), Error> {

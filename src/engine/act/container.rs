@@ -5,13 +5,13 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use nix::sys::signal::Signal;
-use openssl::sha::sha256;
 
 use crate::config::manifest::Manifest;
 use rules::effects::Note;
 use rules::memory::Followed;
 
 use crate::deadline::{millis, secs};
+use crate::digest::digest;
 use crate::engine::agent::Agent;
 use crate::engine::failure::Failure;
 use crate::engine::observe;
@@ -228,10 +228,6 @@ fn arguments(agent: &Agent, setup: &Setup, program: &[String]) -> Vec<String> {
 /// image.
 fn label_for(agent: &Agent, setup: &Setup) -> String {
     digest(&arguments(agent, setup, &agent.params.run_cmd))
-}
-
-pub fn digest(arguments: &[String]) -> String {
-    sha256(arguments.join("\0").as_bytes())[..16].iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 /// The arguments with which podman runs one command from the image, with no network.

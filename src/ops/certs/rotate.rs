@@ -17,14 +17,12 @@ use crate::error::Error;
 use crate::files;
 use crate::ops::{Earlier, JournalOf, Operation, Proposal, Run};
 use crate::pair::instance::{Instance, PATIENCE};
-use crate::pair::operations::command_line;
 use crate::sys::certs::Bundle;
 use crate::sys::certs::authority::{Authority, NEXT, Validity};
 use crate::sys::etcd::client::{Connection, knock};
 use crate::sys::etcd::tls::{Credentials, DialError};
 use rules::ops::certs::rotation::must_be_able_to_pause;
 use rules::ops::refuse;
-use rules::state::advice::Advice;
 
 pub struct RotateCa {
     pauses: bool,
@@ -84,8 +82,7 @@ impl Operation for RotateCa {
             }
             // That node may still trust the old CA, and have its key.
             if is_peers && (is_over || earlier.is_left_there(&pair)) {
-                let there =
-                    Advice::run(command_line(&[vec!["certs".into(), "rotate-ca".into()], self.arguments()].concat()));
+                let there = run.again(self);
                 return refuse(
                     format!("only {} can finish the rotation that it has begun", earlier.node),
                     there.on(&earlier.node),

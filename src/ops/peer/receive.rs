@@ -72,6 +72,6 @@ fn check_blank(agent: &Agent) -> Result<(), Error> {
 
 /// The line of a plan that tells this file from one that may be copied over it.
 pub fn origin(path: &Path, payload: &Payload) -> (&'static str, String) {
-    let digest = crate::engine::act::container::digest(&[payload.encode()]);
+    let digest = crate::digest::digest(&[payload.encode()]);
     ("From", format!("{}, with the checksum {digest:.12}", path.display()))
 }

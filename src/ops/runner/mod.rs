@@ -16,7 +16,7 @@ use super::lock::{self, Lock};
 use super::peer::Reach;
 use super::{Earlier, History, JournalOf, Operation, Proposal, Scope};
 use crate::deadline::Deadline;
-use crate::engine::act::container::digest;
+use crate::digest::digest;
 use crate::error::Error;
 use crate::format::local_time;
 use crate::pair::instance::{PATIENCE, Target};
@@ -264,6 +264,13 @@ fn describe<J>(record: &Record<J>) -> String {
 fn words<O: Operation>(operation: &O, run: &Run) -> Vec<String> {
     let resource = run.options.target.resource.iter().map(|id| format!("--resource={id}"));
     O::NAME.split(' ').map(String::from).chain(operation.arguments()).chain(resource).collect()
+}
+
+impl Run<'_> {
+    /// The advice to run this operation with the same arguments.
+    pub fn again<O: Operation>(&self, operation: &O) -> Advice {
+        Advice::run(command_line(&words(operation, self)))
+    }
 }
 
 fn without_resource(words: &[String]) -> Vec<&String> {

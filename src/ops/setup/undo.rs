@@ -28,7 +28,6 @@ use crate::ops::{Earlier, JournalOf, Operation, Proposal, Run};
 use crate::ops::{flags, members};
 use crate::pair::instance::Resource;
 use crate::pair::instance::{DEFAULT_RESOURCE, PATIENCE};
-use crate::pair::operations::command_line;
 use crate::sys::certs::authority::{CURRENT, NEXT};
 use crate::sys::pacemaker::attributes;
 use crate::sys::pacemaker::key::{Key, SetKey};
@@ -145,7 +144,7 @@ impl Operation for Undo {
             unreached: other.as_ref().and_then(|peer| peer.unreached()),
             is_enabled: survey.resource.as_ref().is_some_and(|it| !survey.cib.is_disabled(&it.id)),
             is_stopped: survey.resource.is_none() || members::are_stopped(&*run.instance()?),
-            again: Advice::run(command_line(&[vec!["setup".into(), "--undo".into()], self.arguments()].concat())),
+            again: run.again(self),
         };
         Ok(next(journal, &sight))
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::deadline::secs;
-use crate::engine::act::container;
+use crate::digest::digest;
 use crate::engine::agent::Agent;
 use crate::sys::store::versioned;
 use crate::{files, log};
@@ -35,7 +35,7 @@ pub struct Slot(PathBuf);
 impl Slot {
     /// The slot of one trial. `key` is all that its outcome depends on.
     pub fn of(agent: &Agent, key: &[String]) -> Slot {
-        Slot(agent.store.transient("trials").join(container::digest(key) + ".json"))
+        Slot(agent.store.transient("trials").join(digest(key) + ".json"))
     }
 
     /// The stored outcome, unless it is too old. A pass counts for `lasts`, and a failure for [`FRESH`].

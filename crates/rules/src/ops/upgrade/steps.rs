@@ -65,6 +65,8 @@ pub struct Sight<'a> {
     pub images: Images<'a>,
     /// How long the canary has reported a problem, in all.
     pub failing_for: Duration,
+    /// The first step that the canary has reported as failed. Later problems are mostly its consequences.
+    pub failed_step: Option<&'a str>,
     pub is_timed_out: bool,
     /// The etcd that the last trial on one node has found.
     pub tried: Option<EtcdVersion>,
@@ -115,7 +117,9 @@ fn after_canary(journal: &Journal<Goal, Step>, sight: &Sight, canary: &str) -> N
         (First::Settled, Some(second), _) => before_stop(journal, pair, second, image).unwrap_or_else(|| {
             Next::Do(check_outcome(pair, canary, sight.tried).map_or_else(Step::GiveUp, |()| Step::GiveBoth))
         }),
-        (First::Away, _, Some(problem)) if sight.failing_for >= FAILING => Next::Do(Step::GiveUp(problem.why)),
+        (First::Away, _, Some(problem)) if sight.failing_for >= FAILING => {
+            Next::Do(Step::GiveUp(sight.failed_step.map_or(problem.why, String::from)))
+        }
         (First::Away, ..) if sight.is_timed_out => {
             Next::Do(Step::GiveUp(format!("timed out before {canary} had rejoined")))
         }
@@ -164,7 +168,10 @@ mod tests {
         let mut journal = Journal::new(Goal { image: "new".into(), canary: "b".into() });
         let at = |journal: &_, canary, failing_for| {
             let images = Images { common: "old", canary };
-            next(journal, &Sight { pair: &pair, images, failing_for, is_timed_out: false, tried: None })
+            next(
+                journal,
+                &Sight { pair: &pair, images, failing_for, failed_step: None, is_timed_out: false, tried: None },
+            )
         };
         let give_up = Step::GiveUp("on b, panic".into());
         assert!(matches!(at(&journal, Some(("b", "new")), FAILING / 2), Next::Wait(_)));

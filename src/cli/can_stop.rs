@@ -11,7 +11,7 @@ use crate::ops::runner::{Ending, Report};
 
 const EXAMPLES: &str = "\
 Exits 0 only if etcd would go on serving with all its data, and otherwise 1.
-Without --wait it only asks. With --wait it takes the pair's turn, so that of two nodes only one is told yes.
+Without --wait it only asks. With --wait it reserves the turn to stop, so that of two nodes only one is told yes.
 The turn ends when that node is back and both members vote, at --release, or after --hold.
 
 Examples:
@@ -20,13 +20,13 @@ Examples:
   podman-etcd can-stop node2 --wait --timeout 900
   podman-etcd can-stop --release";
 
-/// Say whether a node can be stopped or rebooted now, or take the turn for that
+/// Say whether a node can be stopped or rebooted now, or reserve the turn to stop
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct CanStop {
     /// This node, unless given
     node: Option<String>,
-    /// Wait until it can, and take the turn
+    /// Wait until the node can stop, and reserve the turn to stop
     #[arg(long)]
     wait: bool,
     /// How long the turn lasts if the node does not come back

@@ -42,7 +42,7 @@ impl Doctor {
 impl fmt::Display for Audit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut findings: Vec<_> = self.findings.iter().collect();
-        // The worst come last, where they stay on the screen.
+        // The worst come last, where they do not scroll out of sight.
         findings.sort_by_key(|finding| finding.level);
         for Finding { check, level, found, wanted, fix, .. } in findings {
             let level = match level {

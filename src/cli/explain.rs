@@ -101,7 +101,7 @@ impl Explanation {
             ("etcd here", here.etcd.to_string()),
             ("data here", data),
             ("record", told(&here.record, |record| flat(&json!(record)))),
-            ("token", word(here.holds_permit(), "held", "not held").into()),
+            ("permit", word(here.holds_permit(), "held", "not held").into()),
             ("obstacle", flat(&json!(here.start_problem))),
             ("CA bundle", flat(&json!(here.bundle))),
             ("order", orders.iter().find(|(given, _)| *given).map_or("none", |(_, order)| order).into()),

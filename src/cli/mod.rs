@@ -30,7 +30,7 @@ const EXAMPLES: &str = "\
 Examples:
   podman-etcd status             Is etcd redundant? If not, what is the next command?
   podman-etcd explain            Why does this node wait?
-  podman-etcd seed --dry-run     What would be lost if this node went on alone?
+  podman-etcd seed --dry-run     What would be lost if this node became the only voter?
 
 Pacemaker calls the same program with an OCF action; `podman-etcd usage` lists those.";
 

@@ -10,17 +10,17 @@ use crate::ops;
 
 const SEED: &str = "\
 Writes that only the peer has are lost to the cluster. Its data is set aside when it rejoins.
-Without quorum, it first has the peer switched off by its fence device.
+Without Pacemaker quorum, the command first has the peer switched off by its fence device.
 
 Examples:
   podman-etcd seed --dry-run
   podman-etcd seed --reason 'master-1 is beyond repair'";
 
-/// Order this node to go on alone, with the data that it has
+/// Order this node to become the only voter, with the data that it has
 #[derive(clap::Args)]
 #[command(after_help = SEED)]
 pub struct Seed {
-    /// Your word that the peer is switched off, which counts only if its fence device fails. --yes does not give it
+    /// Confirm that the peer is switched off. This counts only if its fence device fails. --yes does not imply it
     #[arg(long)]
     peer_is_off: bool,
     #[command(flatten)]
@@ -75,7 +75,8 @@ pub struct Restore {
     /// It may be gzipped or zipped
     #[arg(required_unless_present = "latest", conflicts_with_all = ["latest", "from"])]
     file: Option<PathBuf>,
-    /// The proven backup with the newest data, on this node or at its remote. Refuses among unrelated clusters'
+    /// The backup with the newest data that has passed a trial restore, on this node or at its remote. Refused if the
+    /// backups are of unrelated clusters
     #[arg(long)]
     latest: bool,
     /// Take the newest from this rclone remote

@@ -29,7 +29,7 @@ pub struct Tune {
     /// The longest that a fence device takes to switch a node off. It is remembered, and replaces a longer time of earlier drills
     #[arg(long, value_name = "SECONDS", requires = "profile", value_parser = seconds)]
     fence_time: Option<Duration>,
-    /// Let the survivor serve once its peer is off, and switch that on afterwards. A second failure leaves both off
+    /// Let the survivor serve once its peer is off, and switch the peer on afterwards. A second failure leaves both off
     #[arg(long, requires = "profile")]
     split_reboot: bool,
     /// After a power failure, let the only voter fence a peer that stays away, and serve. This can lose writes

@@ -34,7 +34,7 @@ impl Restart {
 }
 
 const DEFRAG: &str = "\
-A member answers none of its own clients meanwhile, and the other serves.
+While a member is defragmented it answers none of its own clients, and the other member serves.
 
 Examples:
   podman-etcd defrag
@@ -45,7 +45,7 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = DEFRAG)]
 pub struct Defrag {
-    /// Only a member whose database has 100 MiB, of which 45% is free
+    /// Defragment only a member whose database has at least 100 MiB, of which at least 45% is free
     #[arg(long)]
     if_needed: bool,
     /// First drop the history of all keys
@@ -69,7 +69,7 @@ impl Defrag {
 }
 
 const UPGRADE: &str = "\
-If it is cut short, run it again. Until the second member has begun, the old image's name takes it back.
+If it is cut short, run it again. Until the second member has begun, upgrading to the old image undoes it.
 
 Examples:
   podman-etcd upgrade registry.example/etcd:v3.6.13 --dry-run

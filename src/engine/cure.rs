@@ -31,7 +31,7 @@ pub fn of(agent: &Agent, failure: &Failure) -> Problem {
         _ => match io_error_in(failure) {
             Some(ErrorKind::StorageFull | ErrorKind::QuotaExceeded) => make_room(&agent.params.data_dir),
             Some(ErrorKind::ReadOnlyFilesystem) => make_writable(&agent.params.data_dir),
-            _ => Advice::retry(format!("Mend that; `journalctl -t 'podman-etcd({})'` has more.", agent.resource)),
+            _ => Advice::retry(format!("Mend that fault; `journalctl -t 'podman-etcd({})'` has more.", agent.resource)),
         },
     };
     cure.cures(failure)
@@ -63,7 +63,7 @@ pub fn free_port(port: u16) -> Advice {
 pub fn corosync_file(peer: &str, problem: &str) -> Advice {
     let file = if problem.contains("authkey") { "/etc/corosync/authkey" } else { corosync::FILE };
     Advice::run(format!("scp -p {}:{file} {file}", word(peer)))
-        .after(format!("Mend {file} by hand, or give it up for that of {peer}:"))
+        .after(format!("Mend {file} by hand, or replace it with the copy on {peer}:"))
 }
 
 /// The cure of a refused certificate, where each file on this node is sound in itself.

@@ -60,8 +60,8 @@ impl Call {
         Params::parse(&parameter)
     }
 
-    /// An agent whose bad parameters give way to their defaults. For an etcd that already runs, a wrong parameter is no
-    /// reason to stop caring for it.
+    /// An agent whose bad parameters fall back to their defaults. For an etcd that already runs, a wrong parameter is
+    /// no reason to stop caring for it.
     pub fn lenient_agent(&self) -> Agent {
         self.agent(Params::lenient(&parameter))
     }

@@ -99,7 +99,9 @@ fn follow_rules(agent: &mut Agent) -> Result<Result<(), String>, Failure> {
             Next::Again(pause) => agent.deadline.sleep(pause),
             Next::Succeed => return Ok(Ok(())),
             Next::MakeWay => {
-                log::info("returning early, so as not to hold Pacemaker up; monitors carry this start on");
+                log::info(
+                    "the start returns success early, so that Pacemaker can go on; monitors finish starting etcd",
+                );
                 return Ok(Ok(()));
             }
             Next::Fail | Next::FailLate => return Ok(Err(round.problem())),

@@ -85,7 +85,7 @@ pub fn make_cluster(instance: &Instance) -> Result<Data, Error> {
     if data.role() != Some(Role::Alone) {
         let words = container::last_words(&instance.agent(Deadline::after(PATIENCE)));
         let why = format!("etcd did not come up{}", words.map(|it| format!(": {it}")).unwrap_or_default());
-        let hint = format!("Mend that; `podman logs {}` has more. Then:", instance.params.name);
+        let hint = format!("Mend that fault; `podman logs {}` has more. Then:", instance.params.name);
         return Err(Error::Unfinished(why, Some(Advice::run("podman-etcd init").after(hint))));
     }
     Ok(data)

@@ -90,7 +90,11 @@ impl Operation for Rejoin {
             agent.memo.note(Note::NotRenounced);
             Ok(was_standing)
         })?;
-        Ok(Some(if was_standing { "the order is taken back" } else { "the agent goes on by its own rules" }))
+        Ok(Some(if was_standing {
+            "the order is taken back"
+        } else {
+            "no order to rejoin is left to take back, and the agent carries on by itself"
+        }))
     }
 }
 

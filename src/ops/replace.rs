@@ -79,7 +79,7 @@ impl Operation for Replace {
                 Ok(Proposal::Begin(self.describe(&stage, &new, renames).into(), Goal { node: new.name }))
             }
             (Ok(stage), Some(_)) => Ok(Proposal::Finish(self.describe(&stage, &new, renames).into())),
-            // The new node votes by now, or this one is still restarting for the new map.
+            // The new node votes by now, or this one is still restarting for the new node_ip_map.
             (Err(_), Some(_)) if !renames => Ok(Proposal::Finish(Plan::default())),
             (Err(refusal), _) => Err(refusal.into()),
         }
@@ -147,7 +147,9 @@ impl Replace {
     fn describe(&self, stage: &Stage, new: &Node, renames: bool) -> Lines {
         let mut plan = vec![("Replaces", format!("{} with {} at {}", self.node, new.name, new.ip))];
         plan.extend(
-            renames.then(|| ("Restarts", "this node's etcd, with a pause of some seconds, for the new map".into())),
+            renames.then(|| {
+                ("Restarts", "this node's etcd, with a pause of some seconds, for the new node_ip_map".into())
+            }),
         );
         plan.extend(match stage {
             Stage::Absent => {

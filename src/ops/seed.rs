@@ -49,7 +49,7 @@ impl Operation for Seed {
     }
 
     fn question(&self) -> Option<String> {
-        Some(format!("Go on from {} alone?", self.node))
+        Some(format!("Make {} the only voter?", self.node))
     }
 
     fn plan(&mut self, run: &mut Run, earlier: Option<&Earlier<Self>>) -> Result<Proposal<Goal>, Error> {

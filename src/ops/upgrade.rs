@@ -62,7 +62,8 @@ impl Upgrade {
             try_here(&instance, &Trial::Image(image.clone()), deadline)?;
         }
         let how = run.mapped_peer()?.and_then(|peer| peer.route.clone().err());
-        let how = how.map(|why| format!("; the other is asked through its monitor, as {why}")).unwrap_or_default();
+        let how =
+            how.map(|why| format!("; the peer is asked through its Pacemaker monitor, as {why}")).unwrap_or_default();
         let version = held.map_or("whichever etcd it holds, if that is a safe step".into(), |it| format!("etcd {it}"));
         Ok(Plan::from([("Pulls", format!("and tries it on each node{how}")), ("Runs", version)]))
     }

@@ -35,7 +35,7 @@ pub struct Backup {
     /// Delete it after this long, such as 12h, 30d or 6mo
     #[arg(long, value_name = "DURATION", value_parser = end_of)]
     keep: Option<Timestamp>,
-    /// For a timer: prune it in its turn, exit 0 on a node that does not serve, and put only failures in the history
+    /// For a timer: allow pruning, exit 0 on a node that does not serve, and put only failures in the history
     #[arg(long)]
     scheduled: bool,
     #[command(flatten)]
@@ -73,7 +73,7 @@ Examples:
   podman-etcd backup delete backup-20260102T030405Z-node-a.db
   podman-etcd backup delete s3:bucket/site-12/backup-20260102T030405Z-node-b.db --yes";
 
-/// Delete backups, which for those taken by hand nothing else does
+/// Delete backups. One taken by hand without --keep is deleted in no other way
 #[derive(clap::Args)]
 #[command(after_help = DELETE)]
 struct Delete {

@@ -38,7 +38,7 @@ pub fn configure(agent: &mut Agent, launch: &Launch) -> Result<Blueprint, Failur
     if blueprint.is_outbuilt
         && let Err(broken @ Failure::BadImage(..)) = trial::version_in(agent, &blueprint.setup, false)
     {
-        log::warn(format_args!("{broken}; keeping the container of the build before"));
+        log::warn(format_args!("{broken}; keeping the container that the agent's previous build made"));
         blueprint.keep_container();
     }
     let version = blueprint.known_version(agent).map_or_else(|| ask_version(agent, &blueprint.setup), Ok)?;

@@ -74,7 +74,9 @@ pub fn note(agent: &Agent, data_dir: &Path, ancestors: &[String]) {
     links.truncate(MOST_STORED);
     let published = links[..links.len().min(MOST_PUBLISHED)].join(",");
     for outcome in [store(agent, &Stored { links }), publish(agent, &published)] {
-        outcome.unwrap_or_else(|error| log::warn(format_args!("cannot note the new cluster's descent: {error}")));
+        outcome.unwrap_or_else(|error| {
+            log::warn(format_args!("cannot record which cluster the new one was made from: {error}"))
+        });
     }
 }
 

@@ -67,7 +67,7 @@ fn status(agent: &Agent, node: &Node, connection: &mut Connection, patience: Pat
     };
     // A leader takes a second or two to notice that it lacks a vote, and would keep the read waiting.
     let early = if patience.without_vote_of.is_some() && leader.is_some() { Some(list(connection)?) } else { None };
-    // From 3.6 a member still reads under this alarm, and nobody must copy its data or give way to it.
+    // From 3.6 a member still reads under this alarm, and nobody must copy its data or set their own aside for it.
     let is_corrupt = reply.errors().iter().filter_map(|it| Alarm::parse(it)).any(|it| it.kind == Kind::Corrupt);
     let may_serve = !learner && leader.is_some() && !is_corrupt;
     let (serving, members) = match early.filter(|listed| needs_vote(listed, patience.without_vote_of)) {

@@ -129,7 +129,7 @@ fn describe(doomed: &[Doomed], catalog: &[Backup]) -> Plan {
         |it: &Backup| doomed.iter().any(|doomed| doomed.here && doomed.backup.about.is_of_same_snapshot(&it.about));
     let mut proven = catalog.iter().filter(|it| it.is_proven()).peekable();
     if proven.peek().is_some() && proven.all(goes) {
-        plan.push(("Warning", "no proven backup is left on this node".into()));
+        plan.push(("Warning", "no backup that has passed a trial restore is left on this node".into()));
     }
     plan
 }

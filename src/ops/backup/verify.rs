@@ -78,7 +78,7 @@ impl Operation for Verify {
         let name = self.chosen(&agent, &settings)?;
         let found =
             verify(&agent, &settings, &name, run).map_err(|it| if is_damage(&it) { it.into() } else { unknown(it) })?;
-        self.found = format!("{} is proven: {found}.", name.display());
+        self.found = format!("{} is proven by a trial restore: {found}.", name.display());
         Ok(())
     }
 
@@ -147,7 +147,7 @@ impl Finding<'_> {
         for remote in remotes {
             let about = Description { proven, ..self.about.clone() };
             off_site::describe(&remote, &about, work_dir, agent.deadline).unwrap_or_else(|error| {
-                log::warn(format_args!("the description at {remote} does not say so, as it cannot be changed: {error}"))
+                log::warn(format_args!("cannot record the outcome in the backup's description at {remote}: {error}"))
             });
         }
         Ok(())

@@ -158,7 +158,7 @@ impl Peer {
         let command = if payload.provisioning.is_some() { "setup --join" } else { "certs install" };
         let Some(carried) = self.send(payload, command, run.deadline)? else { return Ok(()) };
         run.advise(&carried.advice);
-        run.show(0, &format!("waiting for that to be run on {}", self.node));
+        run.show(0, &format!("waiting for you to run that command on {}", self.node));
         let why = match run.wait(|run| has_arrived(run).then_some(())) {
             Ok(()) => return Ok(files::remove(&carried.path).map(drop)?),
             Err(why) => format!("{why} while waiting for {}; afterwards, run this command again", self.node),

@@ -85,7 +85,12 @@ pub fn make(
 fn latest<'a>(backups: &[&'a Backup], descent: &Descent, place: &str, run: &mut Run) -> Result<&'a Backup, Error> {
     let (rivals, why) = match descent.latest(&Vec::from_iter(backups.iter().map(|it| it.candidate()))) {
         Latest::One(at) => return Ok(backups[at]),
-        Latest::NoneProven => return refuse(format!("there is no proven backup in {place}"), elsewhere()),
+        Latest::NoneProven => {
+            return refuse(
+                format!("there is no proven backup in {place}: none has passed a trial restore"),
+                elsewhere(),
+            );
+        }
         Latest::Unrelated(ends) => (
             ends,
             "the backups are of clusters that are not known to be related, and each one's newest is listed above",

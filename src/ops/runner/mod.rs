@@ -243,7 +243,7 @@ fn must_be_agreed<O: Operation>(
     proposal: &Proposal<O::Goal>,
     asked: Option<(&Record<JournalOf<O>>, &Earlier<O>)>,
 ) -> Result<(), Error> {
-    let Some((record, earlier)) = asked else { return refuse("that run is no longer on record", None) };
+    let Some((record, earlier)) = asked else { return refuse("the unfinished run is no longer on record", None) };
     let is_agreed = match proposal {
         Proposal::Finish(_) | Proposal::Nothing(_) => true,
         Proposal::Begin(plan, _) => {
@@ -251,7 +251,7 @@ fn must_be_agreed<O: Operation>(
         }
         Proposal::FinishThere => false,
     };
-    let why = "that run would have to begin anew, and its plan no longer holds; \
+    let why = "the unfinished run would have to begin anew, and its plan no longer holds; \
                run it on that node to see the new one, or drop its record with --abandon";
     if is_agreed { Ok(()) } else { refuse(why, None) }
 }

@@ -172,7 +172,7 @@ impl Operation for Setup {
     }
 
     fn question(&self) -> Option<String> {
-        Some(if self.join.is_some() { "Set this node up?" } else { "Set etcd up so?" }.into())
+        Some(if self.join.is_some() { "Set this node up?" } else { "Set etcd up as shown?" }.into())
     }
 
     fn plan(&mut self, run: &mut Run, earlier: Option<&Earlier<Self>>) -> Result<Proposal<Goal>, Error> {

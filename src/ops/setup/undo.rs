@@ -113,7 +113,7 @@ impl Operation for Undo {
                 None => leftovers(&removal)?,
                 Some((peer, None)) => peer.request(&Request::Leftovers(removal), Deadline::after(4 * PATIENCE))?,
                 Some((_, Some(why))) => {
-                    unasked.push(("Leaves", format!("{node} to the same command there, as {why}")));
+                    unasked.push(("Leaves", format!("{node} as it is, until you run this command there, as {why}")));
                     continue;
                 }
             };

@@ -81,7 +81,7 @@ impl Tune {
         let advice = match &self.untimed {
             _ if self.errand.is_none() && self.wish.boot_alone => {
                 let there = audit::tune_again(instance, &self.arguments()).on(peer);
-                Some(there.after("That was only this node. Unless it has been done there too:"))
+                Some(there.after("Only this node was changed. Unless you have done the same on its peer:"))
             }
             Some(node) => {
                 let drill = Advice::run(format!("podman-etcd drill {}", word(node)));

@@ -26,7 +26,7 @@ pub fn audit(agent: &Agent, pair: &Pair) -> Vec<Finding> {
         facts::Bundle::Loaded => {}
         facts::Bundle::Changed { .. } => findings.push(found(CHECK, "the CA bundle has changed").but(
             Level::Warning,
-            "etcd to have loaded it, which the agent sees to once both members are well",
+            "etcd to have loaded it, for which the agent restarts etcd once both members serve",
             command(["podman-etcd", "restart", "--resource", &agent.resource]),
         )),
         // Any other fault has been found above, in the file that has it.

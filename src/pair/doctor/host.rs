@@ -104,12 +104,12 @@ pub fn image(agent: &Agent) -> Finding {
             let by_upgrade = agent.params.plain.is_some() && agent.peer.is_some();
             let fix = if by_upgrade { "podman-etcd upgrade IMAGE".into() } else { cure::other_image(agent).command };
             let wanted =
-                "an image with etcdutl, without which there is no backup, and an order lets the revision go back";
+                "an image with etcdutl, without which there is no backup, and `seed` cannot raise the revision";
             found(Check::Image, lack).but(Level::Error, wanted, fix)
         }
         Ok(None) => found(Check::Image, format!("{image} is not on this node")).but(
             level,
-            "the image at hand, as a registry may be down when etcd is",
+            "the image pulled beforehand, as a registry may be down when etcd is",
             cure::pull(agent, image).command,
         ),
         Err(error) => Finding {

@@ -28,7 +28,7 @@ pub fn forecast(instance: &Instance, deadline: Deadline) -> Option<Vec<Finding>>
         None => found(Check::OnlyVoter, "wins a fencing race"),
         Some(fix) => found(Check::OnlyVoter, "can lose a fencing race to its peer").but(
             Level::Note,
-            "the node with the data to be spared",
+            "fence delays that spare the only voter, as it has the current data",
             fix,
         ),
     });
@@ -60,7 +60,10 @@ fn cure_for_race(
 
 fn boot_alone(instance: &Instance, deadline: Deadline) -> Vec<Finding> {
     if !boot_unit::is_on() {
-        return vec![found(Check::BootAlone, "off: after a power failure a node waits for its peer, or for your word")];
+        return vec![found(
+            Check::BootAlone,
+            "off: after a power failure a node waits for its peer, or for `podman-etcd seed`",
+        )];
     }
     let risk = "on: a node that has missed an order or a restore, or an old disk image, can make a second cluster";
     let wanted = "off, unless starting unattended is worth lost writes";

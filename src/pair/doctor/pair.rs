@@ -33,7 +33,7 @@ pub fn pacemaker(pair: &Pair) -> Vec<Finding> {
             None => place.is_present().then(|| found(Check::Pacemaker, format!("{} on {name}", place.state))),
         });
         let withdraw = format!("crm_attribute --node {name} --lifetime reboot --name force_new_cluster --delete");
-        let order = found(Check::Orders, format!("{name} is ordered to go on alone"));
+        let order = found(Check::Orders, format!("{name} is ordered to become the only voter (force_new_cluster)"));
         findings.extend(is_ordered.then(|| order.but(Level::Warning, "no order, except during a restore", withdraw)));
     }
     findings.dedup_by(|a, b| a.found == b.found);

@@ -42,7 +42,7 @@ pub fn worst<'a>(route: &Route<'a>, activity: impl Fn(&str) -> Activity) -> Opti
 pub fn audit(device: &str, activity: Activity, shown: impl Display) -> Finding {
     let finding = found(Check::FenceHealth, shown);
     if activity.is_failing() {
-        let wanted = "a device that answers: mend its address or password. `pcs status` has its last words";
+        let wanted = "a device that answers: mend its address or password. `pcs status` shows its last error";
         let retry = Advice::run(command(["pcs", "stonith", "cleanup", device]));
         let hint = "First mend the device, its address or its password. This has Pacemaker use it again:";
         return finding.advise(Level::Error, wanted, retry.after(hint));

@@ -34,7 +34,7 @@ fn delays(in_force: &InForce, mut routes: [Route; 2]) -> Finding {
         return found(Check::FenceDelay, "by priority").unless(
             is_random || spared.plus(Span { least: extra, most: extra }).gap(other) > 0,
             Level::Warning,
-            format!("a priority-fencing-delay that does not add up to the other node's delay, as {extra} s does"),
+            format!("a priority-fencing-delay that makes the two nodes' total delays differ, which {extra} s does not"),
             format!("pcs property set priority-fencing-delay={}s", other.most.saturating_add(10)),
         );
     }

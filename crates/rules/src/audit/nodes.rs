@@ -49,7 +49,7 @@ pub fn outsiders(nodes: &[Node], quorum: Option<&Quorum>, etcd: &str, pair: &[&s
         found(Check::Nodes, format!("{name} is {kind} and holds no etcd data")).unless(
             is_kept_off,
             Level::Warning,
-            "etcd kept off it, as a start fails on a node that node_ip_map does not name",
+            "etcd banned from that node, as a start fails on a node that node_ip_map does not name",
             command(["pcs", "constraint", "location", etcd, "avoids", name]),
         )
     };

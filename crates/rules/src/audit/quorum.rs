@@ -57,7 +57,7 @@ pub fn retries(is_fatal: bool) -> Finding {
 }
 
 pub fn policy(ignores_quorum: bool) -> Option<Finding> {
-    let wanted = "stop: the agent goes on alone only with quorum";
+    let wanted = "stop: the agent takes over only with Pacemaker quorum";
     ignores_quorum.then(|| {
         found(Check::Quorum, "no-quorum-policy=ignore").but(
             Level::Warning,
@@ -78,11 +78,14 @@ pub fn votes(quorum: Option<&Quorum>, pair: &[&str], runs_without_two_node: bool
     if pair.len() < 2 {
         says("not a cluster of two")
     } else if quorum.nodes > 2 {
-        says(&format!("{} nodes vote, so one of the pair goes on alone only within a majority", quorum.nodes))
+        says(&format!(
+            "{} nodes vote, so a node of the pair takes over only if it is with a majority of them",
+            quorum.nodes
+        ))
     } else if quorum.has_third_vote() {
         says("a quorum device")
     } else if quorum.auto_tie_breaker {
-        says("auto_tie_breaker, with which only one of the nodes can go on alone").but(
+        says("auto_tie_breaker, with which only one of the nodes can take over").but(
             Level::Error,
             "two_node, which takes a restart of the cluster",
             "pcs cluster stop --all && pcs quorum update auto_tie_breaker=0 && pcs cluster start --all",

@@ -32,7 +32,9 @@ pub fn audit(cluster: &Cluster, tuning: &Tuning, in_force: &InForce, totem: Tote
     }
     let is_split = !tuning.whole_reboots(values).is_empty();
     if is_split && !tuning.split_on_request {
-        let text = "tune has split the reboot in two unasked, so a fenced node stays off if its peer fails next".into();
+        let text = "tune has split the reboot in two unasked (off, then on), \
+                    so a fenced node stays off if its peer fails next"
+            .into();
         let flag = if is_openshift { "" } else { ", or else --split-reboot given on purpose" };
         return fault(Level::Error, text, &format!("a whole reboot{flag}"));
     }

@@ -14,7 +14,11 @@ pub(super) fn decide(f: &Facts) -> Option<Decision> {
     let record = f.here.own_record().copied().unwrap_or(Record::of(status.identity));
     let is_chosen = record.outranks && record.seed.is_some();
     if status.role() == Role::Alone && (is_chosen || !status.is_suspect()) {
-        let why = if is_chosen { "an order has chosen this data" } else { "the flagged member is out" };
+        let why = if is_chosen {
+            "an order has chosen this data"
+        } else {
+            "the member flagged as corrupt is no longer a voter"
+        };
         return status.leads().then(|| Rule::Corrupt.then(Step::Disarm, format!("clearing the alarm: {why}")));
     }
     let is_readable = f.here.record.known().is_some() || f.here.record.is_absent();
@@ -28,7 +32,7 @@ pub(super) fn seed_refusal(f: &Facts) -> Option<Decision> {
     let is_suspect =
         f.here.etcd.status().is_some_and(Status::is_suspect) || f.here.own_record().is_some_and(|it| it.suspect);
     is_suspect.then(|| {
-        let reason = "etcd has flagged this data as corrupt, so it does not go on alone";
+        let reason = "etcd has flagged this data as corrupt, so this node does not go on alone";
         let refusal = Rule::Corrupt.wait(Until::Repair, reason);
         let hint = format!(
             "Bring {} back, or restore a backup. To go on from this data all the same, with any damage in it:",

@@ -12,7 +12,10 @@ use crate::state::log::{Log, Role};
 pub(super) fn decide(f: &Facts, serving: &Status) -> Decision {
     let peer = &f.peer.name;
     if f.is_ordered() || f.has_own_claim() {
-        return Rule::OrderDropped.then(Step::DropOrder, format!("{peer} serves, and there must not be two clusters"));
+        return Rule::OrderDropped.then(
+            Step::DropOrder,
+            format!("dropping force_new_cluster: {peer} serves, and there must not be two clusters"),
+        );
     }
     let mine = f.here.holding();
     // The peer went on from an older copy. Its index will pass this log's, so that must be remembered.
@@ -43,7 +46,7 @@ pub(super) fn decide(f: &Facts, serving: &Status) -> Decision {
     }
     let Some(entry) = serving.member(Who::Me) else {
         return match (admits, serving.member(Who::Stranger)) {
-            (Some(true), None) => Rule::Join.then(Step::Enrol, format!("asking {peer} for a place as a learner")),
+            (Some(true), None) => Rule::Join.then(Step::Enrol, format!("asking {peer} to add this node as a learner")),
             _ => not_admitted(),
         };
     };
@@ -60,9 +63,8 @@ pub(super) fn decide(f: &Facts, serving: &Status) -> Decision {
             Rule::Join.then(Step::Launch, format!("joining {peer} as a learner"))
         }
         // Failed joins must not push real backups out.
-        _ if is_own_learner(f, serving) => {
-            Rule::Join.then(Step::Discard, format!("{peer} serves: deleting this learner's data, which it has too"))
-        }
+        _ if is_own_learner(f, serving) => Rule::Join
+            .then(Step::Discard, format!("{peer} serves: deleting this learner's data, all of which {peer} has too")),
         _ => Rule::Join.then(Step::SetAside, format!("{peer} serves: setting the old data aside ({})", f.here.data)),
     }
 }

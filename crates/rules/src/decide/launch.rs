@@ -90,7 +90,7 @@ fn blocked(f: &Facts) -> Option<Decision> {
         (Etcd::Unknown(why), _) | (_, Data::Unknown(why)) => Rule::HostNotReady.wait(Until::Repair, why),
         (_, Data::InUse) => Rule::Handover.wait(Until::Planned, "another etcd runs on the data directory").advising(
             Advice::run("pkill -x etcd")
-                .after("Unless it is about to be handed over, end it. This ends every etcd here:"),
+                .after("Unless that etcd is about to be handed over, end it. This ends every etcd here:"),
         ),
         (_, Data::Log(_) | Data::Empty | Data::Damaged(_)) => return None,
     })
@@ -102,7 +102,7 @@ fn orders(f: &Facts) -> Option<Decision> {
     let peer_ordered = f.peer_is_ordered() && f.peer_offer().is_none_or(|offer| has_data(&offer.holding.data));
     if !f.is_ordered() {
         return peer_ordered.then(|| match f.has_own_claim() {
-            true => Rule::ShellPeer.then(Step::DropOrder, format!("{peer} has claimed too")),
+            true => Rule::ShellPeer.then(Step::DropOrder, format!("{peer} has set force_new_cluster too")),
             false => Rule::PeerOrdered.wait(Until::Repair, format!("{peer} has force_new_cluster set; waiting for it")),
         });
     }
@@ -110,9 +110,10 @@ fn orders(f: &Facts) -> Option<Decision> {
         return Some(Rule::OrderDropped.then(Step::DropOrder, "there is no data here to make a cluster from"));
     }
     if f.peer_active().is_some() || (f.peer_offer().is_none() && f.presence() == Some(Presence::Running)) {
-        return Some(
-            Rule::Ordered.wait(Until::Repair, format!("ordered to go on alone; waiting for {peer} to give way")),
-        );
+        return Some(Rule::Ordered.wait(
+            Until::Repair,
+            format!("this node is ordered to become the only voter; waiting for {peer} to stop its etcd"),
+        ));
     }
     if peer_ordered {
         let Some(offer) = f.peer_offer() else {
@@ -125,7 +126,10 @@ fn orders(f: &Facts) -> Option<Decision> {
         };
         let rank = |holding: &Holding| (holding.alone, holding.data.log().map(Log::position));
         if (rank(&offer.holding), !f.is_first()) > (rank(&f.here.holding()), f.is_first()) {
-            return Some(Rule::OrderDropped.then(Step::DropOrder, format!("{peer} is ordered too, and ranks first")));
+            return Some(
+                Rule::OrderDropped
+                    .then(Step::DropOrder, format!("dropping this node's order: {peer} has one too, and ranks first")),
+            );
         }
     }
     let loss = given_up(f);
@@ -211,7 +215,8 @@ fn on_own_data(f: &Facts, mine: &Holding) -> Decision {
         let must_tell = f.peer_is_shell() && f.peer_is_starting() && !f.has_own_claim();
         let unfinished = f.here.own_record().filter(|record| record.seed.is_some());
         return dispute::hearing(f).unwrap_or_else(|| match (must_tell, unfinished) {
-            (true, _) => Rule::ShellPeer.then(Step::Claim, format!("telling {peer} to join")),
+            (true, _) => Rule::ShellPeer
+                .then(Step::Claim, format!("setting force_new_cluster, so that the shell agent on {peer} joins")),
             (false, Some(record)) => seeding::next_launch(f, record),
             (false, None) => Rule::SoleVoter.then(Step::Launch, "starting as the only voter"),
         });
@@ -255,7 +260,9 @@ fn paired(f: &Facts, log: &Log, complete: bool) -> Decision {
                 Rule::Unproven.wait(Until::Operator, format!("standalone_node says that {name} went on alone"))
             }
             // The other node may have gone on alone, so this gives writes up as any order can.
-            None => Rule::Shrunk.then(Step::RecordSeed(Ground::Ordered), "going on alone: the map names no other node"),
+            None => {
+                Rule::Shrunk.then(Step::RecordSeed(Ground::Ordered), "going on alone: node_ip_map names no other node")
+            }
         };
     }
     if f.peer_is_shell() && f.peer_is_online() {
@@ -269,7 +276,8 @@ fn against_offer(f: &Facts, log: &Log, complete: bool, offer: &Offer) -> Decisio
     let theirs = &offer.holding.data;
     let comes = offer.fit && f.peer_is_starting();
     let seed = |why: &str| Rule::Agreed.then(Step::RecordSeed(Ground::Agreed), format!("going on alone: {peer} {why}"));
-    let unproven = |until| Rule::Unproven.wait(until, format!("this log may lack writes, and {peer} is {theirs}"));
+    let unproven =
+        |until| Rule::Unproven.wait(until, format!("this node's data may lack writes, and {peer} is {theirs}"));
     let other = match theirs {
         Data::InUse => return resume(f),
         Data::Unknown(_) => return Rule::PeerUnheard.wait(Until::Repair, format!("the data on {peer} is {theirs}")),
@@ -309,9 +317,8 @@ fn against_shell(f: &Facts, log: &Log, complete: bool) -> Decision {
     match (may_seed, comes && !(may_seed && f.here.quorumless_for >= SHELL_RESUME)) {
         (_, true) => resume(f),
         (false, false) => Rule::PeerUnheard.wait(Until::Planned, format!("{peer} may have newer data: start it")),
-        (true, false) if f.attribute(Attribute::ForceNewCluster).is_none() => {
-            Rule::ShellPeer.then(Step::Claim, format!("telling {peer} to join"))
-        }
+        (true, false) if f.attribute(Attribute::ForceNewCluster).is_none() => Rule::ShellPeer
+            .then(Step::Claim, format!("setting force_new_cluster, so that the shell agent on {peer} joins")),
         (true, false) => {
             Rule::ShellPeer.then(Step::RecordSeed(Ground::Agreed), format!("going on alone: {peer} has no newer data"))
         }

@@ -31,7 +31,8 @@ pub(super) fn wants_turn(f: &Facts) -> bool {
 
 /// Says why a reload that is due does not happen.
 pub(super) fn held_up(f: &Facts) -> Option<Decision> {
-    let why = is_due(f).then(|| reason_to_wait(f).unwrap_or_else(|| format!("it is the turn of {}", f.peer.name)))?;
+    let why =
+        is_due(f).then(|| reason_to_wait(f).unwrap_or_else(|| format!("{} restarts its etcd first", f.peer.name)))?;
     Some(Rule::ReloadWaits.wait(Until::Later, format!("the CA bundle has changed, but {why}")))
 }
 

@@ -96,7 +96,7 @@ impl Rule {
                 .after("Make sure that the other node is off. This loses every write that only it has."),
             Rule::NoSpace => Advice::run("podman-etcd defrag --compact")
                 .after("This drops the keys' history. If the keys themselves fill the quota, delete some first."),
-            Rule::Certificates | Rule::HostNotReady => Advice::retry("Mend that on this node."),
+            Rule::Certificates | Rule::HostNotReady => Advice::retry("Mend that fault on this node."),
             Rule::ClusterUnknown => Advice::restart_pacemaker(),
             _ => Advice::status(),
         }

@@ -30,7 +30,8 @@ fn choose(f: &Facts) -> Decision {
     // An offer must be withdrawn. So must an invitation: a peer that joined during a seed would be forced out again.
     let hides_seed = |active: &Active| f.here.is_seeding() && !active.announces_seed();
     if !f.cluster.is_absent() && f.here.published_active().is_none_or(hides_seed) {
-        return Rule::Report.then(Step::Publish(Report::Active(report::current(f))), "etcd runs here");
+        return Rule::Report
+            .then(Step::Publish(Report::Active(report::current(f))), "telling the peer that etcd runs here");
     }
     if let Some(decision) = alarms::decide(f) {
         return decision;
@@ -63,11 +64,13 @@ fn overruled(f: &Facts) -> Option<Decision> {
     let peer = &f.peer.name;
     // With the permit and no quorum, this may have become the only good copy.
     if f.here.renounced && !f.here.holds_permit() {
-        return Some(Rule::Rejoin.then(Step::StandDown, "an administrator gave this node's data up"));
+        return Some(Rule::Rejoin.then(Step::StandDown, "`podman-etcd rejoin` was run on this node"));
     }
     if let Some(serving) = f.peer.etcd.serving() {
         if f.is_ordered() {
-            return Some(Rule::OrderDropped.then(Step::DropOrder, format!("{peer} serves")));
+            return Some(
+                Rule::OrderDropped.then(Step::DropOrder, format!("dropping force_new_cluster: {peer} serves")),
+            );
         }
         let evicted = f.here.identity().is_some_and(|identity| serving.entry_of(identity).is_none());
         return evicted.then(|| Rule::Evicted.then(Step::StandDown, format!("{peer} serves without this member")));
@@ -75,7 +78,7 @@ fn overruled(f: &Facts) -> Option<Decision> {
     let stuck = f.here.role() != Some(Role::Alone) && (f.here.etcd.is_leaderless() || f.here.etcd == Etcd::Down);
     let is_corrupt = f.here.etcd.status().is_some_and(|status| status.has_alarm(Kind::Corrupt));
     if (stuck || is_corrupt) && f.is_ordered() {
-        return Some(Rule::Ordered.then(Step::StandDown, "ordered to go on alone"));
+        return Some(Rule::Ordered.then(Step::StandDown, "this node is ordered to become the only voter"));
     }
     let peer_can_obey =
         f.peer_active().is_none() && f.peer_offer().is_none_or(|offer| offer.holding.data != Data::Empty);
@@ -138,7 +141,7 @@ fn without_quorum(f: &Facts) -> Decision {
         _ if f.here.role() == Some(Role::Paired) && f.presence() == Some(Presence::Offline) => {
             Rule::PeerUnheard.wait(Until::Repair, format!("{} may have newer data: start it", f.peer.name))
         }
-        (_, peer) => Rule::NoQuorum.wait(Until::Soon, format!("etcd {etcd}; on {} it {peer}", f.peer.name)),
+        (_, peer) => Rule::NoQuorum.wait(Until::Soon, format!("etcd here {etcd}; etcd on {} {peer}", f.peer.name)),
     }
 }
 
@@ -153,7 +156,7 @@ fn give_way(f: &Facts) -> Option<Decision> {
     {
         return Some(
             Rule::LinkDown
-                .then(Step::Yield, format!("etcd cannot reach {peer}, which goes on alone"))
+                .then(Step::Yield, format!("etcd cannot reach {peer}: failing here, so that {peer} takes over"))
                 .advising(Advice::open_ports()),
         );
     }
@@ -172,16 +175,20 @@ fn give_way(f: &Facts) -> Option<Decision> {
         return None;
     }
     let afresh = launch::choose(f);
-    (afresh.step != Step::Launch).then(|| Rule::StandDown.then(Step::StandDown, format!("{peer} will not resume")))
+    (afresh.step != Step::Launch).then(|| {
+        Rule::StandDown.then(Step::StandDown, format!("{peer} will not come back as the second voter of this cluster"))
+    })
 }
 
 /// A learner shows its data by an offer, and so only once it has stood down.
 fn showing_learner(f: &Facts) -> Option<Decision> {
     let offer = f.peer_offer().filter(|_| f.here.role() == Some(Role::Learner) && !f.here.holds_permit())?;
     let why = match offer.holding.data {
-        Data::Empty | Data::Damaged(_) => "has lost the voter's data",
+        Data::Empty | Data::Damaged(_) => "was the voter, and has lost its data",
         // A learner that answers is heard as it runs.
-        _ if offer.holding.alone && offer.starting && f.here.etcd == Etcd::Waiting => "waits to hear this node",
+        _ if offer.holding.alone && offer.starting && f.here.etcd == Etcd::Waiting => {
+            "waits to hear this node say what data it has"
+        }
         _ => return None,
     };
     Some(Rule::StandDown.then(Step::StandDown, format!("{} {why}", f.peer.name)))

@@ -24,7 +24,7 @@ pub(super) fn decide(f: &Facts, record: &Record) -> Decision {
             Rule::PeerOrdered.then(Step::StandDown, format!("{} goes on alone, as ordered", f.peer.name))
         }
         Etcd::Unknown(why) => Rule::HostNotReady.then(Step::Fail, why),
-        Etcd::Down if f.here.unfit => Rule::Unfit.then(Step::Yield, "etcd keeps failing to start alone"),
+        Etcd::Down if f.here.unfit => Rule::Unfit.then(Step::Yield, "etcd keeps failing to start as the only voter"),
         Etcd::Down => next_launch(f, record),
         _ if f.here.hung => rule.then(Step::Halt, "etcd hangs"),
         etcd => match (etcd.serving(), record.seed) {
@@ -44,8 +44,10 @@ pub(super) fn next_launch(f: &Facts, record: &Record) -> Decision {
             Rule::Seeding.then(Step::Bump(by), format!("raising the revision to {to}, so that watchers list again"))
         }
         // The first release left the bump to OpenShift's etcd.
-        (Some(Seed::Bumping), None) if record.outranks => Rule::Seeding
-            .then(Step::EndReplay(Record { seed: Some(Seed::Replaying), ..*record }), "beginning the bump afresh"),
+        (Some(Seed::Bumping), None) if record.outranks => Rule::Seeding.then(
+            Step::EndReplay(Record { seed: Some(Seed::Replaying), ..*record }),
+            "starting again to raise the revision",
+        ),
         (Some(Seed::Replaying), _) => Rule::Seeding.then(Step::Force, "replaying the log, out of clients' reach"),
         _ => Rule::Seeding.then(Step::Force, "starting etcd as the only voter"),
     }
@@ -70,9 +72,11 @@ fn replayed(f: &Facts, record: &Record, status: &Status) -> Decision {
             next(Seed::Forcing, None, format!("the revision is {revision}"))
         }
         // etcdutl counts from the newest key that a compaction has left, which can be far below the revision.
-        (Some(Raise { to, by }), _) if by < to => {
-            next(Seed::Bumping, Some(Raise { to, by: to }), format!("the revision is only {revision}"))
-        }
+        (Some(Raise { to, by }), _) if by < to => next(
+            Seed::Bumping,
+            Some(Raise { to, by: to }),
+            format!("the revision is only {revision}: raising it again"),
+        ),
         (Some(_), _) => unraised(record, "etcdutl did not"),
     }
 }

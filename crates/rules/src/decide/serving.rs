@@ -44,7 +44,7 @@ pub(super) fn decide(f: &Facts, status: &Status) -> Decision {
     if f.here.renounced {
         return match status.role() {
             Role::Alone => Rule::Rejoin.then(Step::DropRenunciation, "not rejoining: this is the only voter"),
-            _ => Rule::Rejoin.then(Step::Leave, "an administrator gave this node's data up"),
+            _ => Rule::Rejoin.then(Step::Leave, "`podman-etcd rejoin` was run on this node"),
         };
     }
     let waiting = match membership(f, status) {
@@ -81,15 +81,16 @@ fn prove(f: &Facts, status: &Status) -> Option<Decision> {
     let own = f.here.own_record().map(|record| record.orders).unwrap_or_default();
     let record = proven(&f.here, status, if status.role() == Role::Paired { f.orders() } else { own });
     let due = !f.here.holds_permit() || f.here.record.known() != Some(&record);
-    (f.here.can_hold_permit && provable && due)
-        .then(|| Rule::Permit.then(Step::Prove(record), format!("this log is complete, as {}", status.role())))
+    (f.here.can_hold_permit && provable && due).then(|| {
+        Rule::Permit.then(Step::Prove(record), format!("this node has every acknowledged write, as {}", status.role()))
+    })
 }
 
 fn membership(f: &Facts, status: &Status) -> Option<Decision> {
     let peer = &f.peer.name;
     let entry = status.member(Who::Peer);
     if let Some(Member { id, who, .. }) = status.members.iter().find(|member| member.misplaced) {
-        let reason = format!("member {id} has a wrong peer URL: giving it that of its node");
+        let reason = format!("member {id} has a wrong peer URL: setting it to its node's address");
         return Some(Rule::PeerUrl.then(Step::Readdress(*id, *who), reason));
     }
     if let Some(stranger) = status.member(Who::Stranger) {
@@ -113,7 +114,7 @@ fn membership(f: &Facts, status: &Status) -> Option<Decision> {
 
 pub fn removal(here: &Here, stranger: &Member) -> Advice {
     Advice::run(format!("{} member remove {}", here.etcdctl(), stranger.id))
-        .after("Unless an installation or a node's replacement is about to remove it:")
+        .after("Unless an installation or a node's replacement is about to remove that member:")
 }
 
 fn peer_learner(f: &Facts, status: &Status, member: &Member) -> Option<Decision> {
@@ -128,12 +129,16 @@ fn peer_learner(f: &Facts, status: &Status, member: &Member) -> Option<Decision>
     }
     // If the node is replaced, OpenShift expects an unstarted entry, and nobody else would remove this one.
     if f.presence() == Some(Presence::Offline) && !f.peer.etcd.is_up() {
-        return Some(Rule::Admit.then(Step::Remove(member.id), format!("{peer} is gone, so it needs a new entry")));
+        return Some(
+            Rule::Admit
+                .then(Step::Remove(member.id), format!("{peer} is gone: removing its learner, to add it afresh")),
+        );
     }
     if f.occasion == Occasion::PeerStarting && f.peer_is_shell() && f.peer.etcd == Etcd::Down {
-        return Some(
-            Rule::ShellPeer.then(Step::Remove(member.id), format!("{peer} wipes its data, so it needs a new entry")),
-        );
+        return Some(Rule::ShellPeer.then(
+            Step::Remove(member.id),
+            format!("the shell agent on {peer} wipes its data: removing its learner, to add it afresh"),
+        ));
     }
     let learner = f.peer.etcd.status().filter(|learner| learner.identity.member == member.id)?;
     let restarts = f.peer_active().is_some_and(|active| active.turn);
@@ -150,7 +155,8 @@ pub(super) fn learner(f: &Facts, status: &Status) -> Decision {
     let voter = f.peer.etcd.serving();
     let entry = voter.and_then(|voter| voter.entry_of(status.identity));
     if entry.is_some_and(|entry| !entry.learner) {
-        return Rule::Learner.wait(Until::Soon, "promoted, and about to hear of it");
+        return Rule::Learner
+            .wait(Until::Soon, "this learner has been promoted, and its etcd has yet to apply the change");
     }
     // The voter promotes too, but on a busy host Pacemaker may run none of its actions for a while.
     let invited = !f.here.promotable && f.peer_active().is_some_and(|active| active.admits && !active.turn);
@@ -159,10 +165,11 @@ pub(super) fn learner(f: &Facts, status: &Status) -> Decision {
         return Rule::Promote.then(Step::PromoteSelf(status.identity.member), "caught up: promoting this learner");
     }
     reload::decide(f).or_else(|| upkeep(f)).unwrap_or_else(|| match voter {
-        Some(voter) => {
-            Rule::Learner.wait(Until::Later, format!("a learner at index {} of {}", status.applied, voter.index))
+        Some(voter) => Rule::Learner
+            .wait(Until::Later, format!("this node is a learner at index {} of {}", status.applied, voter.index)),
+        None => {
+            Rule::Learner.wait(Until::Later, format!("this node is a learner; etcd on {} {}", f.peer.name, f.peer.etcd))
         }
-        None => Rule::Learner.wait(Until::Later, format!("a learner; etcd on {} {}", f.peer.name, f.peer.etcd)),
     })
 }
 

@@ -34,12 +34,15 @@ pub(super) fn decide(f: &Facts) -> Option<Decision> {
             return Some(Rule::FencingOff.wait(Until::Operator, format!("{peer} is gone, but fencing is off")));
         }
         Presence::Doubtful => return Some(Rule::AwaitFencing.wait(Until::Repair, format!("{peer} is not yet fenced"))),
-        _ if f.peer_offer().is_some_and(|offer| !can_resume(offer, identity)) => "cannot resume",
+        _ if f.peer_offer().is_some_and(|offer| !can_resume(offer, identity)) => "cannot start again as a member",
         _ if f.peer_offer().is_some_and(|offer| f.here.holding().disproves(&offer.holding)) => "has an older copy",
         _ if !is_stopped(f) => return None,
         // Under load Pacemaker stops the two in turn, and they can then resume as they are.
         _ if cluster.stops_here && f.here.quorumless_for < PLANNED_RESTART => {
-            return Some(Rule::StopQueued.wait(Until::Planned, format!("{peer} has stopped, and this node is next")));
+            return Some(
+                Rule::StopQueued
+                    .wait(Until::Planned, format!("{peer} has stopped, and Pacemaker stops this node next")),
+            );
         }
         _ if is_restarting(f) => {
             return Some(
@@ -60,7 +63,7 @@ pub(super) fn decide(f: &Facts) -> Option<Decision> {
         (Etcd::Down, Config::Held) => Step::RecordSeed(Ground::Survivor),
         _ => Step::Halt,
     };
-    let doing = if matches!(step, Step::RecordSeed(_)) { "going on alone" } else { "preparing a seed" };
+    let doing = if matches!(step, Step::RecordSeed(_)) { "going on alone" } else { "preparing to take over" };
     Some(Rule::Survivor.then(step, format!("{doing}: {peer} {why}")))
 }
 

@@ -157,8 +157,8 @@ pub enum Awaited {
 }
 
 impl Effect {
-    /// Whether a failure of this effect counts as a crash of etcd, so that a node on which none can run gives way to
-    /// its peer.
+    /// Whether a failure of this effect counts as a crash of etcd, so that a node on which none can run fails its
+    /// monitor, and its peer takes over.
     pub fn is_vital(&self) -> bool {
         use Effect::*;
         matches!(

@@ -38,7 +38,8 @@ impl Allowance {
                 None,
             ),
             (_, Some((time, node))) if untimed.is_none() || given_ms.is_some() || one.agents == other.agents => {
-                let rest = untimed.map(|it| format!("; that of {it} is taken to be as quick")).unwrap_or_default();
+                let rest =
+                    untimed.map(|it| format!("; the device for {it} is assumed to be as quick")).unwrap_or_default();
                 (time, format!("switched {node} off within {:.1} s in a drill{rest}", seconds(time)), None)
             }
             _ => {

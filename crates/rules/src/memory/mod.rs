@@ -16,7 +16,7 @@ use crate::state::report::Report;
 
 const CRASH_WINDOW: Duration = Duration::from_secs(120);
 const CRASHES_BEFORE_UNFIT: usize = 3;
-/// How long a node that gave way counts as unfit: long enough for the peer's next monitor to go on alone.
+/// How long a node that failed its monitor on purpose counts as unfit: enough for the peer's next monitor to take over.
 const UNFIT_FOR: Duration = Duration::from_secs(40);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -30,7 +30,7 @@ pub fn check(pair: &Pair, node: &str) -> Result<String, Refusal> {
         return turn.refuse();
     }
     if !is_only_voter(name) {
-        return must_be_calm(pair, None).map(|()| format!("{name} votes too, and would go on alone"));
+        return must_be_calm(pair, None).map(|()| format!("{name} votes too, and would serve as the only voter"));
     }
     needs_actions(other)?;
     let (facts, flag) = (&pair.facts, Attribute::RestartNoLeave);

@@ -84,7 +84,7 @@ pub fn next(sight: Sight) -> Move {
         _ if peer == Presence::Offline => Move::Take { ousts: true },
         (_, Life::Dead) => Move::Take { ousts: true },
         (_, Life::Unknown) => Move::Wait,
-        // The other either gives way or, if it has not seen this claim, goes on to hold the lock.
+        // The other either withdraws its claim or, if it has not seen this claim, goes on to hold the lock.
         (Stage::Wants, Life::Alive) if is_first => Move::Wait,
         (Stage::Wants | Stage::Holds, Life::Alive) => Move::Busy,
     }

@@ -39,7 +39,7 @@ impl next::Step for Step {
             Step::GiveCanary(node) => (20, format!("giving {node} the new parameters")),
             Step::GiveBoth => (60, "giving the second node the new parameters".into()),
             Step::GiveUp(why) => (60, format!("going back: {why}")),
-            Step::RemoveRule => (90, "removing the first node's own parameters".into()),
+            Step::RemoveRule => (90, "removing the first node's temporary override of the parameters".into()),
         }
     }
 

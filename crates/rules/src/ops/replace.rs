@@ -56,7 +56,7 @@ pub enum Step {
 impl next::Step for Step {
     fn stage(&self) -> (u64, String) {
         match self {
-            Step::Rename => (5, "restarting with the new map".into()),
+            Step::Rename => (5, "restarting etcd with the new node_ip_map".into()),
             Step::Prepare => (30, "preparing the new node".into()),
         }
     }
@@ -78,7 +78,9 @@ pub fn next(journal: &Journal<Goal, Step>, sight: Sight) -> Next<Step> {
     }
     let serves = sight.is_at_rest && pair.here.place.is_started() && pair.here.etcd.serving().is_some();
     match check(pair, false) {
-        _ if !serves && journal.may_have_done(&Step::Rename) => Next::wait(5, "restarting with the new map"),
+        _ if !serves && journal.may_have_done(&Step::Rename) => {
+            Next::wait(5, "restarting etcd with the new node_ip_map")
+        }
         Ok(Stage::Absent) => Next::stop(format!("{node} is not in Pacemaker's cluster yet"), sight.enrolment),
         Ok(Stage::Blank) if !journal.has_just_done(&Step::Prepare) => Next::Do(Step::Prepare),
         _ => journal.until_redundant(pair).unwrap_or(Next::done(format!("REDUNDANT: {node} has taken its place."))),

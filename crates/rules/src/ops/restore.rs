@@ -59,8 +59,11 @@ pub fn check(pair: &Pair, revision: u64, copies: usize) -> Result<Plan, Refusal>
         _ => ("Keeps", format!("each node's old data, set aside; of such copies, the newest {copies} stay")),
     });
     if let Some(peer) = pair.peer.as_ref().filter(|peer| !peer.place.is_open() || !f.peer_is_online()) {
-        let care = if f.peer_is_online() { "start it only beside this node".into() } else { keep_off(peer).1 };
-        plan.push(("Warning", format!("{} cannot start now, and gives way on its return; {care}", peer.name())));
+        let care = if f.peer_is_online() { "start it only while this node is up".into() } else { keep_off(peer).1 };
+        plan.push((
+            "Warning",
+            format!("{} cannot start now, and gives way on its return (its data is set aside); {care}", peer.name()),
+        ));
     }
     Ok(plan)
 }
@@ -72,20 +75,20 @@ pub fn fits(database: u64, quota: u64) -> bool {
 
 /// What a snapshot brings back beside its keys.
 pub fn side_effects(has_auth: bool, alarms: &[Kind]) -> Lines {
-    let locks =
-        "locks and leases: an old holder has its lock again, beside today's, so stop clients that elect a leader";
+    let locks = "locks and leases: a lock's old and present holders both have it, so stop clients that elect a leader";
     let auth = if has_auth { "on: each node's certificate must name a user with the root role" } else { "off" };
     let mut plan = vec![
         ("Rewinds", locks.into()),
         ("Rewinds", format!("users, roles and passwords, and authentication will be {auth}")),
     ];
     if alarms.contains(&Kind::NoSpace) {
-        plan.push(("Clears", "the NOSPACE alarm that stood when it was taken".into()));
+        plan.push(("Clears", "the NOSPACE alarm that was active when the snapshot was taken".into()));
     }
     if alarms.contains(&Kind::Corrupt) {
         plan.push((
             "Warning",
-            "etcd's CORRUPT alarm stood when it was taken; that is cleared, and any damage stays".into(),
+            "etcd's CORRUPT alarm was active when the snapshot was taken; the alarm is cleared, and any damage stays"
+                .into(),
         ));
     }
     plan
@@ -107,7 +110,7 @@ fn can_be_stopped(pair: &Pair, peer: &Side) -> Result<(), Refusal> {
         None | Some(Presence::Doubtful) => refuse(
             format!("{name} is unreachable, and not confirmed stopped or fenced"),
             Advice::run(format!("pcs stonith confirm {}", word(name))).after(format!(
-                "Only once you have made sure that {name} has no power, as two clusters are the price of a mistake:"
+                "Only once you have made sure that {name} has no power, as a mistake leaves two clusters:"
             )),
         ),
         Some(Presence::Offline) if peer.etcd.is_up() => {
@@ -118,7 +121,7 @@ fn can_be_stopped(pair: &Pair, peer: &Side) -> Result<(), Refusal> {
         }
         Some(Presence::Offline) => Ok(()),
         Some(_) if f.peer_is_shell() => refuse(
-            format!("{name} runs the shell agent, which would not give way"),
+            format!("{name} runs the shell agent, which would not set its data aside for the restored data"),
             Advice::run("podman-etcd install --heartbeat").on(name),
         ),
         Some(_) => Ok(()),

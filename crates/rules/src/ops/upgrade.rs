@@ -80,7 +80,7 @@ pub fn check(pair: &Pair, stage: &Stage, image: &str) -> Result<Plan, Refusal> {
     must_be_calm(pair, None)?;
     respect_turn(pair)?;
     if let Some(side) = pair.sides().find(|side| image_on(side).is_none()) {
-        let hint = "Install this version of podman-etcd there, and give it 30 s.";
+        let hint = "Install this version of podman-etcd on that node, and wait 30 s.";
         let check = Advice::see("podman-etcd --version").on(side.name()).after(hint);
         return refuse(format!("the agent on {} does not say which image it runs", side.name), check);
     }

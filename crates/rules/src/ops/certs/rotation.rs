@@ -66,7 +66,7 @@ pub fn check(pair: &Pair, keys: Keys, old: &str, pauses: bool) -> Result<Plan, R
         if let Some(peer) =
             pair.peer.as_ref().filter(|peer| bundle(peer).is_some_and(|it| Some(it) != bundle(&pair.here)))
         {
-            let hint = "If a rotation was cut short there, finish that. Otherwise give both nodes the same bundle.";
+            let hint = "If a rotation was cut short on the peer, finish it. Otherwise give both nodes the same bundle.";
             return refuse("the nodes have different CA bundles", Advice::run(AGAIN).on(peer.name()).after(hint));
         }
     }

@@ -48,9 +48,9 @@ pub enum Step {
 impl next::Step for Step {
     fn stage(&self) -> (u64, String) {
         let (percent, what) = match self {
-            Step::Renounce => (4, "giving the order to the agent"),
+            Step::Renounce => (4, "asking the agent to rejoin"),
             Step::Disable => (2, "stopping etcd"),
-            Step::OrderPeer => (4, "ordering the peer to go on alone"),
+            Step::OrderPeer => (4, "ordering the peer to become the only voter"),
             Step::Enable => (5, "starting etcd"),
         };
         (percent, what.into())
@@ -115,7 +115,7 @@ pub fn next(journal: &Journal<Goal, Step>, sight: &Sight) -> Next<Step> {
         return journal.wait_up_to(PEER_LOST, Wait::new(5, "waiting for the peer to serve"), lost);
     }
     if sight.is_renounced {
-        return Next::wait(5, "the order is with the agent");
+        return Next::wait(5, "waiting for the agent to begin the rejoin");
     }
     if sight.here.status().is_some_and(|status| Some(status.identity) == *former) {
         return Next::fail("this node has kept its data", Advice::status());

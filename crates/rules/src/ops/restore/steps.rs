@@ -47,10 +47,10 @@ pub enum Step {
 impl next::Step for Step {
     fn stage(&self) -> (u64, String) {
         let (percent, what) = match self {
-            Step::Stage => (0, "making the new data"),
+            Step::Stage => (0, "restoring the snapshot beside the old data"),
             Step::Disable(_) => (10, "stopping etcd"),
-            Step::DropOrders(_) => (20, "taking back an order to go on alone"),
-            Step::Commit => (30, "putting the new data in force"),
+            Step::DropOrders(_) => (20, "taking back an earlier order (force_new_cluster)"),
+            Step::Commit => (30, "switching to the restored data"),
             Step::Enable => (40, "starting etcd"),
             Step::ClearNoSpace => (70, "clearing the snapshot's NOSPACE alarm"),
         };
@@ -137,7 +137,7 @@ impl Starting<'_> {
         }
         let other = self.side(goal, 1 - self.server(goal)?)?;
         let why = &other.place.problem.as_ref()?.why;
-        Some(format!("{} gives way and copies the data when it starts; for now {why}.", other.name))
+        Some(format!("{} sets its data aside and rejoins when it starts; for now {why}.", other.name))
     }
 }
 

@@ -64,7 +64,7 @@ pub fn next(journal: &Journal<Goal, Step>, sight: &Sight) -> Next<Step> {
         return step;
     }
     if pair.facts.is_ordered() {
-        return Next::wait(10, "the order is with the agent");
+        return Next::wait(10, "waiting for the agent to carry out the order");
     }
     if journal.has_done(&Step::Order) {
         let dropped = Next::fail("the agent dropped the order", Advice::see("podman-etcd history"));
@@ -85,7 +85,7 @@ fn without_peer(journal: &Journal<Goal, Step>, sight: &Sight, peer: &str) -> Opt
     }
     if let (Some(failure), false) = (sight.fencing_failure, journal.has_just_done(&confirm)) {
         let risk = "a node that still runs makes a second cluster";
-        let hint = format!("Mend the device, or switch {peer} off by hand and give your word for that, as {risk}:");
+        let hint = format!("Mend the device, or switch {peer} off by hand and confirm that it is off, as {risk}:");
         let again = Advice::run("podman-etcd seed --peer-is-off").after(hint);
         let otherwise = Refusal { why: format!("{peer} could not be fenced: {failure}"), next: Some(again) };
         let question = format!("{}. Switch it off by hand, as {risk}. Is {peer} off?", otherwise.why);

@@ -36,7 +36,10 @@ impl next::Step for Step {
 /// `constraint` is one that names the resource.
 pub fn check(pair: &Pair, is_tuned: bool, constraint: Option<&str>) -> Result<(), Refusal> {
     if is_tuned {
-        return refuse("the pair is tuned, and that is taken back first", Advice::run("podman-etcd tune --undo"));
+        return refuse(
+            "the pair is tuned, and the tuning must be undone first",
+            Advice::run("podman-etcd tune --undo"),
+        );
     }
     if let Some(id) = constraint {
         let delete =

@@ -132,7 +132,9 @@ impl Change {
         let (marker, alert) = (marker(cluster.resource), alert(cluster.resource));
         match (self.goal.is_some(), cluster.has_marker) {
             (true, true) => {}
-            (true, false) => plan.push(("Adds", format!("the resource {marker}, by which the only voter wins a race"))),
+            (true, false) => {
+                plan.push(("Adds", format!("the resource {marker}, by which the only voter wins a fencing race")))
+            }
             (false, true) => plan.push(("Removes", format!("the resource {marker} and the record of tune"))),
             (false, false) => plan.push(("Removes", "the record of tune".into())),
         }

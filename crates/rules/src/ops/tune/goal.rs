@@ -87,8 +87,9 @@ impl Goal {
             let gap = after[0].span(false).gap(after[1].span(false)).min(OPERATOR_DELAYS[0] - OPERATOR_DELAYS[1]);
             if allowance.untimed.is_none() && gap < lead.seconds() {
                 let needs = lead.seconds();
-                let risk =
-                    format!("those differ by {gap} s and need {needs} s, so a split of two voters can switch both off");
+                let risk = format!(
+                    "the delays differ by {gap} s and need {needs} s, so a split of two voters can switch both off"
+                );
                 remarks.push(("Risk", risk));
             }
         }
@@ -124,7 +125,10 @@ pub fn must_fit(cluster: &Cluster, tuning: &Tuning, has_only_first_link: bool) -
         return refuse("corosync's short consensus is safe only with two nodes", steady);
     }
     if tuning.profile == Profile::Fast && !has_only_first_link {
-        return refuse("fast is for corosync on one link, number 0: a second could not take over in time", steady);
+        return refuse(
+            "the profile fast is for corosync on one link, number 0: a second link could not take over in time",
+            steady,
+        );
     }
     Ok(())
 }
@@ -149,7 +153,10 @@ fn risks(tuning: &Tuning, is_split: bool) -> Lines {
         let risk = "if the survivor fails before it has switched a fenced node on, both stay off until somebody comes";
         risks.push(("Risk", risk.into()));
     } else if tuning.split_on_request {
-        risks.push(("Keeps", "the reboot whole, as no node has a single device that switches off and on".into()));
+        risks.push((
+            "Keeps",
+            "fencing's reboot as one action, as no node has a single device that switches off and on".into(),
+        ));
     }
     if tuning.profile == Profile::Fast {
         let timeouts = tuning.totem().timeouts();

@@ -46,7 +46,7 @@ pub fn next(journal: &Journal<(), Part>, sight: Sight) -> Option<Next<Part>> {
     match (awaited, peer_failure) {
         (Some(_), _) if !has_errand => {
             let why = format!("only this node's part is done, and {peer} has yet to do its own");
-            Some(Next::stop(why, there.after("Restart neither node before that.")))
+            Some(Next::stop(why, there.after("Restart neither node until both have done their part.")))
         }
         (Some(_), _) if is_again => Some(Next::stop(format!("{peer} has more to do"), there)),
         (Some(nodes), failure) if failure.is_none() || nodes == [here] => Some(Next::Do(Part::OwnAgain)),

@@ -51,7 +51,7 @@ impl next::Step for Step {
             Step::Try { node, image } => (55, format!("trying {image} on {node}")),
             Step::GiveBoth => (60, "giving the second node the image".into()),
             Step::GiveUp(why) => (60, format!("going back: {why}")),
-            Step::RemoveRule => (65, "removing the first node's own image".into()),
+            Step::RemoveRule => (65, "removing the first node's temporary override of the image".into()),
         }
     }
 

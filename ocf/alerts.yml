@@ -1,76 +1,164 @@
-# Prometheus alert rules for `podman-etcd status --format prometheus`. See docs/commands.md.
+# Prometheus rules for a fleet of podman-etcd pairs. Give both nodes of each pair the same `site` label.
+# A site raises each alert once, whichever of its nodes reports the fault. See monitoring.md in the manual.
 groups:
   - name: podman-etcd
     rules:
-      - alert: PodmanEtcdDown
-        expr: podman_etcd_verdict == 2
-        for: 1m
+      # node_exporter goes on serving the last file that was written, so a verdict counts only while its time moves.
+      # Going by movement, and not by age, makes this independent of the node's clock.
+      - record: node:podman_etcd_verdict:fresh
+        expr: podman_etcd_verdict and changes(podman_etcd_status_timestamp_seconds[5m]) > 0
+      # A node that is cut off says "down" while its peer serves. So a site is down only if no node sees it serve, or
+      # if one sees two clusters.
+      - record: site:podman_etcd_verdict:overall
+        expr: |
+          2 * group by (site) (node:podman_etcd_verdict:fresh and on (site, instance) podman_etcd_cause_info{cause="split"})
+          or (clamp_max(max by (site) (node:podman_etcd_verdict:fresh), 1) and min by (site) (node:podman_etcd_verdict:fresh) < 2)
+          or min by (site) (node:podman_etcd_verdict:fresh)
+      # A node that names no cause, as podman-etcd 0.1.0 does not, is taken to need somebody.
+      - record: site:podman_etcd_cause_info:needs_operator
+        expr: |
+          group by (site) (
+            node:podman_etcd_verdict:fresh > 0 unless on (site, instance) podman_etcd_cause_info{needs_operator="false"}
+          )
+          or 0 * group by (site) (node:podman_etcd_verdict:fresh)
+      - record: site:podman_etcd_verdict:dark
+        expr: group by (site) (last_over_time(podman_etcd_verdict[7d])) unless site:podman_etcd_verdict:overall
+
+      # A site that was retired or renamed is missed for a week too: silence it.
+      - alert: PodmanEtcdSiteDark
+        expr: site:podman_etcd_verdict:dark
+        for: 5m
         labels: {severity: critical}
         annotations:
-          summary: "etcd is down or split. Run podman-etcd status on {{ $labels.instance }}."
+          summary: "No node of {{ $labels.site }} reports on etcd."
+          runbook_url: file:///usr/share/doc/podman-etcd/monitoring.md#podmanetcdsitedark
+      # An outage that the agents are ending by themselves gets five minutes more.
+      - alert: PodmanEtcdDown
+        expr: |
+          site:podman_etcd_verdict:overall == 2
+          and (site:podman_etcd_cause_info:needs_operator == 1 or site:podman_etcd_verdict:overall offset 5m == 2)
+          unless group by (site) (podman_etcd_member_alarms > 0)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: >-
+            etcd at {{ $labels.site }} is down
+            {{- with printf "podman_etcd_cause_info{site=%q,cause!='none'}" $labels.site | query }}
+            ({{ . | sortByLabel "cause" | first | label "cause" }}){{ end }}.
+          runbook_url: file:///usr/share/doc/podman-etcd/monitoring.md#podmanetcddown
+      - alert: PodmanEtcdUnknown
+        expr: site:podman_etcd_verdict:overall == 3
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: >-
+            No node of {{ $labels.site }} can tell whether etcd serves
+            {{- with printf "podman_etcd_cause_info{site=%q,cause!='none'}" $labels.site | query }}
+            ({{ . | sortByLabel "cause" | first | label "cause" }}){{ end }}.
+          runbook_url: file:///usr/share/doc/podman-etcd/monitoring.md#podmanetcdunknown
+      - alert: PodmanEtcdAlarm
+        expr: group by (site) (podman_etcd_member_alarms > 0)
+        labels: {severity: critical}
+        annotations:
+          summary: "etcd at {{ $labels.site }} has raised an alarm, and refuses writes."
+          runbook_url: file:///usr/share/doc/podman-etcd/monitoring.md#podmanetcdalarm
+      # The wait lets a fenced or patched node boot.
       - alert: PodmanEtcdDegraded
-        expr: podman_etcd_verdict == 1
+        expr: |
+          site:podman_etcd_verdict:overall == 1 and site:podman_etcd_cause_info:needs_operator == 1
+          unless group by (site) (podman_etcd_member_alarms > 0)
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: >-
+            etcd at {{ $labels.site }} would not outlive another failure, and needs an operator
+            {{- with printf "podman_etcd_cause_info{site=%q,cause!='none'}" $labels.site | query }}
+            ({{ . | sortByLabel "cause" | first | label "cause" }}){{ end }}.
+          runbook_url: file:///usr/share/doc/podman-etcd/monitoring.md#podmanetcddegraded
+      - alert: PodmanEtcdRecoverySlow
+        expr: site:podman_etcd_verdict:overall == 1 and site:podman_etcd_cause_info:needs_operator == 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            etcd at {{ $labels.site }} has been recovering for an hour
+            {{- with printf "podman_etcd_cause_info{site=%q,cause!='none'}" $labels.site | query }}
+            ({{ . | sortByLabel "cause" | first | label "cause" }}){{ end }}.
+          runbook_url: file:///usr/share/doc/podman-etcd/monitoring.md#podmanetcdrecoveryslow
+      - alert: PodmanEtcdSilent
+        expr: site:podman_etcd_verdict:overall == 0 and count by (site) (node:podman_etcd_verdict:fresh) < 2
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "etcd would not outlive another failure. Run podman-etcd status on {{ $labels.instance }}."
-      - alert: PodmanEtcdUnknown
-        expr: podman_etcd_verdict == 3 or absent(podman_etcd_verdict)
-        for: 5m
+          summary: "Only one node of {{ $labels.site }} reports on etcd, though both serve."
+          runbook_url: file:///usr/share/doc/podman-etcd/monitoring.md#podmanetcdsilent
+      # Each node counts its own takeovers, and both count every fencing.
+      - alert: PodmanEtcdFlapping
+        expr: |
+          round(sum by (site) (increase(podman_etcd_takeovers_total[1d]))) >= 3
+          or round(max by (site) (increase(podman_etcd_fencings_total[1d]))) >= 3
         labels: {severity: warning}
         annotations:
-          summary: "The state of etcd is unknown. Run podman-etcd doctor."
-      # A node that was retired or relabelled is missed for a week too: silence it.
-      - alert: PodmanEtcdSilent
-        expr: last_over_time(podman_etcd_verdict[7d]) unless podman_etcd_verdict
-        for: 5m
-        labels: {severity: warning}
-        annotations:
-          summary: "{{ $labels.instance }} has stopped reporting on etcd. Run podman-etcd status there."
-      # A collector goes on serving the last file that was written, and so the last verdict.
-      - alert: PodmanEtcdMetricsStale
-        expr: time() - podman_etcd_status_timestamp_seconds > 300
-        for: 5m
-        labels: {severity: warning}
-        annotations:
-          summary: "The etcd metrics of {{ $labels.instance }} are old. Check the timer that writes them, and the clock."
+          summary: "{{ $labels.site }} has had {{ $value }} takeovers or fencings within a day."
+          runbook_url: file:///usr/share/doc/podman-etcd/monitoring.md#podmanetcdflapping
       - alert: PodmanEtcdQuotaNear
-        expr: podman_etcd_member_database_size_bytes / podman_etcd_member_database_quota_bytes > 0.8
+        expr: max by (site) (podman_etcd_member_database_size_bytes / podman_etcd_member_database_quota_bytes) > 0.8
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "The database of {{ $labels.member }} is above 80% of its quota. Run podman-etcd doctor."
-      - alert: PodmanEtcdAlarm
-        expr: podman_etcd_member_alarms > 0
-        labels: {severity: critical}
-        annotations:
-          summary: "etcd on {{ $labels.member }} has raised an alarm. Run podman-etcd doctor."
+          summary: "The database at {{ $labels.site }} is above 80% of its quota."
+          runbook_url: file:///usr/share/doc/podman-etcd/monitoring.md#podmanetcdquotanear
       - alert: PodmanEtcdReloadStuck
-        expr: podman_etcd_member_reload_pending == 1
+        expr: group by (site) (podman_etcd_member_reload_pending == 1)
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.member }} has not loaded its new CA bundle. Run podman-etcd explain there."
+          summary: "A member at {{ $labels.site }} has not loaded its new CA bundle."
+          runbook_url: file:///usr/share/doc/podman-etcd/monitoring.md#podmanetcdreloadstuck
       - alert: PodmanEtcdCertificateExpires
-        expr: podman_etcd_member_certificate_expiry_timestamp_seconds - time() < 30 * 86400
+        expr: |
+          min by (site) (podman_etcd_member_certificate_expiry_timestamp_seconds or podman_etcd_trust_expiry_timestamp_seconds)
+          - time() < 30 * 86400
         labels: {severity: warning}
         annotations:
-          summary: "The certificate of {{ $labels.member }} expires within 30 days."
-      - alert: PodmanEtcdTrustExpires
-        expr: podman_etcd_trust_expiry_timestamp_seconds - time() < 30 * 86400
-        labels: {severity: warning}
-        annotations:
-          summary: "The chain of trust on {{ $labels.instance }} expires within 30 days. Run podman-etcd doctor there."
+          summary: "A certificate at {{ $labels.site }} expires within 30 days."
+          runbook_url: file:///usr/share/doc/podman-etcd/monitoring.md#podmanetcdcertificateexpires
       # These two suit an hourly schedule. They fire on a node that has never had a backup, too.
       - alert: PodmanEtcdBackupOld
-        expr: time() - podman_etcd_member_backup_timestamp_seconds > 3 * 3600
+        expr: time() - min by (site) (podman_etcd_member_backup_timestamp_seconds) > 3 * 3600
         for: 2h
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.member }} has no recent proven backup. Run podman-etcd doctor there."
+          summary: "A node of {{ $labels.site }} has no recent proven backup."
+          runbook_url: file:///usr/share/doc/podman-etcd/monitoring.md#podmanetcdbackupold
       - alert: PodmanEtcdBackupNotOffSite
-        expr: time() - podman_etcd_member_backup_off_site_timestamp_seconds > 3 * 3600
+        expr: time() - max by (site) (podman_etcd_member_backup_off_site_timestamp_seconds) > 3 * 3600
         for: 2h
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.member }} has sent no recent backup off-site. Run podman-etcd doctor there."
+          summary: "{{ $labels.site }} has sent no recent backup off-site."
+          runbook_url: file:///usr/share/doc/podman-etcd/monitoring.md#podmanetcdbackupnotoffsite
+      - alert: PodmanEtcdNoOffSiteCopy
+        expr: max by (site) (podman_etcd_member_backup_has_remote) == 0
+        for: 2h
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.site }} is not set up to send backups off-site."
+          runbook_url: file:///usr/share/doc/podman-etcd/monitoring.md#podmanetcdnooffsitecopy
+      # The checks that are left out have alerts of their own, as has a pair that is not redundant.
+      - alert: PodmanEtcdDoctorFinding
+        expr: |
+          count by (site) (group by (site, check) (podman_etcd_doctor_finding_level{check!~"backups|certificates|quota"} >= 3))
+          and site:podman_etcd_verdict:overall == 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "podman-etcd doctor has warnings or errors at {{ $labels.site }}."
+          runbook_url: file:///usr/share/doc/podman-etcd/monitoring.md#podmanetcddoctorfinding
+      - alert: PodmanEtcdNoSiteLabel
+        expr: group(podman_etcd_verdict{site=""}) or group(absent_over_time(podman_etcd_verdict[7d]))
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The metrics of podman-etcd are missing, or lack a site label."
+          runbook_url: file:///usr/share/doc/podman-etcd/monitoring.md#podmanetcdnositelabel

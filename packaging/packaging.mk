@@ -11,7 +11,7 @@ PROVIDER = $(DESTDIR)/usr/lib/ocf/resource.d/tnf
 
 # The package builds keep the vendored crates and their compiled form here, so that only the first one is slow.
 WORK := $(abspath $(or $(CARGO_TARGET_DIR),target))/packaging
-SOURCES := $(wildcard CHANGELOG.md Cargo.lock Cargo.toml LICENSE Makefile README.md crates docs metadata packaging src tests)
+SOURCES := $(wildcard CHANGELOG.md Cargo.lock Cargo.toml CONTRIBUTING.md LICENSE Makefile README.md SECURITY.md crates docs metadata ocf packaging src tests)
 TAR := tar --exclude='tests/*/target' --use-compress-program='gzip -n' --sort=name --owner=0 --group=0 --numeric-owner --mode=go-w
 
 .PHONY: portable install uninstall tarballs rpm deb routes check-licences check-binary test-packages
@@ -22,7 +22,7 @@ portable:
 	$(CARGO) rustc --locked --release --bin podman-etcd -- -C link-arg=-Wl,--wrap=pidfd_spawnp,--wrap=pidfd_getpid
 
 # Lets `sudo make install` follow `make` without root needing cargo.
-$(AGENT): Cargo.toml Cargo.lock $(shell find crates src -name '*.rs')
+$(AGENT): Cargo.toml Cargo.lock $(shell find crates src -name '*.rs') ocf/alerts.yml ocf/dashboard.json
 	$(MAKE) build
 	touch $@
 
@@ -41,6 +41,7 @@ uninstall:
 	rm -f "$(SHARE)"/man/man7/ocf_tnf_podman-etcd.7 "$(SHARE)"/man/man8/podman-etcd*.8
 	rm -f "$(SHARE)"/bash-completion/completions/podman-etcd "$(SHARE)"/zsh/site-functions/_podman-etcd
 	rm -f "$(SHARE)"/fish/vendor_completions.d/podman-etcd.fish
+	rm -f "$(SHARE)"/podman-etcd/alerts.yml "$(SHARE)"/podman-etcd/dashboard.json
 
 $(WORK)/$(NAME)-vendor.tar.gz: Cargo.lock
 	mkdir -p $(WORK)

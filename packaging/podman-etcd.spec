@@ -78,7 +78,7 @@ fi
 
 %files
 %license LICENSE LICENSE.dependencies
-%doc CHANGELOG.md docs/*
+%doc CHANGELOG.md SECURITY.md docs/*
 %{_bindir}/podman-etcd
 %{agents}/tnf
 %{_usr}/lib/systemd/system/podman-etcd-*
@@ -86,6 +86,7 @@ fi
 %{_mandir}/man8/podman-etcd*.8*
 %{_datadir}/bash-completion
 %{_datadir}/fish
+%{_datadir}/podman-etcd
 %{_datadir}/zsh
 
 # As a ghost the path does not conflict with resource-agents, and stays when a version of that package drops it.

@@ -207,6 +207,10 @@ fn the_generated_pages_cover_every_parameter_and_command() {
         names.iter().for_each(|name| assert!(page.contains(&format!(r"\fB{name}\fR")), "{name}"));
     }
 
+    assert!(
+        read("podman-etcd/alerts.yml").contains("PodmanEtcdDown")
+            && read("podman-etcd/dashboard.json").contains("panels")
+    );
     assert!(read("man/man8/podman-etcd.8").contains("podman-etcd-install(8)"));
     assert!(read("man/man8/podman-etcd-install.8").contains("--heartbeat"));
     assert!(!share.path().join("man/man8/podman-etcd-generate.8").exists());

@@ -20,6 +20,7 @@ Examples:
   podman-etcd certs
   podman-etcd certs renew
   podman-etcd certs client my-app --out /root/my-app
+  podman-etcd certs client patroni --no-common-name
   podman-etcd certs rotate-ca --pause";
 
 /// Show when the certificates expire, or renew them
@@ -67,13 +68,16 @@ struct RotateCa {
     change: Change,
 }
 
-/// Issue a client's certificate. With authentication on, NAME is its user
+/// Issue a client's certificate, unless its folder has a current one. With authentication on, NAME is its user
 #[derive(clap::Args)]
 struct Client {
     name: String,
     /// The folder for ca.crt, client.crt and client.key [default: ./NAME]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
+    /// Leave the common name out, for a client of etcd's JSON gateway such as Patroni. It then logs in by password
+    #[arg(long)]
+    no_common_name: bool,
     #[command(flatten)]
     lifetime: Lifetime,
     #[command(flatten)]
@@ -94,9 +98,9 @@ impl Certs {
         match self.command {
             Some(Command::Renew(it)) => it.change.run(renew::Renew::new(it.lifetime.days), it.reach),
             Some(Command::RotateCa(it)) => it.change.run(rotate::RotateCa::new(it.pause, it.lifetime.days), it.reach),
-            Some(Command::Client(it)) => {
-                it.change.run(client::Client::new(it.name, it.out, it.lifetime.days), Reach::default())
-            }
+            Some(Command::Client(it)) => it
+                .change
+                .run(client::Client::new(it.name, !it.no_common_name, it.out, it.lifetime.days), Reach::default()),
             Some(Command::Install(it)) => it.change.run(install::Install::new(it.file), Reach::default()),
             None => {
                 let (listing, is_sound) = certificates::list(&self.target)?;

@@ -1,4 +1,4 @@
-//! `generate`: the manual pages and shell completions, for `make install` and the packages.
+//! `generate`: the manual pages, shell completions, alert rules and dashboard, for `make install` and the packages.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -25,13 +25,18 @@ const COMPLETIONS: [(Shell, &str); 3] = [
     (Shell::Fish, "fish/vendor_completions.d/podman-etcd.fish"),
 ];
 
+const MONITORING: [(&str, &str); 2] = [
+    ("alerts.yml", include_str!("../../ocf/alerts.yml")),
+    ("dashboard.json", include_str!("../../ocf/dashboard.json")),
+];
+
 const EXAMPLE: [&str; 3] = [
     r"pcs resource create etcd ocf:tnf:podman-etcd \",
     r#"    node_ip_map="node-a:192.0.2.1;node-b:192.0.2.2" \"#,
     r"    clone interleave=true notify=true",
 ];
 
-/// Write the manual pages and shell completions
+/// Write the manual pages, shell completions, alert rules and dashboard
 #[derive(clap::Args)]
 pub struct Generate {
     /// A folder laid out like /usr/share
@@ -56,6 +61,8 @@ impl Generate {
             text += &see_also(&mut Roff::new(), other).to_roff();
             write(&path, text.as_bytes())?;
         }
+
+        MONITORING.iter().try_for_each(|(name, text)| write(&self.share.join(NAME).join(name), text.as_bytes()))?;
 
         // The generators would offer hidden commands too.
         let mut offered = Command::new(NAME)

@@ -12,10 +12,11 @@ use super::status::View;
 use crate::deadline::Deadline;
 use crate::error::Outcome;
 use crate::files::failed_to;
-use crate::pair::doctor::Audit;
+use crate::pair::doctor::{Audit, Remotes};
 use crate::pair::history::Events;
 use crate::pair::inspection::Inspection;
 use crate::pair::instance::{Instance, PATIENCE};
+use crate::pair::look::Look;
 use crate::pair::look::joined;
 use crate::pair::report::secrets::{self, Secrets};
 use crate::pair::report::{Part, or_why, outputs, own_files, pack};
@@ -75,7 +76,7 @@ fn gather(instance: &Instance, deadline: Deadline) -> Vec<Part> {
         let outputs = scope.spawn(|| outputs(instance, deadline));
         let inspection =
             scope.spawn(|| ("inspect.json", or_why(Inspection::of(&instance.params.data_dir).map(|it| json(&it)))));
-        let (pair, audit) = Audit::of(instance, deadline);
+        let (Look { pair, .. }, audit) = Audit::of(instance, Remotes::Ask, deadline);
         let own = [
             ("version.txt", format!("podman-etcd {}\n", env!("CARGO_PKG_VERSION"))),
             ("status.json", json(&View::of(&instance.resource.id, instance.source, &pair).with_warnings(agent, &pair))),

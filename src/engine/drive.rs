@@ -59,6 +59,7 @@ pub fn glance_or_round(agent: &mut Agent, must_ask: bool) -> Result<Option<Round
             let facts = observe::beyond(agent, here, Occasion::Monitor);
             return Some(take_step(agent, facts));
         }
+        note_service(agent, &here);
         warn(agent, &here);
         None
     })
@@ -74,6 +75,7 @@ pub fn round(agent: &mut Agent, occasion: Occasion) -> Result<Round, Failure> {
 }
 
 fn take_step(agent: &mut Agent, facts: Facts) -> Round {
+    note_service(agent, &facts.here);
     warn(agent, &facts.here);
     let decision = with_own_cure(agent, &facts, decide(&facts));
     let is_retry = agent.memo.failing.as_ref().is_some_and(|(rule, ..)| *rule == key(&decision));
@@ -195,7 +197,9 @@ fn conclude(agent: &mut Agent, decision: &Decision, mut took: Duration) {
         Step::RecordSeed(ground) => {
             let last_write = snapshot::last_write(&agent.params.data_dir).filter(|_| ground == Ground::Survivor);
             agent.memo.takeover = last_write.map(|last_write| Timeline { last_write, ..Timeline::default() });
+            agent.store.count(|it| if ground == Ground::Ordered { it.orders.add() } else { it.takeovers.add() });
         }
+        Step::Rebuild => agent.store.count(|it| it.orders.add()),
         Step::Force => agent.memo.takeover.iter_mut().for_each(|it| it.serving = Timestamp::now()),
         Step::FinishSeed => took = agent.memo.age(Since::SeedBegan).unwrap_or(took),
         _ => {}
@@ -209,9 +213,17 @@ fn conclude(agent: &mut Agent, decision: &Decision, mut took: Duration) {
     }
 }
 
+fn note_service(agent: &mut Agent, here: &Here) {
+    if here.etcd.serving().is_some() && !here.is_seeding() {
+        agent.memo.served_at = Some(Timestamp::now());
+    }
+}
+
 fn timeline(agent: &mut Agent) -> Option<Timeline> {
     let Timeline { last_write, serving, .. } = agent.memo.takeover.take()?;
     let serving = if serving > last_write { serving } else { Timestamp::now() };
+    let outage = serving.duration_since(agent.memo.served_at.map_or(last_write, |seen| seen.max(last_write)));
+    agent.store.count(|it| it.last_outage_ms = outage.as_millis().try_into().ok());
     let moments =
         Moments::of(&agent.peer.as_ref()?.name, last_write, agent.deadline).inspect_err(|why| log::debug(why));
     let Moments { lost, asked, confirmed } = moments.unwrap_or_default();

@@ -11,4 +11,5 @@ pub mod last_backup;
 pub mod look;
 pub mod operations;
 pub mod report;
+pub mod trends;
 pub mod warnings;

@@ -1,6 +1,11 @@
-//! `status` in Prometheus's text format.
+//! `status` in Prometheus's text format. Names and labels are a promise: add, but do not rename.
+
+use std::fmt::{Display, Write};
+
+use jiff::Timestamp;
 
 use super::view::{NodeView, View};
+use crate::pair::trends::Trends;
 
 type Reading = fn(&NodeView) -> Option<i128>;
 
@@ -21,63 +26,123 @@ const GAUGES: [(&str, &str, Reading); 10] = [
     }),
 ];
 
-/// What is not known has no sample.
-pub fn render(view: &View) -> String {
-    let heading = |name: &str, help: &str| format!("# HELP {name} {help}\n# TYPE {name} gauge\n");
-    let resource = format!("resource={}", quoted(&view.resource));
-    let own = format!("{resource},member={}", quoted(view.nodes.first().map_or("", |node| &node.name)));
-    let seconds = |at: Option<jiff::Timestamp>| at.map_or(0, |at| at.as_second());
-    let mut text = String::new();
-    for (name, help, labels, value) in [
-        ("verdict", "0 redundant, 1 degraded, 2 down, 3 unknown.", &resource, Some(view.verdict as i64)),
+/// The text so far. Each sample has the label `resource`, and then those that it is given.
+struct Page<'a> {
+    resource: &'a str,
+    text: String,
+}
+
+type Labels<'a> = Vec<(&'static str, &'a str)>;
+
+impl Page<'_> {
+    /// What is not known has no sample.
+    fn add<'a, V: Display>(&mut self, name: &str, help: &str, samples: impl IntoIterator<Item = (Labels<'a>, V)>) {
+        let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
+        let _ = writeln!(self.text, "# HELP podman_etcd_{name} {help}\n# TYPE podman_etcd_{name} {kind}");
+        for (labels, value) in samples {
+            let labels = String::from_iter(labels.iter().map(|(label, text)| format!(",{label}={}", quoted(text))));
+            let _ = writeln!(self.text, "podman_etcd_{name}{{resource={}{labels}}} {value}", quoted(self.resource));
+        }
+    }
+
+    fn one(&mut self, name: &str, help: &str, value: Option<impl Display>) {
+        self.add(name, help, value.map(|value| (vec![], value)));
+    }
+}
+
+pub fn render(view: &View, trends: &Trends) -> String {
+    let mut page = Page { resource: &view.resource, text: String::new() };
+    verdict(&mut page, view);
+    members(&mut page, view);
+    this_member(&mut page, view);
+    events(&mut page, trends);
+    drift(&mut page, trends);
+    page.text
+}
+
+fn seconds(at: Option<Timestamp>) -> i64 {
+    at.map_or(0, Timestamp::as_second)
+}
+
+fn verdict(page: &mut Page, view: &View) {
+    page.one("verdict", "0 redundant, 1 degraded, 2 down, 3 unknown.", Some(view.verdict as u8));
+    // On the verdict itself, these labels would end its series at every change.
+    let needs_operator = if view.needs_operator { "true" } else { "false" };
+    let labels = vec![("cause", view.cause.code()), ("needs_operator", needs_operator)];
+    page.add("cause_info", "The verdict's cause, and whether somebody must act.", [(labels, 1)]);
+    page.one("status_timestamp_seconds", "When these figures were taken.", Some(Timestamp::now().as_second()));
+    let help = "The first expiry in this node's chain of trust.";
+    page.one("trust_expiry_timestamp_seconds", help, view.trust_expires.map(Timestamp::as_second));
+}
+
+fn members(page: &mut Page, view: &View) {
+    for (name, help, read) in GAUGES {
+        let samples = view.nodes.iter().filter_map(|node| Some((vec![("member", &*node.name)], read(node)?)));
+        page.add(&format!("member_{name}"), help, samples);
+    }
+    let versions = view.nodes.iter().filter_map(|node| Some((node.name.as_str(), node.etcd_version.as_deref()?)));
+    let versions = versions.map(|(node, version)| (vec![("member", node), ("version", version)], 1));
+    page.add("member_etcd_info", "The version of etcd that the member runs.", versions);
+    let answers = view.fence_devices.iter().filter_map(|health| {
+        let at = if health.failing { 0 } else { health.answered?.as_second() };
+        Some((vec![("member", &*health.node)], at))
+    });
+    let help = "The member's fence device answered then or later; 0 while it fails.";
+    page.add("member_fence_device_answered_timestamp_seconds", help, answers);
+}
+
+fn this_member(page: &mut Page, view: &View) {
+    let (own, backup) = (view.nodes.first().map_or("", |node| &node.name), view.backup.as_ref());
+    for (name, help, value) in [
         (
-            "status_timestamp_seconds",
-            "When these figures were taken.",
-            &resource,
-            Some(jiff::Timestamp::now().as_second()),
-        ),
-        (
-            "trust_expiry_timestamp_seconds",
-            "The first expiry in this node's chain of trust.",
-            &resource,
-            view.trust_expires.map(|at| at.as_second()),
-        ),
-        (
-            "member_database_quota_bytes",
+            "database_quota_bytes",
             "The size at which the database takes no more writes.",
-            &own,
             view.quota_bytes.map(|bytes| bytes as i64),
         ),
         (
-            "member_backup_timestamp_seconds",
+            "backup_timestamp_seconds",
             "When this node's last proven backup was taken; 0 if there is none.",
-            &own,
-            view.backup.as_ref().map(|last| seconds(last.taken)),
+            backup.map(|last| seconds(last.taken)),
         ),
         (
-            "member_backup_off_site_timestamp_seconds",
+            "backup_has_remote",
+            "Whether this node is set up to send backups off-site.",
+            backup.map(|last| last.has_remote.into()),
+        ),
+        (
+            "backup_off_site_timestamp_seconds",
             "When the last backup that this node sent off-site was taken; 0 if its remote has none.",
-            &own,
-            view.backup.as_ref().filter(|last| last.has_remote).map(|last| seconds(last.off_site)),
+            backup.filter(|last| last.has_remote).map(|last| seconds(last.off_site)),
         ),
     ] {
-        text += &heading(&format!("podman_etcd_{name}"), help);
-        text.extend(value.map(|value| format!("podman_etcd_{name}{{{labels}}} {value}\n")));
+        page.add(&format!("member_{name}"), help, value.map(|value| (vec![("member", own)], value)));
     }
-    for (name, help, read) in GAUGES {
-        let name = format!("podman_etcd_member_{name}");
-        text += &heading(&name, help);
-        for (node, value) in view.nodes.iter().filter_map(|node| Some((node, read(node)?))) {
-            text += &format!("{name}{{{resource},member={}}} {value}\n", quoted(&node.name));
-        }
+}
+
+fn events(page: &mut Page, Trends { tally, fencings, .. }: &Trends) {
+    for (name, what, count) in [
+        ("takeover", "Takeovers by this node", tally.map(|it| it.takeovers)),
+        ("fencing", "Fencings of either node", Some(*fencings)),
+        ("order", "Orders that made this node the only voter", tally.map(|it| it.orders)),
+        ("restore", "Restores on this node", tally.map(|it| it.restores)),
+    ] {
+        page.one(&format!("{name}s_total"), &format!("{what}."), count.map(|it| it.total));
+        let help = format!("{what}: when the last was; 0 if there was none.");
+        page.one(&format!("last_{name}_timestamp_seconds"), &help, count.map(|it| seconds(it.last)));
     }
-    let name = "podman_etcd_member_fence_device_answered_timestamp_seconds";
-    text += &heading(name, "The member's fence device answered then or later; 0 while it fails.");
-    for health in &view.fence_devices {
-        let value = if health.failing { Some(0) } else { health.answered.map(|at| at.as_second()) };
-        text.extend(value.map(|value| format!("{name}{{{resource},member={}}} {value}\n", quoted(&health.node))));
-    }
-    text
+    let outage = tally.and_then(|it| it.last_outage_ms).map(|ms| ms as f64 / 1000.0);
+    page.one("last_outage_seconds", "How long etcd was out when this node last took over from a lost peer.", outage);
+}
+
+fn drift(page: &mut Page, trends: &Trends) {
+    let findings = trends.findings.iter().map(|(check, level)| (vec![("check", check.as_str())], *level as u8));
+    page.add("doctor_finding_level", "A check's worst finding: 0 ok, 1 note, 2 unknown, 3 warning, 4 error.", findings);
+    page.add("build_info", "The version of podman-etcd.", [(vec![("version", env!("CARGO_PKG_VERSION"))], 1)]);
+    let profile = trends.profile.as_deref().map(|profile| (vec![("profile", profile)], 1));
+    page.add("profile_info", "The profile that `tune` has set, or none.", profile);
+    let disks = [("data", trends.free_for_data), ("backups", trends.free_for_backups)];
+    let disks = disks.into_iter().filter_map(|(folder, free)| Some((vec![("folder", folder)], free?)));
+    page.add("disk_free_bytes", "Free space on the disk that has the folder.", disks);
 }
 
 fn quoted(label: &str) -> String {
@@ -86,12 +151,18 @@ fn quoted(label: &str) -> String {
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeSet;
+
     use super::*;
     use crate::pair::instance::Source;
     use rules::health::testing::alone_after_blackout;
 
     fn metrics(resource: &str) -> String {
-        render(&View::of(resource, Source::Cib, &alone_after_blackout()))
+        render(&View::of(resource, Source::Cib, &alone_after_blackout()), &Trends::default())
+    }
+
+    fn names(text: &str) -> BTreeSet<&str> {
+        text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| word.starts_with("podman_etcd_")).collect()
     }
 
     #[test]
@@ -99,12 +170,21 @@ mod tests {
         let text = metrics("a\"b\\\n");
         assert!(text.contains(r#"podman_etcd_verdict{resource="a\"b\\\n"} 2"#), "{text}");
         assert_eq!(text.matches("\npodman_etcd_member_index{").count(), 1, "{text}");
+        assert!(!text.contains("\npodman_etcd_takeovers_total"), "{text}");
     }
 
     #[test]
-    fn the_example_alerts_use_only_metrics_that_exist() {
-        let words = include_str!("../../../ocf/alerts.yml").split(|c: char| !c.is_alphanumeric() && c != '_');
-        let used: Vec<_> = words.filter(|word| word.starts_with("podman_etcd_")).collect();
-        assert!(!used.is_empty() && used.iter().all(|name| metrics("etcd").contains(&format!("# TYPE {name} "))));
+    fn a_node_that_waits_for_its_peer_names_the_cause_and_needs_a_person() {
+        let text = metrics("etcd");
+        assert!(text.contains(r#"{resource="etcd",cause="peer-may-be-newer",needs_operator="true"} 1"#), "{text}");
+    }
+
+    #[test]
+    fn the_manual_lists_every_metric_and_the_rules_and_the_dashboard_use_no_other() {
+        let text = metrics("etcd");
+        assert_eq!(names(include_str!("../../../docs/monitoring.md")), names(&text));
+        for file in [include_str!("../../../ocf/alerts.yml"), include_str!("../../../ocf/dashboard.json")] {
+            assert!(!names(file).is_empty() && names(file).is_subset(&names(&text)), "{:?}", names(file));
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! `status`: both nodes on one screen, one verdict, and the next command.
+//! `status`: both nodes, one verdict, and the next command.
 
 mod metrics;
 mod text;
@@ -14,8 +14,10 @@ use super::output::{json, say};
 use crate::deadline::{Deadline, secs};
 use crate::error::Outcome;
 use crate::files::{self, failed_to, folder_of};
+use crate::pair::doctor::{Audit, Remotes};
 use crate::pair::instance::{Instance, PATIENCE};
-use crate::pair::look::Look;
+use crate::pair::look::{Look, joined};
+use crate::pair::trends::Trends;
 
 const EXAMPLES: &str = "\
 Exits 0 if redundant, 1 if degraded, 2 if down and 3 if unknown.
@@ -57,7 +59,7 @@ impl Status {
         loop {
             let deadline = Deadline::after(PATIENCE);
             let instance = Instance::find(&self.target, deadline)?;
-            let Look { pair, fence_devices, .. } = Look::at(&instance, deadline);
+            let (Look { pair, fence_devices, .. }, trends) = self.look(&instance, deadline);
             let mut view =
                 View::of(&instance.resource.id, instance.source, &pair).with_warnings(&instance.agent(deadline), &pair);
             view.fence_devices = fence_devices;
@@ -65,7 +67,7 @@ impl Status {
                 Format::Text => view.to_string(),
                 Format::Json if self.watch => serde_json::json!(view).to_string(),
                 Format::Json => json(&view),
-                Format::Prometheus => metrics::render(&view),
+                Format::Prometheus => metrics::render(&view, &trends),
             };
             if let Some(path) = &self.output {
                 let (folder, text) = (folder_of(path), anstream::adapter::strip_str(text.trim_end()));
@@ -81,5 +83,20 @@ impl Status {
             }
             std::thread::sleep(secs(2));
         }
+    }
+
+    /// Only the metrics have the trends, for which `doctor`'s checks run too.
+    fn look(&self, instance: &Instance, deadline: Deadline) -> (Look, Trends) {
+        if self.format != Format::Prometheus {
+            return (Look::at(instance, deadline), Trends::default());
+        }
+        let ((look, audit), trends) = std::thread::scope(|scope| {
+            let trends = scope.spawn(|| Trends::read(instance, deadline));
+            (Audit::of(instance, Remotes::Spare, deadline), joined(trends))
+        });
+        if self.output.is_some() {
+            trends.keep(&instance.agent(deadline).store);
+        }
+        (look, trends.with(&audit.findings))
     }
 }

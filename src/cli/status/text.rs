@@ -35,6 +35,7 @@ impl fmt::Display for View {
             .nodes
             .iter()
             .flat_map(notes)
+            .chain(self.newer_data.iter().map(|newer| format!("data: {}", newer.why)))
             .chain(operations(&self.operations))
             .chain(fencing)
             .chain(backup)
@@ -98,6 +99,7 @@ mod tests {
         let text = View::of("etcd", Source::Cib, &diverged()).to_string();
         let text = anstream::adapter::strip_str(&text).to_string();
         assert!(text.starts_with("DOWN  ") && text.ends_with("\nNext: podman-etcd seed\n"), "{text}");
+        assert!(text.contains("data: a and b have each been the only voter"), "{text}");
         for name in ["a", "b"] {
             assert!(
                 text.contains(&format!("{name}: on disk, it is the only voter of cluster c1 at index 9")),

@@ -8,7 +8,7 @@ use crate::pair::audit::DeviceHealth;
 use crate::pair::instance::Source;
 use crate::pair::last_backup::LastBackup;
 use crate::pair::warnings;
-use rules::health::{Health, Pair, Side, Verdict};
+use rules::health::{Cause, Health, Newer, Pair, Side, Verdict};
 use rules::ops::activity::Operations;
 use rules::state::advice::Advice;
 use rules::state::etcd::{Etcd, Status, Who};
@@ -20,8 +20,13 @@ pub struct View {
     pub resource: String,
     pub settings_from: Source,
     pub verdict: Health,
+    pub cause: Cause,
+    /// The pair does not get better unless somebody runs `next`.
+    pub needs_operator: bool,
     pub summary: String,
     pub next: Option<Advice>,
+    /// Only while no member serves.
+    pub newer_data: Option<Newer>,
     /// This node first.
     pub nodes: Vec<NodeView>,
     pub warnings: Vec<String>,
@@ -48,7 +53,7 @@ pub struct NodeView {
     pub index: Option<u64>,
     pub lag: Option<u64>,
     pub size_bytes: Option<u64>,
-    etcd_version: Option<String>,
+    pub etcd_version: Option<String>,
     pub alarms: Vec<String>,
     pub certificate_expires: Option<Timestamp>,
     pub reload: Option<Reload>,
@@ -73,7 +78,7 @@ pub struct Rejoin {
 
 impl View {
     pub fn of(resource: &str, settings_from: Source, pair: &Pair) -> View {
-        let Verdict { health: verdict, summary, next } = Verdict::of(pair);
+        let Verdict { health: verdict, cause, summary, next } = Verdict::of(pair);
         let nodes = pair.sides().zip([Who::Me, Who::Peer]).map(|(side, who)| NodeView::of(pair, side, who)).collect();
         let (resource, (warnings, trust_expires, quota_bytes, backup)) = (resource.into(), Default::default());
         View {
@@ -81,8 +86,11 @@ impl View {
             resource,
             settings_from,
             verdict,
+            cause,
+            needs_operator: next.is_some(),
             summary,
             next,
+            newer_data: Newer::of(pair),
             nodes,
             warnings,
             trust_expires,
@@ -187,6 +195,7 @@ mod tests {
         });
         let wanted = serde_json::json!({
             "version": 1, "resource": "etcd", "settings_from": "cib", "verdict": "redundant",
+            "cause": "none", "needs_operator": false, "newer_data": null,
             "summary": "both members vote and serve", "next": null, "nodes": [json["nodes"][0], follower],
             "warnings": [], "trust_expires": null, "quota_bytes": null, "backup": null, "fence_devices": [],
             "operations": { "running": null, "unfinished": [], "turn": null },

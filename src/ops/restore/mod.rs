@@ -111,6 +111,7 @@ impl Restore {
         }
         let from = self.snapshot.take().map(|it| it.database.revision).unwrap_or_default();
         run.record(Self::NAME, &format!("restored {}, from revision {from} to {}", goal.name, goal.revision));
+        run.agent()?.store.count(|it| it.restores.add());
         self.staged = None;
         crash_point("restore-offered");
         Ok(())

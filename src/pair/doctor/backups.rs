@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use super::Remotes;
 use crate::config::backup::{DEFAULT_FOLDER, FILE};
 use crate::deadline::secs;
 use crate::engine::agent::Agent;
@@ -15,7 +16,7 @@ const CHECK: Check = Check::Backups;
 const TIMER: &str = "podman-etcd-backup.timer";
 const SERVICE: &str = "podman-etcd-backup.service";
 
-pub fn audit(agent: &Agent) -> Finding {
+pub fn audit(agent: &Agent, remotes: Remotes) -> Finding {
     let last = match LastBackup::of(agent) {
         Ok(last) => last,
         Err(error @ Failure::BackupSettings(_)) => {
@@ -28,11 +29,11 @@ pub fn audit(agent: &Agent) -> Finding {
     let arguments = ["show", "--property=LoadState,ActiveState", TIMER, SERVICE];
     let states = program::run("systemctl", arguments, agent.deadline).and_then(|output| output.checked());
     let finding = judge(found(CHECK, last), &states.unwrap_or_default());
-    if finding.level >= Level::Warning { finding } else { exposure(agent).unwrap_or(finding) }
+    if finding.level >= Level::Warning { finding } else { exposure(agent, remotes).unwrap_or(finding) }
 }
 
 /// Backups that are not where they are safe, or not where they are said to be.
-fn exposure(agent: &Agent) -> Option<Finding> {
+fn exposure(agent: &Agent, remotes: Remotes) -> Option<Finding> {
     let settings = backup::settings(agent).ok()?;
     let mut own = backup::catalog(&settings, secs(1)).ok()?.own(&agent.node.name, &agent.resource);
     let warning = |what: String, wanted: String, fix: &str| Some(found(CHECK, what).but(Level::Warning, wanted, fix));
@@ -51,7 +52,7 @@ fn exposure(agent: &Agent) -> Option<Finding> {
         return warning(inside(&settings.folder), wanted, &format!("vi {FILE}"));
     }
     // A remote that cannot be asked fails the timer's turn, which is reported.
-    let to = settings.to.first()?;
+    let to = settings.to.first().filter(|_| remotes == Remotes::Ask)?;
     let lost = off_site::confirm(to, &mut own, agent.deadline.within(secs(3))).ok()?.1.lost.len();
     let what = format!("{to} lacks a sound copy of {lost} of the backups that were sent there");
     (lost > 0).then(|| warning(what, "each of them off-site".into(), "podman-etcd backup --scheduled"))?

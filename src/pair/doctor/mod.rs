@@ -14,7 +14,6 @@ use crate::error::Error;
 use crate::pair::audit::{self, Finding, Level};
 use crate::pair::instance::{Instance, PATIENCE, Target};
 use crate::pair::look::{Look, joined};
-use rules::health::Pair;
 
 #[derive(Serialize)]
 pub struct Audit {
@@ -22,11 +21,18 @@ pub struct Audit {
     pub findings: Vec<Finding>,
 }
 
+/// Whether the backups' remote is asked what it has. That costs requests, and so is not for every minute.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Remotes {
+    Ask,
+    Spare,
+}
+
 impl Audit {
     pub fn take(target: &Target) -> Result<Audit, Error> {
         let deadline = Deadline::after(PATIENCE);
         match Instance::find(target, deadline) {
-            Ok(instance) => Ok(Audit::of(&instance, deadline).1),
+            Ok(instance) => Ok(Audit::of(&instance, Remotes::Ask, deadline).1),
             // A Pacemaker that could never start has no resource to be found.
             Err(error @ Error::Unknown(_)) => {
                 Ok(Audit { version: 1, findings: vec![audit::missing_user(deadline).ok_or(error)?] })
@@ -35,22 +41,23 @@ impl Audit {
         }
     }
 
-    pub fn of(instance: &Instance, deadline: Deadline) -> (Pair, Audit) {
+    pub fn of(instance: &Instance, remotes: Remotes, deadline: Deadline) -> (Look, Audit) {
         let agent = &instance.agent(deadline);
-        let (Look { pair, settings, .. }, image, knocks, backups, outage, clocks) = std::thread::scope(|scope| {
-            let backups = scope.spawn(|| backups::audit(agent));
-            let clocks = scope.spawn(|| clocks::audit(agent));
-            let outage = scope.spawn(|| outage::forecast(instance, deadline));
-            let (image, knocks) = (scope.spawn(|| host::image(agent)), scope.spawn(|| host::knock_on_peer(agent)));
-            (
-                Look::at(instance, deadline),
-                joined(image),
-                joined(knocks),
-                joined(backups),
-                joined(outage),
-                joined(clocks),
-            )
-        });
+        let (Look { pair, settings, fence_devices }, image, knocks, backups, outage, clocks) =
+            std::thread::scope(|scope| {
+                let backups = scope.spawn(|| backups::audit(agent, remotes));
+                let clocks = scope.spawn(|| clocks::audit(agent));
+                let outage = scope.spawn(|| outage::forecast(instance, deadline));
+                let (image, knocks) = (scope.spawn(|| host::image(agent)), scope.spawn(|| host::knock_on_peer(agent)));
+                (
+                    Look::at(instance, deadline),
+                    joined(image),
+                    joined(knocks),
+                    joined(backups),
+                    joined(outage),
+                    joined(clocks),
+                )
+            });
         let mut findings = pair::pacemaker(&pair);
         findings.extend(settings.into_iter().chain(outage.into_iter().flatten()));
         findings.extend(certificates::audit(agent, &pair).into_iter().chain(clocks));
@@ -59,6 +66,6 @@ impl Audit {
         // What the agents have found out, unless it has been said in other words.
         let is_new = |it: &Finding| it.level == Level::Ok || findings.iter().all(|known| known.fix != it.fix);
         findings.extend(Vec::from_iter(pair::etcd(agent, &pair).into_iter().chain(pair::agents(&pair)).filter(is_new)));
-        (pair, Audit { version: 1, findings })
+        (Look { pair, settings: Vec::new(), fence_devices }, Audit { version: 1, findings })
     }
 }

@@ -54,6 +54,8 @@ enum Subject<'a> {
     Authority,
     Node(&'a str, IpAddr),
     Client(&'a str),
+    /// A client that logs in by password. etcd's JSON gateway refuses a certificate with a common name.
+    GatewayClient(&'a str),
 }
 
 impl Authority {
@@ -81,6 +83,10 @@ impl Authority {
         issue(&Subject::Client(name), validity, Some(self))
     }
 
+    pub fn for_gateway_client(&self, name: &str, validity: Validity) -> Result<Leaf, ErrorStack> {
+        issue(&Subject::GatewayClient(name), validity, Some(self))
+    }
+
     pub fn has_expired(&self) -> bool {
         super::end(self.certificate()).is_some_and(|end| end <= Timestamp::now())
     }
@@ -102,13 +108,14 @@ fn issue(subject: &Subject, validity: Validity, issuer: Option<&Authority>) -> R
     serial.rand(127, MsbOption::ONE, false)?;
     let mut name = X509Name::builder()?;
     name.append_entry_by_nid(Nid::ORGANIZATIONNAME, "podman-etcd")?;
-    let common_name = match subject {
+    let (field, text) = match subject {
         // Two CAs in one bundle must differ by name.
-        Subject::Authority => format!("etcd CA {}", &serial.to_hex_str()?[..8]),
-        Subject::Node(..) => NODE_USER.into(),
-        Subject::Client(name) => (*name).into(),
+        Subject::Authority => (Nid::COMMONNAME, format!("etcd CA {}", &serial.to_hex_str()?[..8])),
+        Subject::Node(..) => (Nid::COMMONNAME, NODE_USER.into()),
+        Subject::Client(name) => (Nid::COMMONNAME, (*name).into()),
+        Subject::GatewayClient(name) => (Nid::ORGANIZATIONALUNITNAME, (*name).into()),
     };
-    name.append_entry_by_nid(Nid::COMMONNAME, &common_name)?;
+    name.append_entry_by_nid(field, &text)?;
     let (name, anchor) = (name.build(), issuer.map(|issuer| issuer.certificate().as_ref()));
 
     let mut draft = X509::builder()?;
@@ -135,7 +142,9 @@ fn issue(subject: &Subject, validity: Validity, issuer: Option<&Authority>) -> R
             ExtendedKeyUsage::new().server_auth().client_auth().build()?,
             SubjectAlternativeName::new().ip(&ip.to_string()).dns(name).build(&context)?,
         ],
-        Subject::Client(_) => vec![signs()?, ExtendedKeyUsage::new().client_auth().build()?],
+        Subject::Client(_) | Subject::GatewayClient(_) => {
+            vec![signs()?, ExtendedKeyUsage::new().client_auth().build()?]
+        }
     });
     extensions.into_iter().try_for_each(|extension| draft.append_extension(extension))?;
     draft.sign(issuer.map_or(&key, |issuer| &issuer.0.key), MessageDigest::sha256())?;

@@ -39,6 +39,9 @@ pub struct Memo {
     /// What is known of the takeover that is under way, for the history.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub takeover: Option<Timeline>,
+    /// When etcd was last seen to serve. An idle cluster's outage begins there, and not at its last write.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub served_at: Option<jiff::Timestamp>,
     /// The last wait and warnings in the log, so that they are not repeated at every monitor.
     pub said: Option<String>,
     pub warned: Option<String>,

@@ -4,6 +4,7 @@ pub mod aside;
 pub mod backups;
 pub mod history;
 pub mod memo;
+pub mod tally;
 pub mod versioned;
 
 use std::fs::{DirBuilder, File, TryLockError};

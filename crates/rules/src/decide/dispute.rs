@@ -17,7 +17,9 @@ const HEARING: Duration = Duration::from_secs(35);
 
 pub(super) fn diverged(f: &Facts, theirs: &str) -> Decision {
     let (here, peer) = (&f.here, &f.peer.name);
-    Rule::Diverged.wait(Until::Operator, format!("data diverged: {} is {}; {peer} is {theirs}", here.name, here.data))
+    let both = format!("{} is {}; {peer} is {theirs}", here.name, here.data);
+    Rule::Diverged
+        .wait(Until::Operator, format!("data diverged, so each node may have writes that the other lacks: {both}"))
 }
 
 /// The `refusal`, or first the step that writes its finding down.

@@ -1,5 +1,6 @@
 //! The cure of each of etcd's alarms.
 
+use super::cause::{Cause, Diagnosis};
 use super::pair::{Pair, Side};
 use crate::decide::Rule;
 use crate::state::advice::{Advice, Problem};
@@ -8,8 +9,16 @@ use crate::state::etcd::Status;
 use crate::state::log::Role;
 
 pub fn alarm(pair: &Pair) -> Option<Problem> {
+    corruption(pair).or_else(|| fullness(pair))
+}
+
+pub(super) fn diagnosis(pair: &Pair) -> Option<Diagnosis> {
+    Cause::Corrupt.given(corruption(pair)).or_else(|| Cause::NoSpace.given(fullness(pair)))
+}
+
+fn fullness(pair: &Pair) -> Option<Problem> {
     let is_full = pair.sides().filter_map(|side| side.etcd.status()).any(|status| status.has_alarm(Kind::NoSpace));
-    corruption(pair).or_else(|| is_full.then(|| compaction().cures("etcd has raised its NOSPACE alarm")))
+    is_full.then(|| compaction().cures("etcd has raised its NOSPACE alarm"))
 }
 
 /// The cure of a full database. Only a compaction frees old revisions, and only a defragmentation then gives their

@@ -1,7 +1,8 @@
 //! Why a pair that serves would not outlive the loss of a node.
 
-use super::alarms::alarm;
-use super::pair::{Cause, Pair, Side};
+use super::alarms;
+use super::cause::{Cause, Diagnosis};
+use super::pair::{Pair, Side};
 use crate::decide::{Decision, Rule, removal, settle_divergence};
 use crate::ops::upgrade::version_gap;
 use crate::state::advice::{Advice, Problem, word};
@@ -9,8 +10,9 @@ use crate::state::attributes::Attribute;
 use crate::state::etcd::{Etcd, Status, Who};
 
 /// Why two voters are not enough.
-pub(super) fn redundancy_problem(pair: &Pair, status: &Status) -> Option<Cause> {
-    alarm(pair).map(Cause::from).or_else(|| frailty(pair, status)).or_else(|| version_gap(pair))
+pub(super) fn redundancy_problem(pair: &Pair, status: &Status) -> Option<Diagnosis> {
+    let gap = || version_gap(pair).map(|(why, next)| Diagnosis { cause: Cause::VersionGap, why, next });
+    alarms::diagnosis(pair).or_else(|| frailty(pair, status)).or_else(gap)
 }
 
 /// Whether the pair is redundant, a lack of space apart. A full database takes no writes, but keeps no member from
@@ -19,15 +21,14 @@ pub fn is_redundant_but_for_space(pair: &Pair) -> bool {
     pair.has_two_voters() && pair.serving().is_some_and(|status| frailty(pair, status).is_none())
 }
 
-fn frailty(pair: &Pair, status: &Status) -> Option<Cause> {
-    let lasting = pair
-        .sides()
-        .find_map(|side| side.place.start_problem())
-        .or_else(|| pair.misconfigured.clone())
-        .or_else(|| stranger(pair, status))
-        .or_else(|| pair.any_note(|notes| &notes.rejoin_problem))
-        .or_else(|| pair.any_note(|notes| &notes.failed_step));
-    lasting.map(Cause::from).or_else(|| Some((passing(pair)?, None)))
+fn frailty(pair: &Pair, status: &Status) -> Option<Diagnosis> {
+    pair.sides()
+        .find_map(|side| Diagnosis::of_place(&side.place))
+        .or_else(|| Cause::Misconfigured.given(pair.misconfigured.clone()))
+        .or_else(|| Cause::ExtraMember.given(stranger(pair, status)))
+        .or_else(|| Cause::CannotRejoin.given(pair.any_note(|notes| &notes.rejoin_problem)))
+        .or_else(|| Cause::StepFailed.given(pair.any_note(|notes| &notes.failed_step)))
+        .or_else(|| passing(pair).map(|why| Cause::Recovering.passing(why)))
 }
 
 fn passing(pair: &Pair) -> Option<String> {
@@ -52,37 +53,41 @@ fn passing(pair: &Pair) -> Option<String> {
 }
 
 /// Why the node beside `server` is no voter that serves.
-pub(super) fn lagging(pair: &Pair, server: &Side, status: &Status, decision: &Decision) -> Cause {
+pub(super) fn lagging(pair: &Pair, server: &Side, status: &Status, decision: &Decision) -> Diagnosis {
     let Some(other) = pair.sides().find(|side| side.name != server.name) else {
         let grow = format!("pcs resource update {} 'node_ip_map=NAME:ADDRESS;NAME:ADDRESS'", word(&pair.resource));
-        return alarm(pair).unwrap_or_else(|| Advice::run(grow).cures("node_ip_map names no other node")).into();
+        let no_peer = Advice::run(grow).cures("node_ip_map names no other node");
+        return alarms::diagnosis(pair).unwrap_or_else(|| Cause::NoPeer.of(no_peer));
     };
     let (name, is_here) = (other.name(), other.name == pair.here.name);
-    let waits = || if is_here { decision.problem() } else { pair.note(other, |notes| &notes.waiting) };
-    let lasting = alarm(pair)
-        .or_else(|| other.place.start_problem().or_else(|| server.place.start_problem()))
-        .or_else(|| divergence(pair, server, other, status, decision))
-        .or_else(|| pair.any_note(|notes| &notes.failed_step))
-        .or_else(|| pair.any_note(|notes| &notes.rejoin_problem))
+    let waits = || match is_here {
+        true => Diagnosis::of_wait(decision),
+        false => Cause::AgentWaits.given(pair.note(other, |notes| &notes.waiting)),
+    };
+    let lasting = alarms::diagnosis(pair)
+        .or_else(|| Diagnosis::of_place(&other.place).or_else(|| Diagnosis::of_place(&server.place)))
+        .or_else(|| Cause::Diverged.given(divergence(pair, server, other, status, decision)))
+        .or_else(|| Cause::StepFailed.given(pair.any_note(|notes| &notes.failed_step)))
+        .or_else(|| Cause::CannotRejoin.given(pair.any_note(|notes| &notes.rejoin_problem)))
         .or_else(waits)
-        .or_else(|| stranger(pair, status))
-        .or_else(|| pair.misconfigured.clone());
+        .or_else(|| Cause::ExtraMember.given(stranger(pair, status)))
+        .or_else(|| Cause::Misconfigured.given(pair.misconfigured.clone()));
     match (lasting, &other.etcd) {
-        (Some(problem), _) => problem.into(),
+        (Some(diagnosis), _) => diagnosis,
         (_, Etcd::Answers(answer)) if answer.learner && answer.leader.is_some() => {
-            (format!("{name} is rejoining"), None)
+            Cause::Rejoining.passing(format!("{name} is rejoining"))
         }
         (_, Etcd::Answers(answer)) if answer.learner && status.entry_of(answer.identity).is_some() => {
-            Advice::open_ports().cures(format!("the learner on {name} does not hear it")).into()
+            Cause::Unreachable.of(Advice::open_ports().cures(format!("the learner on {name} does not hear it")))
         }
-        _ if is_here => (decision.reason.clone(), None),
+        _ if is_here => Diagnosis::of_progress(decision),
         (_, etcd @ Etcd::Unknown(_)) if pair.facts.peer.report.known().is_some() => {
-            Advice::open_ports().cures(format!("etcd on {name} {etcd}")).into()
+            Cause::Unreachable.of(Advice::open_ports().cures(format!("etcd on {name} {etcd}")))
         }
         (_, etcd) => {
             let retry = || Advice::retry(format!("If that lasts, mend what Pacemaker's log on {name} names."));
-            let ask = other.notes.is_none().then(retry);
-            (format!("etcd on {name} {etcd}"), ask)
+            let next = other.notes.is_none().then(retry);
+            Diagnosis { cause: Cause::EtcdStopped, why: format!("etcd on {name} {etcd}"), next }
         }
     }
 }

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use super::alarms::alarm;
-use super::pair::{Cause, Pair, Side};
+use super::alarms;
+use super::cause::{Cause, Diagnosis};
+use super::pair::{Pair, Side};
 use crate::decide::{Decision, Rule, Step};
 use crate::state::advice::{Advice, Problem};
 use crate::state::attributes::Attribute;
@@ -11,26 +12,26 @@ use crate::state::data::Data;
 use crate::state::etcd::Etcd;
 use crate::state::log::{Log, Role};
 
-/// Within this time, two members that run have either met, or one has given way.
+/// Within this time, two members that run have either met, or one has failed its monitor.
 const UNMET: Duration = Duration::from_secs(30);
 
 /// Why a member may be serving though it gives no answer.
-pub(super) fn blindness(pair: &Pair) -> Option<Problem> {
+pub(super) fn blindness(pair: &Pair) -> Option<Diagnosis> {
     let peer_runs_alone = pair.facts.peer_active().is_some_and(|active| active.alone);
     pair.sides().find_map(|side| {
-        let cure = match side.etcd {
+        let (cause, cure) = match side.etcd {
             Etcd::Untrusted(_) => match pair.any_note(|notes| &notes.rejoin_problem).or_else(|| denial(pair)) {
-                Some(culprit) => return Some(culprit),
-                None => pair.distrust.clone(),
+                Some(culprit) => return Some(Cause::Certificates.of(culprit)),
+                None => (Cause::Certificates, pair.distrust.clone()),
             },
             Etcd::Unknown(_) if side.name == pair.here.name => match &pair.misconfigured {
-                Some(fault) => return Some(fault.clone()),
-                None => Rule::HostNotReady.advice(),
+                Some(fault) => return Some(Cause::Misconfigured.of(fault.clone())),
+                None => (Cause::HostNotReady, Rule::HostNotReady.advice()),
             },
-            Etcd::Unknown(_) if peer_runs_alone => Advice::open_ports(),
+            Etcd::Unknown(_) if peer_runs_alone => (Cause::Unreachable, Advice::open_ports()),
             _ => return None,
         };
-        Some(cure.cures(format!("etcd on {} {}", side.name, side.etcd)))
+        Some(cause.of(cure.cures(format!("etcd on {} {}", side.name, side.etcd))))
     })
 }
 
@@ -40,17 +41,18 @@ fn denial(pair: &Pair) -> Option<Problem> {
     first_wait.and_then(|(notes, wait)| notes.waits_for_role.then_some(wait))
 }
 
-pub(super) fn cause(pair: &Pair, decision: &Decision) -> Cause {
-    let waits = matches!(decision.step, Step::Wait(_));
-    let lasting = without_data(pair)
-        .or_else(|| pair.here.place.problem.clone())
-        .or_else(|| alarm(pair))
-        .or_else(|| pair.note(&pair.here, |notes| &notes.failed_step))
+pub(super) fn diagnosis(pair: &Pair, decision: &Decision) -> Diagnosis {
+    let (waits, place) = (matches!(decision.step, Step::Wait(_)), &pair.here.place);
+    Cause::NoData
+        .given(without_data(pair))
+        .or_else(|| Cause::from(place.state).given(place.problem.clone()))
+        .or_else(|| alarms::diagnosis(pair))
+        .or_else(|| Cause::StepFailed.given(pair.note(&pair.here, |notes| &notes.failed_step)))
         .or_else(|| beside(pair, pair.peer.as_ref().filter(|_| waits)?, decision))
-        .or_else(|| decision.problem())
-        .or_else(|| pair.here.place.unplanned.clone())
-        .or_else(|| pair.peer.is_none().then(|| only_by_order(pair, decision)).flatten());
-    lasting.map_or_else(|| (decision.reason.clone(), None), Cause::from)
+        .or_else(|| Diagnosis::of_wait(decision))
+        .or_else(|| Cause::NotScheduled.given(place.unplanned.clone()))
+        .or_else(|| pair.peer.is_none().then(|| Cause::NoVoterLog.given(only_by_order(pair, decision))).flatten())
+        .unwrap_or_else(|| Diagnosis::of_progress(decision))
 }
 
 fn without_data(pair: &Pair) -> Option<Problem> {
@@ -67,14 +69,14 @@ fn without_data(pair: &Pair) -> Option<Problem> {
 }
 
 /// What this node's wait comes down to, given its peer.
-fn beside(pair: &Pair, peer: &Side, decision: &Decision) -> Option<Problem> {
+fn beside(pair: &Pair, peer: &Side, decision: &Decision) -> Option<Diagnosis> {
     let (name, seed) = (peer.name(), Advice::run("podman-etcd seed"));
     let has_data = pair.here.data() != Some(&Data::Empty);
     match decision.rule {
         Rule::Handover | Rule::HostNotReady | Rule::Certificates | Rule::ClusterUnknown | Rule::Unmanaged => None,
         Rule::Diverged => {
             let hint = "Choose the data to keep, and go on from that node. The other's data is set aside.";
-            Some(seed.after(hint).cures("the data on the two nodes has diverged"))
+            Some(Cause::Diverged.of(seed.after(hint).cures("the data on the two nodes has diverged")))
         }
         Rule::OlderCopy
             if decision.problem().is_some_and(|problem| problem.cure.node.is_none()) && peer.holding.is_some() =>
@@ -87,18 +89,19 @@ fn beside(pair: &Pair, peer: &Side, decision: &Decision) -> Option<Problem> {
             let hint = format!(
                 "Bring {name} back, and nothing is lost. Only if that is impossible, go on without it, which loses every write that only {name} has."
             );
-            Some(seed.after(hint).cures(&decision.reason))
+            Some(Cause::from(decision.rule).of(seed.after(hint).cures(&decision.reason)))
         }
         _ => {
             let absence =
                 peer.place.start_problem().map(|it| it.cure.cures(format!("{}; {}", it.why, decision.reason)));
             let have_not_met = pair.facts.here.is_overdue(UNMET) && pair.facts.peer_active().is_some();
-            absence
-                .or_else(|| pair.note(peer, |notes| &notes.failed_step))
-                .or_else(|| only_by_order(pair, decision))
-                .or_else(|| decision.problem())
-                .or_else(|| pair.note(peer, |notes| &notes.waiting))
-                .or_else(|| have_not_met.then(|| Advice::open_ports().cures(&decision.reason)))
+            Cause::from(peer.place.state)
+                .given(absence)
+                .or_else(|| Cause::StepFailed.given(pair.note(peer, |notes| &notes.failed_step)))
+                .or_else(|| Cause::NoVoterLog.given(only_by_order(pair, decision)))
+                .or_else(|| Diagnosis::of_wait(decision))
+                .or_else(|| Cause::AgentWaits.given(pair.note(peer, |notes| &notes.waiting)))
+                .or_else(|| have_not_met.then(|| Cause::Unreachable.of(Advice::open_ports().cures(&decision.reason))))
         }
     }
 }

@@ -39,15 +39,6 @@ pub struct Side {
     pub expires: Option<i64>,
 }
 
-/// A cause, and the way out of it unless it passes by itself.
-pub(super) type Cause = (String, Option<Advice>);
-
-impl From<Problem> for Cause {
-    fn from(Problem { why, cure }: Problem) -> Cause {
-        (why, Some(cure).filter(|cure| !cure.only_shows))
-    }
-}
-
 impl Pair {
     /// This node, then its peer.
     pub fn sides(&self) -> impl Iterator<Item = &Side> {

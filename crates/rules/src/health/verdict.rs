@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::cause::{Cause, Diagnosis};
 use super::forecast::Forecast;
 use super::pair::{Pair, Side};
 use super::{Await, NodeState, degraded, outage};
@@ -24,6 +25,7 @@ pub enum Health {
 #[derive(Debug)]
 pub struct Verdict {
     pub health: Health,
+    pub cause: Cause,
     pub summary: String,
     /// None where all is well, or the agents are putting it right.
     pub next: Option<Advice>,
@@ -33,14 +35,14 @@ impl Verdict {
     pub fn of(pair: &Pair) -> Verdict {
         let decision = Forecast::of(pair.facts.clone()).decision;
         let server = pair.sides().find(|side| side.etcd.serving().is_some());
-        let (health, lead, (why, next)) = match server.zip(pair.serving()) {
+        let (health, lead, Diagnosis { cause, why, next }) = match server.zip(pair.serving()) {
             _ if pair.is_split() => {
                 let names = pair.sides().map(Side::name).collect::<Vec<_>>().join(" and ");
-                (Health::Down, names, end_split(pair).cures(" serve two separate clusters").into())
+                (Health::Down, names, Cause::Split.of(end_split(pair).cures(" serve two separate clusters")))
             }
             Some((_, status)) if pair.has_two_voters() => match degraded::redundancy_problem(pair, status) {
                 Some(problem) => (Health::Degraded, "both members vote, but ".into(), problem),
-                None => (Health::Redundant, String::new(), ("both members vote and serve".into(), None)),
+                None => (Health::Redundant, String::new(), Cause::None.passing("both members vote and serve")),
             },
             Some((server, status)) => {
                 let alone = if status.role() == Role::Alone { " alone" } else { "" };
@@ -48,31 +50,32 @@ impl Verdict {
                 (Health::Degraded, format!("{} serves{alone}: ", server.name), problem)
             }
             None => match outage::blindness(pair) {
-                Some(problem) => (Health::Unknown, String::new(), problem.into()),
-                None => (Health::Down, "no member is seen to serve: ".into(), outage::cause(pair, &decision)),
+                Some(problem) => (Health::Unknown, String::new(), problem),
+                None => (Health::Down, "no member is seen to serve: ".into(), outage::diagnosis(pair, &decision)),
             },
         };
-        Verdict {
-            health,
-            summary: lead + &why,
-            next: if health == Health::Down { by_command(pair).or(next) } else { next },
-        }
+        let (cause, next) = match (health == Health::Down).then(|| by_command(pair)).flatten() {
+            Some((cause, command)) => (cause, Some(command)),
+            None => (cause, next),
+        };
+        Verdict { health, cause, summary: lead + &why, next }
     }
 }
 
 /// The command that does, with its checks, what Pacemaker's own tool would do blindly.
-fn by_command(pair: &Pair) -> Option<Advice> {
+fn by_command(pair: &Pair) -> Option<(Cause, Advice)> {
     match (pair.here.place.state, &pair.peer) {
         (NodeState::Disabled, _) => {
             let unfinished = pair.operations.unfinished.iter().find(|it| it.stops_etcd)?;
-            Some(Advice::run(&unfinished.command).after("This command has stopped etcd, and was cut short. Finish it:"))
+            let hint = "This command has stopped etcd, and was cut short. Finish it:";
+            Some((Cause::Unfinished, Advice::run(&unfinished.command).after(hint)))
         }
         (NodeState::Waiting(Await::Quorum, _), Some(peer)) if seed::check(pair, None).is_ok() => {
             let hint = format!(
                 "Bring {0} back, and nothing is lost. Only if that is impossible, have it switched off and go on without it, which loses every write that only {0} has.",
                 peer.name
             );
-            Some(Advice::run("podman-etcd seed").after(hint))
+            Some((Cause::NoQuorum, Advice::run("podman-etcd seed").after(hint)))
         }
         _ => None,
     }

@@ -136,7 +136,7 @@ impl<G, S: Step> Journal<G, S> {
 
     /// `None` once the pair is redundant. A `Next` line that stands ends the wait.
     pub fn until_redundant(&self, pair: &Pair) -> Option<Next<S>> {
-        let Verdict { health, summary, next } = Verdict::of(pair);
+        let Verdict { health, summary, next, .. } = Verdict::of(pair);
         if health == Health::Redundant || (pair.peer.is_none() && pair.here.etcd.serving().is_some()) {
             return None;
         }

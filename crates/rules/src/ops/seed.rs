@@ -4,7 +4,7 @@ pub mod steps;
 
 use super::{Plan, Refusal, describe, keep_off, needs_actions, needs_fit_host, refuse};
 use crate::decide::Step;
-use crate::health::{Await, Forecast, NodeState, Pair, Side};
+use crate::health::{Await, Forecast, Newer, NodeState, Pair, Side};
 use crate::state::advice::Advice;
 use crate::state::data::Data;
 use crate::state::etcd::Etcd;
@@ -41,6 +41,7 @@ pub fn check(pair: &Pair, last_written: Option<&str>) -> Result<Plan, Refusal> {
     plan.push_with("Keeps", (keeps, figures + &written));
     if let Some(peer) = &pair.peer {
         plan.push_with("Peer", describe(peer));
+        Newer::of(pair).into_iter().for_each(|newer| plan.push_with("Newer", (String::new(), newer.why)));
         plan.push(("Loses", loss(pair, peer)));
     }
     let how = "its fence device switches it off. Only if that fails are you asked for your word that it is off";
@@ -123,8 +124,9 @@ mod tests {
 
     #[test]
     fn says_what_could_be_lost() {
-        let losses =
-            |pair| Vec::from_iter(check(&pair, None).unwrap().lines().into_iter().skip(2).map(|(_, text)| text));
+        let losses = |pair| {
+            Vec::from_iter(check(&pair, None).unwrap().lines().into_iter().filter(|it| it.0 == "Loses").map(|it| it.1))
+        };
         assert_eq!(losses(diverged()), ["every write that b took alone; its data is set aside"]);
         assert!(losses(alone_after_blackout())[0].ends_with("if it went on alone"));
         assert!(losses(stopped(log(1, &[2]), None))[1].contains("rebuilt from its database"));

@@ -20,6 +20,16 @@ pub enum Profile {
     Other(String),
 }
 
+impl Profile {
+    pub fn name(&self) -> &str {
+        match self {
+            Profile::Steady => "steady",
+            Profile::Fast => "fast",
+            Profile::Other(name) => name,
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Tuning {
     pub profile: Profile,

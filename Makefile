@@ -11,7 +11,8 @@ AGENT := $(RELEASE)/podman-etcd
 CRASH_AGENT := $(RELEASE)/podman-etcd-crash-points
 LAB := $(RELEASE)/lab
 BENCH := $(LAB) bench --results $(RELEASE)/bench.jsonl
-PROMTOOL := $(TARGET_DIR)/promtool/usr/bin/promtool
+PROMETHEUS := $(abspath $(TARGET_DIR))/prometheus
+PROMTOOL := $(PROMETHEUS)/usr/bin/promtool
 FUZZ := --manifest-path tests/fuzz/Cargo.toml
 # What `make test` runs on a real pair, and the most that this may take.
 PAIR := handover ocf_tester leader_power_cut ca_rotation setup_to_upgrade
@@ -30,7 +31,7 @@ SCRIPTS = $(shell grep -rlIE '^.!/bin/(ba)?sh' $(wildcard .ci ocf packaging test
 
 .DEFAULT_GOAL := build
 .NOTPARALLEL:
-.PHONY: build setup build-packages lab crash-agent demo lint unit unit-etcd check-alerts check test test-core test-all matrix soak bench metadata
+.PHONY: build setup build-packages lab crash-agent demo lint unit unit-etcd check-alerts check test test-fleet test-core test-all matrix soak bench metadata
 
 build-packages:
 	@tests/install-packages --or-try $(BUILD_PACKAGES)
@@ -77,11 +78,12 @@ unit-etcd: setup
 	$(WITH_ETCD) --lib -- --ignored real_etcd
 	$(WITH_ETCD) --test ocf -- --ignored --test-threads 4 slow_
 
-# Unpacked and not installed: on Debian 12 it comes in one package with a server that would start.
+# Unpacked and not installed, as the packages would start servers. On Debian 12, promtool is in Prometheus's own.
 $(PROMTOOL):
-	mkdir -p $(TARGET_DIR)/promtool
+	mkdir -p $(PROMETHEUS)
 	apt-get update -qq || true
-	cd $(TARGET_DIR)/promtool && { apt-get download promtool || apt-get download prometheus; } && dpkg-deb --extract *.deb .
+	cd $(PROMETHEUS) && apt-get download prometheus prometheus-node-exporter && { apt-get download promtool || true; }
+	cd $(PROMETHEUS) && for package in *.deb; do dpkg-deb --extract $$package . || exit; done
 
 check-alerts: $(PROMTOOL)
 	$(PROMTOOL) test rules tests/alerts.yml
@@ -93,13 +95,16 @@ check: lint check-licences check-alerts unit check-binary
 test: setup check unit-etcd lab
 	timeout $(PAIR_SECONDS) $(LAB) run --agent $(AGENT) $(PAIR)
 
+test-fleet: lab $(PROMTOOL)
+	PATH="$(PROMETHEUS)/usr/bin:$$PATH" $(LAB) run --agent $(AGENT) fleet
+
 test-core: lab
 	$(LAB) run --agent $(AGENT) --core
 
 test-all: setup lint check-licences check-alerts unit unit-etcd test-packages crash-agent check-binary
 	$(WITH_ETCD) --lib -- --ignored long_etcd
 	$(CARGO) run --locked --profile model -p model-check -- large
-	$(LAB) run --agent $(AGENT) --crash-agent $(CRASH_AGENT) --all
+	PATH="$(PROMETHEUS)/usr/bin:$$PATH" $(LAB) run --agent $(AGENT) --crash-agent $(CRASH_AGENT) --all
 
 matrix: lab
 	$(LAB) matrix $(STACKS) -- --agent $(AGENT)

@@ -33,7 +33,9 @@ pub fn read(instance: &Instance, pair: &Pair, claims: Option<&Claims>) -> Operat
         stops_etcd: record.stops_etcd,
     });
     let is_running = |it: &Unfinished| {
-        running.as_ref().is_some_and(|run| it.command.starts_with(&format!("podman-etcd {}", run.command)))
+        running
+            .as_ref()
+            .is_some_and(|run| it.command.split_once(' ').is_some_and(|(_, words)| words.starts_with(&run.command)))
     };
     let unfinished = unfinished.filter(|it| !is_running(it)).collect();
     Operations { running, unfinished, turn: cib.turn().filter(|turn| turn.stands(pair, now)) }

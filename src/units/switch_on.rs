@@ -15,8 +15,8 @@ use crate::sys::corosync::Totem;
 use crate::sys::host::process::Process;
 use crate::sys::pacemaker::attributes::name_and_scope;
 use crate::sys::pacemaker::cib::Cib;
-use crate::sys::pacemaker::fencing;
 use crate::sys::pacemaker::tuning::SWITCH_ON_S;
+use crate::sys::pacemaker::{fence_history, fencing};
 
 const LOOK_EVERY: Duration = secs(1);
 
@@ -58,7 +58,13 @@ fn take_step(node: &str, watch: &mut Watch, began: Instant, deadline: Deadline) 
         return Ok(true);
     }
     let kept_off = name_and_scope(Attribute::PeerKeptOff, "").0;
-    let sight = Sight { is_member: cib.is_member(node), is_kept_off: cib.property(&kept_off).is_some() };
+    let rebooted = jiff::Timestamp::now() - began.elapsed();
+    let switched_off = fence_history::last_off(node, deadline.within(PATIENCE))?;
+    let sight = Sight {
+        is_member: cib.is_member(node),
+        is_kept_off: cib.property(&kept_off).is_some(),
+        switched_off: switched_off.map(|at| rebooted.duration_since(at).try_into().unwrap_or_default()),
+    };
     match watch.next(sight, began.elapsed()) {
         Step::Wait => return Ok(false),
         Step::Leave(why) => log::info(format_args!("not switching {node} on: {why}")),

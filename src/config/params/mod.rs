@@ -67,7 +67,7 @@ impl Params {
         errors.into_iter().next().map_or_else(|| Ok(values.params()), Err)
     }
 
-    /// Reads the parameters for the actions that must work whatever is configured: each bad value gives way to its
+    /// Reads the parameters for the actions that must work whatever is configured: each bad value is replaced by its
     /// default.
     pub fn lenient(get: &dyn Fn(&str) -> Option<String>) -> Self {
         Values::read(get).0.params()

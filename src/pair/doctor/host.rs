@@ -176,7 +176,7 @@ pub fn ports(pair: &Pair, knocks: Vec<Knock>) -> Vec<Finding> {
             // etcd is silent without quorum, while it loads its data, and when it hangs.
             Err(_) if *is_open => heard,
             Err(_) if peer.place.is_present() => {
-                heard.but(Level::Error, "an open port", format!("firewall-cmd --add-port={port}/tcp # on {name}"))
+                heard.but(Level::Error, "an open port", Advice::open_ports().on(name).line())
             }
             Err(_) => heard.but(Level::Unknown, "a node that is up", format!("pcs cluster start # on {name}")),
         }

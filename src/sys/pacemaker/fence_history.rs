@@ -13,24 +13,42 @@ const STONITH_ADMIN: &str = "stonith_admin";
 
 /// A try that is still under way does not count.
 pub fn last_failed(node: &str, deadline: Deadline) -> Result<bool, ProgramError> {
-    parse(&ask(STONITH_ADMIN, &["--history", node, "--verbose", "--output-as=xml"], deadline)?)
+    parse(&history(node, deadline)?)
+}
+
+fn history(node: &str, deadline: Deadline) -> Result<String, ProgramError> {
+    ask(STONITH_ADMIN, &["--history", node, "--verbose", "--output-as=xml"], deadline)
+}
+
+/// When the node was last switched off, and not rebooted, unless it has been switched on since.
+pub fn last_off(node: &str, deadline: Deadline) -> Result<Option<Timestamp>, ProgramError> {
+    parse_last_off(&history(node, deadline)?)
+}
+
+fn parse_last_off(text: &str) -> Result<Option<Timestamp>, ProgramError> {
+    let history = Element::parse(STONITH_ADMIN, text, "pacemaker-result")?;
+    let last = |action| {
+        history.all("fence_event").into_iter().filter(|it| it.has("action", action)).filter_map(succeeded).max()
+    };
+    Ok(last("off").filter(|off| Some(*off) > last("on")))
+}
+
+/// A zone other than UTC follows the time after a space.
+fn succeeded(event: &Element) -> Option<Timestamp> {
+    let completed = event.get("completed").filter(|_| event.has("status", "success"))?;
+    completed.replacen(' ', "T", 1).replace(' ', "").parse().ok()
 }
 
 /// When each fencing of any node succeeded.
 pub fn successes(deadline: Deadline) -> Result<Vec<Timestamp>, ProgramError> {
-    parse_successes(&ask(STONITH_ADMIN, &["--history", "*", "--verbose", "--output-as=xml"], deadline)?)
+    parse_successes(&history("*", deadline)?)
 }
 
 /// Requests that Pacemaker has merged into one fencing end in the same second, and count once.
 fn parse_successes(text: &str) -> Result<Vec<Timestamp>, ProgramError> {
     let history = Element::parse(STONITH_ADMIN, text, "pacemaker-result")?;
-    let done =
-        history.all("fence_event").into_iter().filter(|it| it.has("status", "success") && !it.has("action", "on"));
-    let distinct = BTreeSet::from_iter(done.filter_map(|event| {
-        // A zone other than UTC follows after a space.
-        let at: Timestamp = event.get("completed")?.replacen(' ', "T", 1).replace(' ', "").parse().ok()?;
-        Some((at.as_second(), event.get("target")))
-    }));
+    let events = history.all("fence_event").into_iter().filter(|it| !it.has("action", "on"));
+    let distinct = BTreeSet::from_iter(events.filter_map(|it| Some((succeeded(it)?.as_second(), it.get("target")))));
     Ok(distinct.into_iter().filter_map(|(second, _)| Timestamp::from_second(second).ok()).collect())
 }
 
@@ -54,6 +72,8 @@ mod tests {
             <fence_event action='on' target='b' status='success' completed='1970-01-01 00:00:20Z'/>
             <fence_event action='off' target='b' status='failed' completed='1970-01-01 00:00:30Z'/></pacemaker-result>";
         assert_eq!(Vec::from_iter(parse_successes(history).unwrap().iter().map(|at| at.as_second())), [5, 9]);
+        assert_eq!(parse_last_off(history).unwrap(), None);
+        assert_eq!(parse_last_off(&history.replace("00:00:20", "00:00:08")).unwrap(), Timestamp::from_second(9).ok());
     }
 
     #[test]

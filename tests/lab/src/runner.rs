@@ -129,7 +129,7 @@ impl Runner {
         audit.verdict()?;
         c.restore_agents()?;
         c.settle_accounts()?;
-        c.check_screens()?;
+        c.check_status()?;
         // Keeps the database small for the scenarios that follow.
         c.eventually("the audited writes to be deleted", || {
             c.etcd(A)?.call(20.0, async |client| {

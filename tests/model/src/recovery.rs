@@ -25,7 +25,7 @@ const MOST_ADVICE: u8 = 6;
 struct Calm {
     world: World,
     all_back: bool,
-    /// At some point this node had what it takes to serve without the other, and it has not given way since.
+    /// At some point this node had what it takes to serve without the other, and it has not stood down since.
     must_serve: [bool; 2],
     /// `status` has promised that a node would serve, so there is no excuse.
     promised: bool,

@@ -62,7 +62,7 @@ pub fn check(pair: &Pair, revision: u64, copies: usize) -> Result<Plan, Refusal>
         let care = if f.peer_is_online() { "start it only while this node is up".into() } else { keep_off(peer).1 };
         plan.push((
             "Warning",
-            format!("{} cannot start now, and gives way on its return (its data is set aside); {care}", peer.name()),
+            format!("{} cannot start now, and sets its data aside on its return; {care}", peer.name()),
         ));
     }
     Ok(plan)

@@ -41,7 +41,8 @@ impl Advice {
     }
 
     pub fn open_ports() -> Advice {
-        Advice::run("firewall-cmd --add-port=2379-2380/tcp").after("Let etcd's two ports through, on both nodes.")
+        Advice::run("firewall-cmd --add-port=2379-2380/tcp && firewall-cmd --permanent --add-port=2379-2380/tcp")
+            .after("Let etcd's two ports through, on both nodes.")
     }
 
     pub fn after(self, hint: impl Into<String>) -> Advice {

@@ -75,7 +75,7 @@ pub struct Here {
     pub config: Config,
     #[serde(rename = "obstacle")]
     pub start_problem: Option<StartProblem>,
-    /// etcd keeps crashing on this data, or this node has just given way.
+    /// etcd keeps crashing on this data, or this node has just failed its monitor to let its peer take over.
     pub unfit: bool,
     pub bundle: Bundle,
     /// This node's report, from the same query as the peer's. If that fails, the last one known to be published.

@@ -7,6 +7,11 @@ use serde::Deserialize;
 #[derive(Debug, Deserialize)]
 pub struct Health {
     pub verdict: String,
+    /// The last release has neither this key nor the next.
+    #[serde(default)]
+    pub cause: String,
+    #[serde(default)]
+    pub needs_operator: bool,
     pub summary: String,
     pub next: Option<Next>,
     #[serde(default)]
@@ -56,7 +61,7 @@ impl Cluster {
 
     /// Holds `status` on both nodes to its three promises. Where it has no `Next` line it must come to `REDUNDANT`
     /// by itself, a `Next` line that stands must cure, and `REDUNDANT` must be true.
-    pub fn check_screens(&self) -> Result<()> {
+    pub fn check_status(&self) -> Result<()> {
         let [one, other] = BOTH.map(|node| self.run(node, "etcd --version | head -n 1 | cut -d. -f1,2"));
         let is_mixed = one? != other?;
         for node in BOTH {

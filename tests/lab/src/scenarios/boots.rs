@@ -23,7 +23,8 @@ pub fn scenarios() -> Vec<Scenario> {
 }
 
 fn turn_on(c: &Cluster) -> Result<()> {
-    c.on_both(|node| link(c, node).and_then(|()| succeeds(c, node, "tune --boot-alone --yes", "Done")))
+    c.on_both(|node| link(c, node))?;
+    BOTH.into_iter().try_for_each(|node| succeeds(c, node, "tune --boot-alone --yes", "Done"))
 }
 
 fn waits_without_fencing(c: &Cluster, node: Node, words: &str) -> Result<()> {

@@ -1,10 +1,7 @@
 //! The operator's commands, on a healthy, a degraded and a dead pair.
 
-use super::Skipped;
 use super::prelude::*;
-use crate::shell::sh;
 
-const ALERTS: &str = include_str!("../../../../ocf/alerts.yml");
 const PASSWORD: &str = "correct-horse-battery";
 
 pub fn scenarios() -> Vec<Scenario> {
@@ -14,7 +11,6 @@ pub fn scenarios() -> Vec<Scenario> {
         scenario!(commands_when_dead, "One node returns without Pacemaker, and `status` leads to a seed"),
         scenario!(commands_when_diverged, "`status` leads out of diverged data, and an unused order is taken back"),
         scenario!(doctor_fixes_work, "The commands that doctor prints mend what it finds").spoils_cluster(),
-        scenario!(metrics_pass_promtool, "promtool accepts the metrics and the example alerts"),
     ]
 }
 
@@ -251,11 +247,4 @@ fn doctor_fixes_work(c: &Cluster) -> Result<()> {
     ensure!(fixes.len() == 6, "six faults were made: {findings}");
     c.step(A, &fixes.join("\n"))?;
     succeeds(c, A, "doctor", "monitor interval=2s")
-}
-
-fn metrics_pass_promtool(c: &Cluster) -> Result<()> {
-    sh("command -v promtool", &[]).or(Err(Skipped("promtool is not installed")))?;
-    link(c, A)?;
-    let metrics = expect(c, A, "status --format prometheus", 0, "podman_etcd_verdict{resource=\"etcd\"} 0")?.text;
-    sh(r#"promtool check metrics <<<"$1"; promtool check rules /dev/stdin <<<"$2""#, &[&metrics, &ALERTS]).map(drop)
 }

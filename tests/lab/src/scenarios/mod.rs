@@ -19,11 +19,13 @@ mod clients;
 mod commands;
 mod crashes;
 mod evidence;
+mod fleet;
 pub mod hosts;
 mod images;
 mod interface;
 mod kubernetes;
 mod leftovers;
+mod manual;
 mod membership;
 mod migration;
 pub mod moves;
@@ -172,6 +174,8 @@ pub fn all() -> Vec<Scenario> {
         ("boots", boots::scenarios()),
         ("release", release::scenarios()),
         ("audits", audits::scenarios()),
+        ("manual", manual::scenarios()),
+        ("fleet", fleet::scenarios()),
         ("leftovers", leftovers::scenarios()),
         ("clients", clients::scenarios()),
         ("kubernetes", kubernetes::scenarios()),

@@ -34,7 +34,7 @@ fn put_image_back(c: &Cluster) -> Result<()> {
 }
 
 /// Leaves the resource disabled.
-fn restore_image(c: &Cluster) -> Result<()> {
+pub fn restore_image(c: &Cluster) -> Result<()> {
     c.may_fail(&BOTH);
     c.disable()?;
     put_image_back(c)
@@ -46,7 +46,7 @@ fn take_image_once_alone(c: &Cluster) -> Result<()> {
     take_image(c)
 }
 
-fn take_image_alone(c: &Cluster) -> Result<()> {
+pub fn take_image_alone(c: &Cluster) -> Result<()> {
     c.standby(A)?;
     take_image_once_alone(c)?;
     c.unstandby(A)?;

@@ -112,7 +112,7 @@ fn certs_tried_first(c: &Cluster) -> Result<()> {
 }
 
 /// Signs a file's certificate again with the pair's CA, so that it has expired. OpenSSL 3.0 does that only by way of a request.
-fn expire(c: &Cluster, node: Node, file: &str) -> Result<()> {
+pub fn expire(c: &Cluster, node: Node, file: &str) -> Result<()> {
     let script = format!(
         "cd /etc/podman-etcd; signer='-CA authority/ca.pem'
          [ {file} != authority/ca.pem ] || signer='-key authority/ca.pem'

@@ -72,7 +72,7 @@ fn restart_beside_release(c: &Cluster) -> Result<()> {
     upgrade_is_quiet(c, A)?;
     for node in BOTH {
         link(c, node)?;
-        c.check_screens()?;
+        c.check_status()?;
         succeeds(c, node, "restart --yes", "same members")?;
     }
     Ok(())

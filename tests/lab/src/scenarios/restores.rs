@@ -33,8 +33,8 @@ pub fn scenarios() -> Vec<Scenario> {
         scenario!(restored_nospace, "A snapshot over the quota is refused; with room, its NOSPACE does not come back")
             .spoils_cluster(),
         scenario!(restored_corrupt, "A zipped snapshot that holds a CORRUPT alarm ends in a pair that takes writes"),
-        scenario!(restore_beside_lost_peer, "An unreachable peer is a refusal; a fenced one gives way on its return"),
-        scenario!(restore_beside_release, "The last release gives way to a restore").needs(Needs::ReleasedAgent),
+        scenario!(restore_beside_lost_peer, "An unreachable peer is a refusal; a fenced one rejoins on its return"),
+        scenario!(restore_beside_release, "The last release rejoins after a restore").needs(Needs::ReleasedAgent),
         scenario!(overruled_voter_waits, "The old only voter stays down if the restored node loses power")
             .needs(Needs::CrashAgent),
     ];
@@ -295,7 +295,9 @@ fn restore_beside_lost_peer(c: &Cluster) -> Result<()> {
     refuses(c, A, "restore --latest --yes", "not yet fenced")?;
     c.set_fence_device(B, FenceDevice::Works);
     c.step(A, "pcs stonith confirm $PEER --force")?;
-    c.eventually("the fencing to count", || succeeds(c, A, "restore --latest --dry-run", "gives way on its return"))?;
+    c.eventually("the fencing to count", || {
+        succeeds(c, A, "restore --latest --dry-run", "sets its data aside on its return")
+    })?;
     ensure!(restore(c, A, "--latest", saved, high)?.contains("serves alone"), "it does not say that it is alone");
     c.await_alone(A)?;
     c.rejoin(B)

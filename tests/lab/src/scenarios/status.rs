@@ -44,7 +44,7 @@ fn authentication_on(c: &Cluster) -> Result<()> {
     let mut next = c.await_advice(A, "lacks the root role")?;
     next.command = next.command.replace("exec -it", "exec").replace("--user root", "--user root:lab");
     c.follow(A, &next)?;
-    c.check_screens()?;
+    c.check_status()?;
     moves::standby(c, A)?;
     c.step(A, "ctl auth disable; for name in $(ctl user list); do ctl user delete $name; done").map(drop)
 }

@@ -113,7 +113,7 @@ fn defrag_in_turn(c: &Cluster) -> Result<()> {
 }
 
 /// As etcd's own check does, which names no member where it cannot tell.
-fn flag(c: &Cluster, member: Option<Node>) -> Result<()> {
+pub fn flag(c: &Cluster, member: Option<Node>) -> Result<()> {
     let mut options = AlarmOptions::new();
     options.with_member(member.map_or(Ok(0), |node| c.member_id(node))?);
     c.note("raising the CORRUPT alarm");

@@ -50,7 +50,7 @@ pub fn pcs_advice_works(c: &Cluster) -> Result<()> {
     let left = c.run(A, FIXES)?;
     ensure!(left.is_empty(), "these fixes had no effect: {left}");
     c.step(A, "pcs property set maintenance-mode=false; pcs resource cleanup etcd; pcs resource refresh etcd")?;
-    c.check_screens()?;
+    c.check_status()?;
 
     for (command, words) in HINDRANCES {
         c.step(A, command)?;

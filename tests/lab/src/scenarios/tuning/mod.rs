@@ -84,7 +84,7 @@ fn only_voter_wins(c: &Cluster) -> Result<()> {
     c.unstandby(A)?;
     c.heal()?;
     reset_delays(c)?;
-    c.check_screens()?;
+    c.check_status()?;
     c.stall_as_learner(A)?;
     // A start stays with its learner for a while, and holds the fencing up.
     c.until("the learner to count as started", || Ok(c.status(B)?.started() == 2))?;

@@ -74,7 +74,7 @@ fn tune_and_undo(c: &Cluster) -> Result<()> {
     allow_ssh(c)?;
     kill_and_repeat(c, B, "tune --profile steady --boot-alone", &[0.6, 0.9, 1.2, 1.6, 2.2])?;
     ensure!(tokens(c)? == ["3000"; 2], "steady has kept the short timeouts");
-    c.check_screens()?;
+    c.check_status()?;
     c.on_both(|node| c.run(node, "systemctl is-enabled podman-etcd-boot-alone").map(drop))?;
     succeeds(c, A, "tune --profile fast --yes", "within 2.0 s, as --fence-time says")?;
     kill_and_repeat(c, A, "tune --undo", &[0.3, 0.6, 0.9, 1.3])?;

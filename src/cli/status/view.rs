@@ -11,6 +11,7 @@ use crate::pair::warnings;
 use rules::health::{Cause, Health, Newer, Pair, Side, Verdict};
 use rules::ops::activity::Operations;
 use rules::state::advice::Advice;
+use rules::state::alarm::Alarm;
 use rules::state::etcd::{Etcd, Status, Who};
 use rules::state::facts::Bundle;
 
@@ -127,7 +128,7 @@ impl NodeView {
             lag: status.zip(lead).map(|(status, lead)| lead.applied.saturating_sub(status.applied)),
             size_bytes: status.map(|status| status.size),
             etcd_version: status.map(|status| status.version.clone()),
-            alarms: status.map(|status| status.alarms.clone()).unwrap_or_default(),
+            alarms: status.iter().flat_map(|it| &it.alarms).filter(|it| Alarm::parse(it).is_some()).cloned().collect(),
             certificate_expires: side.expires.and_then(|at| Timestamp::from_second(at).ok()),
             reload: reload(pair, who),
             rejoin: pair.serving().and_then(|voter| Rejoin::of(voter, who, &side.etcd)),
@@ -201,6 +202,14 @@ mod tests {
             "operations": { "running": null, "unfinished": [], "turn": null },
         });
         assert_eq!(json, wanted);
+    }
+
+    #[test]
+    fn a_missing_leader_is_no_alarm() {
+        let mut pair = healthy();
+        let Etcd::Answers(status) = &mut pair.here.etcd else { unreachable!() };
+        status.alarms = vec!["etcdserver: no leader".into(), "memberID:1 alarm:NOSPACE ".into()];
+        assert_eq!(View::of("etcd", Source::Cib, &pair).nodes[0].alarms, ["memberID:1 alarm:NOSPACE "]);
     }
 
     #[test]

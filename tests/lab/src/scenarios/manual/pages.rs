@@ -1,14 +1,17 @@
 //! Every block of commands on the pages for a healthy pair, in each page's order.
 
 use super::type_in;
+use crate::cluster::IMAGE;
 use crate::scenarios::commands::{refuses, succeeds};
 use crate::scenarios::prelude::*;
 use crate::scenarios::setup::{on_new_pair, set_up};
+use crate::scenarios::tuning;
 use crate::scenarios::upgrades::{both_run, next_image};
 
 const APPLICATIONS: &str = include_str!("../../../../../docs/applications.md");
 const BACKUPS: &str = include_str!("../../../../../docs/backups.md");
 const CERTIFICATES: &str = include_str!("../../../../../docs/certificates.md");
+const FAILURES: &str = include_str!("../../../../../docs/failures.md");
 const MONITORING: &str = include_str!("../../../../../docs/monitoring.md");
 const TUNING: &str = include_str!("../../../../../docs/tuning.md");
 const UPKEEP: &str = include_str!("../../../../../docs/upkeep.md");
@@ -21,7 +24,10 @@ pub fn scenarios() -> Vec<Scenario> {
             manual_clients,
             "The pages on clients, certificates and metrics work, and a current certificate is kept"
         ),
-        scenario!(manual_backups, "The page on backups works"),
+        scenario!(
+            manual_backups,
+            "The page on backups works, and keys can be read from the data that a restore gave up"
+        ),
         scenario!(manual_tuning, "The page on tuning works"),
         scenario!(manual_upkeep, "The page on upkeep works, and both its recipes for authentication let a client in"),
     ];
@@ -33,7 +39,14 @@ fn blocks(page: &str) -> impl Iterator<Item = &str> {
 }
 
 fn follow(c: &Cluster, page: &str) -> Result<()> {
-    blocks(page).try_for_each(|block| type_in(c, A, block).map(drop))
+    blocks(page).try_for_each(|block| run(c, block).map(drop))
+}
+
+fn run(c: &Cluster, block: &str) -> Result<String> {
+    if !block.contains("podman-etcd drill") {
+        return type_in(c, A, block);
+    }
+    tuning::beside_drill(c, || type_in(c, A, block).map(drop)).map(|()| String::new())
 }
 
 fn manual_clients(c: &Cluster) -> Result<()> {
@@ -56,29 +69,32 @@ fn manual_clients(c: &Cluster) -> Result<()> {
 fn manual_backups(c: &Cluster) -> Result<()> {
     let since = now();
     set_up(c)?;
-    c.step(A, "rclone config create store local")?;
+    c.step(A, "rclone config create store local; ctl put /my-app/key given-up")?;
     for block in blocks(BACKUPS) {
         let oldest = c.run(A, "ls /var/lib/podman-etcd/backups/*.db | head -n 1")?;
         type_in(c, A, &block.replace("REMOTE:PATH", "store:/srv/site").replace("BACKUP", &oldest))?;
     }
     c.ledger().write_off_since(since);
+    let copy = c.run(A, "ls -d /var/lib/etcd/member-* | tail -n 1")?;
+    c.step(A, "ctl del /my-app/key")?;
+    let recipe = blocks(FAILURES).next().context("no recipe for reading a copy")?;
+    let read = type_in(c, A, &recipe.replace("/var/lib/etcd/member-TIME", &copy).replace("IMAGE", IMAGE))?;
+    ensure!(read.contains("given-up"), "{read}");
     c.step(A, "find /srv/site -name '*.db*' | grep .")?;
     succeeds(c, A, "status --format prometheus", "podman_etcd_restores_total{resource=\"etcd\"} 1")
 }
 
 fn manual_tuning(c: &Cluster) -> Result<()> {
     set_up(c)?;
-    c.may_be_fenced(B);
     follow(c, TUNING)
 }
 
 fn manual_upkeep(c: &Cluster) -> Result<()> {
     set_up(c)?;
-    c.may_be_fenced(B);
     let image = next_image(c)?;
     for block in blocks(UPKEEP) {
         c.await_can_stop(A)?;
-        let output = type_in(c, A, &block.replace(PATCH, "").replace("IMAGE", image))?;
+        let output = run(c, &block.replace(PATCH, "").replace("IMAGE", image))?;
         if block.contains(PATCH) {
             moves::graceful_reboot(c, A)?;
         }

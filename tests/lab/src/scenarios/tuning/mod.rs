@@ -49,11 +49,16 @@ pub fn drill_and_tune(c: &Cluster, arguments: &str) -> Result<()> {
 fn drill(c: &Cluster) -> Result<()> {
     c.on_both(|node| link(c, node))?;
     allow_ssh(c)?;
+    beside_drill(c, || succeeds(c, A, &format!("drill {} --yes", c.name(B)), "REDUNDANT again"))
+}
+
+/// Looks after B's power while `drill` runs on A.
+pub fn beside_drill(c: &Cluster, drill: impl Fn() -> Result<()> + Sync) -> Result<()> {
     c.may_be_fenced(B);
     // The lab's node could boot before corosync has missed it. It would hear of its own fencing, and stop.
     c.rack.outlet(B).held_off = true;
     c.on_both(|node| match node {
-        A => succeeds(c, A, &format!("drill {} --yes", c.name(B)), "REDUNDANT again"),
+        A => drill(),
         B => c.until("a takeover", || Ok(c.members(A)?.iter().any(|it| it.is_learner()))).and_then(|()| c.boot(B)),
     })?;
     c.rack.outlet(B).may_be_fenced = false;

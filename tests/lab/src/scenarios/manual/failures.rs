@@ -182,6 +182,8 @@ fn manual_no_data(c: &Cluster) -> Result<()> {
     c.await_advice(A, "expired")?;
     follow(c, "Certificates have expired")?;
 
+    // The backup that `setup` took holds no keys, and `--latest` does not choose such a one.
+    type_in(c, A, "podman-etcd backup")?;
     c.disable()?;
     c.on_both(|node| c.step(node, "rm -r /var/lib/etcd/*").map(drop))?;
     c.ledger().write_off_since(since);

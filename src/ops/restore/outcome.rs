@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use rules::health::Pair;
+use rules::health::{Pair, are_two_voters};
 use rules::ops::next::{Journal, Next};
 use rules::ops::restore::steps::{Goal, Starting, Step, after_commit};
 use rules::state::advice::Problem;
@@ -31,14 +31,15 @@ pub struct Watch {
 
 impl Watch {
     pub fn next(&mut self, run: &mut Run, journal: &Journal<Goal, Step>) -> Result<Next<Step>, Error> {
-        if self.looked.get_or_insert_with(Instant::now).elapsed() >= FULL_LOOK_EVERY {
-            (self.pair, self.looked) = (Some(run.look()?), Some(Instant::now()));
-        }
         let (goal, agent) = (&journal.goal, &run.known()?.agent(Deadline::after(3 * PATIENCE)));
         let (mut members, mut nodes) = (look::members(agent), [Some(&agent.node), agent.peer.as_ref()]);
         if agent.node.name != goal.node {
             members.reverse();
             nodes.reverse();
+        }
+        let is_due = self.looked.get_or_insert_with(Instant::now).elapsed() >= FULL_LOOK_EVERY;
+        if is_due || are_two_voters(&members[0], &members[1]) {
+            (self.pair, self.looked) = (Some(run.look()?), Some(Instant::now()));
         }
         let mut sight = Starting { members, pair: self.pair.as_deref(), write_problem: None };
         if sight.is_complete(goal) {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{Readiness, readiness};
-use crate::health::{Pair, Side, are_two_voters};
+use crate::health::{Health, Pair, Side, Verdict, are_two_voters};
 use crate::ops::next::{self, Journal, Next, Wait};
 use crate::state::advice::{Advice, Problem};
 use crate::state::alarm::Kind;
@@ -17,6 +17,8 @@ use crate::state::log::ClusterId;
 const IN_VAIN: Duration = Duration::from_secs(30);
 /// Longer than an election.
 const WRITE_WITHIN: Duration = Duration::from_secs(15);
+/// Longer than the rest of the peer's start, once it votes.
+const SETTLES_WITHIN: Duration = Duration::from_secs(10);
 /// A member whose quota is too low raises the alarm again at once.
 const MOST_CLEARINGS: usize = 3;
 
@@ -126,6 +128,11 @@ impl Starting<'_> {
         self.members.iter().position(|etcd| etcd.serving().is_some_and(|status| status.revision >= goal.revision))
     }
 
+    /// Whether `status` says what it will go on saying, so that a script's next command finds no start under way.
+    fn is_settled(&self) -> bool {
+        self.pair.map(Verdict::of).is_some_and(|it| it.health == Health::Redundant || it.next.is_some())
+    }
+
     fn side(&self, goal: &Goal, place: usize) -> Option<&Side> {
         self.pair?.sides().find(|side| (side.name == goal.node) == (place == 0))
     }
@@ -156,12 +163,16 @@ pub fn after_commit(journal: &Journal<Goal, Step>, sight: &Starting) -> Next<Ste
     }
     if sight.is_complete(goal) {
         let alone = server.and_then(|at| sight.side(goal, at)).zip(sight.absence(goal));
-        return Next::done(match alone {
+        let done = Next::done(match alone {
             Some((side, why)) if !sight.has_two_voters() => {
                 format!("Restored: {} serves alone, from revision {revision}. {why}", side.name)
             }
             _ => format!("Restored: both members vote, from revision {revision}."),
         });
+        if sight.has_two_voters() && !sight.is_settled() {
+            return journal.wait_up_to(SETTLES_WITHIN, Wait::new(95, "both members vote; the starts are ending"), done);
+        }
+        return done;
     }
     if let (None, Some(problem)) = (server, sight.side(goal, 0).and_then(|side| side.place.problem.as_ref())) {
         return Next::stop(in_force(&problem.why), problem.cure.clone());
@@ -193,5 +204,21 @@ mod tests {
         assert!(is_within_reach(&journal, &diverged()));
         journal.begun = Some(Step::Disable(ClusterId(0xc9)));
         assert!(!is_within_reach(&journal, &diverged()));
+    }
+
+    #[test]
+    fn it_ends_once_the_pair_is_redundant_and_waits_for_that_only_briefly() {
+        let mut journal =
+            Journal::new(Goal { name: "x.db".into(), node: "a".into(), revision: 0, was_disabled: false });
+        let next = |journal: &Journal<Goal, Step>, pair: &Pair| {
+            let members = [serving(1, &[1, 2]), serving(2, &[1, 2])];
+            after_commit(journal, &Starting { members, pair: Some(pair), write_problem: None })
+        };
+        let mut pair = healthy();
+        assert!(matches!(next(&journal, &pair), Next::Done(..)));
+        pair.facts.here.permit = None;
+        let Next::Wait(wait) = next(&journal, &pair) else { panic!("it ended before the pair was redundant") };
+        journal.waiting = Some((wait, SETTLES_WITHIN));
+        assert!(matches!(next(&journal, &pair), Next::Done(..)));
     }
 }

@@ -43,6 +43,8 @@ impl Watch {
         }
         let mut sight = Starting { members, pair: self.pair.as_deref(), write_problem: None };
         if sight.is_complete(goal) {
+            // A slow look must not use up the time of the trial writes.
+            let agent = &run.known()?.agent(Deadline::after(2 * PATIENCE));
             let serving = nodes.iter().zip(&sight.members).filter_map(|(node, etcd)| etcd.serving().and(*node));
             sight.write_problem = serving.into_iter().find_map(|node| write_problem(agent, node));
         }

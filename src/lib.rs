@@ -24,8 +24,12 @@ mod units;
 
 use std::process::ExitCode;
 
-/// Runs the OCF action or the command that the process's arguments name, or the alert that Pacemaker calls with none.
+/// Runs the OCF action or the command that the process's arguments name, or the gate or the alert that Pacemaker
+/// calls with none.
 pub fn main() -> ExitCode {
+    if units::gate::is_called() {
+        return units::gate::run().into();
+    }
     if units::switch_on::is_called() {
         return units::switch_on::run().into();
     }

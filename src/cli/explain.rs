@@ -19,6 +19,7 @@ use rules::state::fact::Fact;
 use rules::state::facts::{Facts, Occasion};
 use rules::state::notes::Notes;
 use rules::state::report::Report;
+use rules::state::witness::Chain;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -96,6 +97,11 @@ impl Explanation {
         });
         let data =
             if here.etcd.serving().is_some() { "not read while etcd serves".into() } else { here.data.to_string() };
+        let chain = match &self.facts.chain {
+            Chain::NotAsked => "none".into(),
+            Chain::Unusable(why) => format!("unknown: {why}"),
+            Chain::Ends(end) => format!("{}, with index {}", end.link, end.index),
+        };
         let orders = [(self.facts.is_ordered(), "go on alone"), (here.renounced, "rejoin")];
         list([
             ("etcd here", here.etcd.to_string()),
@@ -105,6 +111,8 @@ impl Explanation {
             ("obstacle", flat(&json!(here.start_problem))),
             ("CA bundle", flat(&json!(here.bundle))),
             ("order", orders.iter().find(|(given, _)| *given).map_or("none", |(_, order)| order).into()),
+            ("witness", here.witness.as_ref().map_or("none".into(), |it| flat(&json!(it)))),
+            ("its last record", chain),
             ("Pacemaker", pacemaker),
             ("attributes here", told(attributes, |attributes| flat(&json!(attributes.here)))),
             ("peer's attributes", told(attributes, |attributes| flat(&json!(attributes.peer)))),

@@ -19,6 +19,7 @@ mod setup;
 mod status;
 mod tune;
 mod upkeep;
+mod witness;
 
 use std::io::Write;
 
@@ -57,6 +58,7 @@ enum Command {
     Replace(upkeep::Replace),
     Drill(upkeep::Drill),
     Tune(tune::Tune),
+    Witness(witness::Witness),
     Seed(recovery::Seed),
     Rejoin(recovery::Rejoin),
     Restart(upkeep::Restart),
@@ -92,6 +94,7 @@ impl Command {
             Command::Drill(drill) => drill.run(),
             Command::Tune(tune) => tune.run(),
             Command::BootAlone(target) => crate::units::boot_alone::run(&target),
+            Command::Witness(witness) => witness.run(),
             Command::Seed(seed) => seed.run(),
             Command::Rejoin(rejoin) => rejoin.run(),
             Command::Restart(restart) => restart.run(),

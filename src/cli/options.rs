@@ -6,6 +6,7 @@ use clap::builder::TypedValueParser;
 
 use super::output::Format;
 use crate::config::backup::Remote;
+use crate::config::witness::Place;
 use crate::ops::certs::DEFAULT_DAYS;
 pub use crate::pair::instance::Target;
 
@@ -33,6 +34,20 @@ impl TypedValueParser for RemoteArgument {
     fn parse_ref(&self, _: &clap::Command, flag: Option<&clap::Arg>, value: &OsStr) -> Result<Remote, clap::Error> {
         let flag = flag.and_then(clap::Arg::get_long).unwrap_or_default();
         let refuse = |why| clap::Error::raw(clap::error::ErrorKind::InvalidValue, format!("--{flag} {why}\n"));
+        value.to_str().unwrap_or_default().parse().map_err(refuse)
+    }
+}
+
+/// As [`RemoteArgument`], for the witness's place.
+#[derive(Clone)]
+pub struct PlaceArgument;
+
+impl TypedValueParser for PlaceArgument {
+    type Value = Place;
+
+    fn parse_ref(&self, _: &clap::Command, _: Option<&clap::Arg>, value: &OsStr) -> Result<Place, clap::Error> {
+        let refuse =
+            |why| clap::Error::raw(clap::error::ErrorKind::InvalidValue, format!("the witness's place {why}\n"));
         value.to_str().unwrap_or_default().parse().map_err(refuse)
     }
 }

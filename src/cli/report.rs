@@ -79,7 +79,10 @@ fn gather(instance: &Instance, deadline: Deadline) -> Vec<Part> {
         let (Look { pair, .. }, audit) = Audit::of(instance, Remotes::Ask, deadline);
         let own = [
             ("version.txt", format!("podman-etcd {}\n", env!("CARGO_PKG_VERSION"))),
-            ("status.json", json(&View::of(&instance.resource.id, instance.source, &pair).with_warnings(agent, &pair))),
+            (
+                "status.json",
+                json(&View::of(&instance.resource.id, instance.source, &pair).with_warnings(&instance, agent, &pair)),
+            ),
             ("doctor.json", json(&audit)),
             (
                 "explain.json",

@@ -28,7 +28,7 @@ pub struct Setup {
     #[arg(long)]
     image: Option<String>,
     /// Take in the file that `setup` or `replace` wrote on the other node, and delete it
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["image", "certificates", "client_compacts", "set"])]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["image", "certificates", "client_compacts", "set", "witness"])]
     join: Option<PathBuf>,
     /// Take ca.crt, and NODE.crt and NODE.key for each node, from this folder, in place of making a CA
     #[arg(long, value_name = "DIR")]
@@ -39,8 +39,14 @@ pub struct Setup {
     /// Another parameter of the resource, or its default if VALUE is empty. May be repeated
     #[arg(long, value_name = "NAME=VALUE")]
     set: Vec<String>,
+    /// Give the pair a witness, as `witness set` does: s3://BUCKET/PREFIX or file:///FOLDER
+    #[arg(long, value_name = "PLACE", value_parser = super::options::PlaceArgument)]
+    witness: Option<crate::config::witness::Place>,
+    /// The file with the credentials of an S3 witness
+    #[arg(long, value_name = "FILE", requires = "witness")]
+    credentials: Option<PathBuf>,
     /// Stop etcd, and remove the resource, the keys and the timers from both nodes
-    #[arg(long, conflicts_with_all = ["image", "join", "certificates", "client_compacts", "set"])]
+    #[arg(long, conflicts_with_all = ["image", "join", "certificates", "client_compacts", "set", "witness"])]
     undo: bool,
     /// With --undo, delete etcd's data too, and the copies of it that were set aside
     #[arg(long, requires = "undo")]
@@ -56,13 +62,12 @@ pub struct Setup {
 
 impl Setup {
     pub fn run(self) -> Outcome {
-        let Setup { image, join, certificates, client_compacts, set, undo, delete_data, delete_backups, reach, change } =
-            self;
+        let Setup { image, certificates, client_compacts, set, witness, credentials, .. } = self;
+        let wishes = Wishes { image, certificates, client_compacts, set, witness, credentials };
+        let Setup { join, undo, delete_data, delete_backups, reach, change, .. } = self;
         match undo {
             true => change.run(Undo::new(delete_data, delete_backups), reach),
-            false => {
-                change.run(ops::setup::Setup::new(Wishes { image, certificates, client_compacts, set }, join), reach)
-            }
+            false => change.run(ops::setup::Setup::new(wishes, join), reach),
         }
     }
 }

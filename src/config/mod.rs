@@ -3,3 +3,4 @@
 pub mod backup;
 pub mod manifest;
 pub mod params;
+pub mod witness;

@@ -25,6 +25,7 @@ pub fn of(agent: &Agent, failure: &Failure) -> Problem {
             Advice::run(format!("vi {}", word(error.path.display())))
         }
         Failure::Certificate(error) => return certificate(error),
+        Failure::Witness(_) => Advice::see("podman-etcd witness"),
         Failure::PeerPort(_) => Advice::open_ports(),
         Failure::DiskFull { folder, .. } => make_room(folder),
         Failure::Etcd(error) if error.is_denial() => grant_root(agent),

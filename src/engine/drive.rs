@@ -15,7 +15,7 @@ use crate::sys::host::uptime;
 use crate::sys::pacemaker::fencing::Moments;
 use crate::sys::store::history::{self, Event, Timeline};
 use rules::actions::Turn;
-use rules::decide::{Decision, Rule, Step, Until, all_is_well, decide, way_out};
+use rules::decide::{Decision, Rule, Step, Until, Write, all_is_well, decide, way_out};
 use rules::effects;
 use rules::memory::Since;
 use rules::state::advice::Problem;
@@ -79,7 +79,9 @@ fn take_step(agent: &mut Agent, facts: Facts) -> Round {
     warn(agent, &facts.here);
     let decision = with_own_cure(agent, &facts, decide(&facts));
     let is_retry = agent.memo.failing.as_ref().is_some_and(|(rule, ..)| *rule == key(&decision));
-    if !is_retry {
+    // A sweep that finds the witness as it was is no news.
+    let is_quiet = !witness_has_news(&facts, &decision.step);
+    if !is_retry && !is_quiet {
         announce(agent, &decision);
     }
     let began = Instant::now();
@@ -93,7 +95,7 @@ fn take_step(agent: &mut Agent, facts: Facts) -> Round {
         Ok(()) => {}
         Err(failed_step) => note_failed_step(agent, &round, failed_step),
     }
-    if round.result.is_ok() {
+    if round.result.is_ok() && !is_quiet {
         conclude(agent, &round.decision, began.elapsed());
         note_progress(agent, &round, is_retry);
     }
@@ -101,6 +103,16 @@ fn take_step(agent: &mut Agent, facts: Facts) -> Round {
         act::signals::show_notes(agent);
     }
     round
+}
+
+fn witness_has_news(facts: &Facts, step: &Step) -> bool {
+    match (step, facts.here.stance()) {
+        (Step::Witness(new, write), Some(old)) => {
+            let is_lost = old.reaches && !new.reaches;
+            matches!(write, Some(Write::Record { .. })) || old.relies != new.relies || is_lost
+        }
+        _ => true,
+    }
 }
 
 /// Gives a wait over certificates the cure that fits. The rules know only that a handshake with this node's etcd fails.
@@ -148,7 +160,7 @@ fn note_progress(agent: &mut Agent, Round { facts, decision, .. }: &Round, was_r
         agent.memo.failing = Some((String::new(), uptime(), uptime()));
     }
     // A report and the attributes come before a wait, and do not end it.
-    if !matches!(decision.step, Step::Publish(_) | Step::SetAttributes(_)) {
+    if !matches!(decision.step, Step::Publish(_) | Step::SetAttributes(_) | Step::Witness(..)) {
         agent.memo.notes.set_waiting(decision.problem());
     }
 }
@@ -195,7 +207,8 @@ fn conclude(agent: &mut Agent, decision: &Decision, mut took: Duration) {
         }
         Step::Fail | Step::Publish(_) | Step::SetAttributes(_) | Step::Settle => return,
         Step::RecordSeed(ground) => {
-            let last_write = snapshot::last_write(&agent.params.data_dir).filter(|_| ground == Ground::Survivor);
+            let last_write = snapshot::last_write(&agent.params.data_dir)
+                .filter(|_| matches!(ground, Ground::Survivor | Ground::Witness));
             agent.memo.takeover = last_write.map(|last_write| Timeline { last_write, ..Timeline::default() });
             agent.store.count(|it| if ground == Ground::Ordered { it.orders.add() } else { it.takeovers.add() });
         }

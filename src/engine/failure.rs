@@ -27,6 +27,8 @@ pub enum Failure {
     Unit(#[from] crate::sys::boot_unit::UnitError),
     #[error(transparent)]
     Store(#[from] StoreError),
+    #[error("at the witness, {0}")]
+    Witness(#[from] crate::sys::witness::WitnessError),
     #[error(transparent)]
     Manifest(#[from] ManifestError),
     #[error(transparent)]

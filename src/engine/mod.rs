@@ -11,3 +11,4 @@ pub mod payload;
 pub mod review;
 pub mod units;
 pub mod verifiers;
+pub mod witness;

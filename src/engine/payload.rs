@@ -10,14 +10,17 @@ use openssl::error::ErrorStack;
 use openssl::x509::X509;
 use serde::{Deserialize, Serialize};
 
+use super::agent::DEFAULT_RUN_ROOT;
 use super::failure::Failure;
 use crate::config::backup;
 use crate::config::params::{ParamError, Params, TlsFiles};
+use crate::config::witness::Setting;
 use crate::deadline::Deadline;
 use crate::files::{self, FileError, folder_of};
 use crate::input::document::{self, DocumentError, MAX_BYTES};
 use crate::sys::certs::authority::{Authority, CURRENT, NEXT};
 use crate::sys::certs::{self, Bundle, Leaf};
+use crate::sys::store::Store;
 use crate::sys::store::versioned::{self, FormatError};
 use crate::sys::{boot_unit, podman, ssh};
 
@@ -55,6 +58,8 @@ pub struct Contents {
 pub struct Provisioning {
     pub settings: Option<String>,
     pub backup_settings: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub witness: Option<Setting>,
     /// The sender has booting alone from `tune`.
     #[serde(default, rename = "boots_alone_by_tune")]
     boots_alone: bool,
@@ -184,6 +189,10 @@ impl Payload {
         }
         if self.provisioning.as_ref().is_some_and(Provisioning::boots_alone) {
             boot_unit::turn_on(ssh::PROGRAM, &self.resource, "tune", deadline)?;
+        }
+        if let Some(setting) = self.provisioning.as_ref().and_then(|it| it.witness.as_ref()) {
+            let store = Store::new(&params, DEFAULT_RUN_ROOT.as_ref());
+            super::witness::install(&store, setting, ssh::PROGRAM, &self.resource, deadline)?;
         }
         // This comes last, as a replacement's agent joins once the folder is there.
         if self.provisioning.is_some() {

@@ -127,6 +127,7 @@ pub fn notes(agent: &mut Agent, depth: Depth) -> Notes {
         bundle: bundle(agent),
         build: last.build.clone().or_else(|| build(agent)),
         settings: settings(agent),
+        knows_witness: true,
         ..last.clone()
     }
 }

@@ -11,7 +11,7 @@ use crate::engine::agent::Agent;
 use crate::engine::drive;
 use crate::engine::failure::Failure;
 use crate::engine::observe;
-use crate::engine::review;
+use crate::engine::{review, witness};
 use crate::sys::host::program::is_installed;
 use crate::sys::store::history::{self, Event};
 use crate::sys::{boot_unit, podman};
@@ -125,6 +125,9 @@ fn supervise_and_review(agent: &mut Agent) -> Result<Option<String>, Failure> {
 fn supervise(agent: &mut Agent, request: &mut Option<String>) -> Result<Option<String>, Failure> {
     let (mut monitor, began, mut must_ask) = (Monitor::default(), Instant::now(), agent.revision_is_due);
     while let Some(round) = drive::glance_or_round(agent, must_ask)? {
+        if let Some(chain) = witness::given_up(&round.facts) {
+            agent.exclusively(|agent| witness::give_up(agent, chain))?.unwrap_or_else(log::warn);
+        }
         *request = review::request(agent, &round.facts);
         let (turn, memo) = (round.turn(agent, began), &agent.memo);
         let pending_for =

@@ -22,6 +22,9 @@ pub fn notify(call: &Call) -> Exit {
     let stops_here = call.listed("stop_uname").contains(&agent.node.name);
     let occasion = match (when.as_str(), operation.as_str()) {
         ("post", "stop") if call.lists_peer(&agent, "stop") && !stops_here => Occasion::PeerStopped,
+        ("pre", "stop") if call.lists_peer(&agent, "stop") && !stops_here && relies_on_witness(&agent) => {
+            Occasion::PeerStopping
+        }
         ("pre", "start") if call.lists_peer(&agent, "start") => Occasion::PeerStarting,
         ("post", "start" | "promote") => Occasion::Notify,
         _ => return Code::Success.into(),
@@ -30,6 +33,10 @@ pub fn notify(call: &Call) -> Exit {
         react(&mut agent, occasion).unwrap_or_else(log::warn);
     }
     Code::Success.into()
+}
+
+fn relies_on_witness(agent: &Agent) -> bool {
+    observe::witness(agent).is_some_and(|witness| witness.stance.relies)
 }
 
 fn react(agent: &mut Agent, occasion: Occasion) -> Result<(), Failure> {

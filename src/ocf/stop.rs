@@ -50,6 +50,7 @@ fn go_through_phases(agent: &mut Agent, call: &Call) -> Result<Code, Failure> {
                 agent.deadline = share(8);
                 let runs = observe::process(agent).known().is_some();
                 (was_launched, agent.deadline) = (agent.memo.state.stage == Stage::Launched, share(4));
+                release_peer(agent, call).unwrap_or_else(log::warn);
                 grace = if runs { take_leave(agent, call) } else { Duration::ZERO };
             }
             Phase::EndEtcd => {
@@ -73,10 +74,19 @@ pub fn log_lists(call: &Call) {
     log::info(format_args!("found {active} active etcd resources and {stopping} stopping etcd resources"));
 }
 
+fn peer_stays(agent: &Agent, call: &Call) -> bool {
+    call.lists_peer(agent, "active") && !call.lists_peer(agent, "stop")
+}
+
+fn release_peer(agent: &mut Agent, call: &Call) -> Result<(), Failure> {
+    let (stance, record) = (observe::witness(agent).and_then(|it| it.published()), Fact::from(agent.store.record()));
+    act::carry_out(agent, &stop::releasing(stance, &record, peer_stays(agent, call)))
+}
+
 /// Does what this member owes its peer before it stops, and returns how long etcd may take to stop by itself.
 fn take_leave(agent: &mut Agent, call: &Call) -> Duration {
     let began = Instant::now();
-    let peer_stays = call.lists_peer(agent, "active") && !call.lists_peer(agent, "stop");
+    let peer_stays = peer_stays(agent, call);
     let attributes = Cib::query(agent.deadline.within(CIB_ANSWERS)).ok().map(|cib| attributes_in(&cib, agent));
     let etcd = observe::etcd::ask_with(agent, &agent.node, Patience::AMPLE);
     let Parting { rule, reason, leaves, sets_lock, effects } =

@@ -19,6 +19,7 @@ pub mod seed;
 pub mod setup;
 pub mod tune;
 pub mod upgrade;
+pub mod witness;
 
 use std::time::Duration;
 

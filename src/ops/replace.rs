@@ -184,7 +184,10 @@ impl Replace {
     fn payload(&self, instance: &Instance, new: &Node, map: &str, peer: Option<&Peer>) -> Result<Payload, Error> {
         let mut payload = instance.payload_for(&new.name);
         payload.parameters.insert("node_ip_map".into(), map.into());
-        payload.provisioning = Some(Provisioning::of_this_node(&instance.params)?.with_boot_alone(boot_unit::is_on()));
+        let mut provisioning = Provisioning::of_this_node(&instance.params)?.with_boot_alone(boot_unit::is_on());
+        provisioning.witness =
+            instance.agent(Deadline::after(PATIENCE)).store.witness().map_err(crate::engine::failure::Failure::from)?;
+        payload.provisioning = Some(provisioning);
         let mut agent = instance.agent(Deadline::after(PATIENCE));
         (agent.params.node_ip_map, agent.peer) = (payload.params().node_ip_map, Some(new.clone()));
         let verifiers = peer::verifiers(agent, peer);

@@ -13,3 +13,4 @@ pub mod operations;
 pub mod report;
 pub mod trends;
 pub mod warnings;
+pub mod witness;

@@ -13,6 +13,9 @@ pub const FILES: [&str; 2] = [
     "etc/systemd/system/corosync.service.wants/podman-etcd-boot-alone.service",
 ];
 
+/// The command in the heading of a unit that goes with the witness.
+pub const BY_WITNESS: &str = "witness set";
+
 #[derive(Debug, thiserror::Error)]
 pub enum UnitError {
     #[error(transparent)]
@@ -25,8 +28,17 @@ fn heading(command: &str) -> String {
     format!("# Written by `podman-etcd {command}`.\n")
 }
 
+fn is_enabled() -> bool {
+    FILES.iter().all(|file| Path::new("/").join(file).exists())
+}
+
+/// Whether `tune` has turned booting alone on.
 pub fn is_on() -> bool {
-    FILES.iter().all(|file| Path::new("/").join(file).exists()) && !is_unasked()
+    is_enabled() && !is_unasked() && !is_from(BY_WITNESS)
+}
+
+pub fn is_on_for_witness() -> bool {
+    is_enabled() && is_from(BY_WITNESS)
 }
 
 /// Whether the unit is one that the `setup` of 0.1.0 wrote on every pair. Such a unit does nothing, and the agent
@@ -35,7 +47,7 @@ pub fn is_unasked() -> bool {
     is_from("setup")
 }
 
-fn is_from(command: &str) -> bool {
+pub fn is_from(command: &str) -> bool {
     let text = files::read(&Path::new("/").join(FILES[0]), 64 << 10).ok().flatten();
     text.is_some_and(|text| text.starts_with(heading(command).as_bytes()))
 }
@@ -44,7 +56,7 @@ fn is_from(command: &str) -> bool {
 pub fn turn_on(agent: &str, resource: &str, command: &str, deadline: Deadline) -> Result<(), UnitError> {
     let text = format!(
         "{}[Unit]
-Description=Let podman-etcd's only voter boot without its peer
+Description=Let a node of podman-etcd boot without its peer
 Documentation=man:podman-etcd-tune(8)
 After=corosync.service pacemaker.service
 PartOf=corosync.service

@@ -2,10 +2,12 @@
 
 use std::time::{Duration, Instant};
 
-use rules::ops::boot_alone::{Boot, Deed, GOING_ON, Next, Prospect, next};
+use rules::ops::boot_alone::{Boot, Deed, GOING_ON, Next, Preparation, Prospect, next};
 
 use crate::deadline::{Deadline, secs};
 use crate::engine::act::signals;
+use crate::engine::failure::Failure;
+use crate::engine::witness;
 use crate::error::{Error, Outcome};
 use crate::log;
 use crate::pair::instance::Target;
@@ -53,14 +55,22 @@ fn round(target: &Target, known: &mut Option<Instance>, began: Instant) -> Resul
     };
     let store = instance.agent(Deadline::after(PATIENCE)).store;
     let (peer_heard, awaits_quorum) = (runtime.has_heard_another(), runtime.waits_for_all());
-    let boot = Boot { peer_heard, awaits_quorum, waited: began.elapsed(), spent: store.has_booted_alone() };
+    let has_witness = store.witness().map_err(Failure::from)?.is_some();
+    if !has_witness && boot_unit::is_from(boot_unit::BY_WITNESS) {
+        return Ok(Next::Wait("the witness has been removed".into()));
+    }
+    let boot =
+        Boot { peer_heard, awaits_quorum, waited: began.elapsed(), spent: store.has_booted_alone(), has_witness };
     let step = next(boot, || prospect(instance).map_err(|why| why.to_string()));
     match &step {
         Next::Rearm => store.set_booted_alone(false)?,
         Next::Wait(_) => {}
         // The look may have taken a while.
         Next::GoOn(_) if Runtime::query(Deadline::after(PATIENCE))?.has_heard_another() => {}
-        Next::GoOn(changes) => {
+        Next::GoOn(Preparation { record, changes }) => {
+            record
+                .iter()
+                .try_for_each(|it| witness::write(&mut instance.agent(Deadline::after(PATIENCE)), *it, true))?;
             signals::set_attributes(&mut instance.agent(Deadline::after(PATIENCE)), changes)?;
             for deed in GOING_ON {
                 match deed {
@@ -68,7 +78,7 @@ fn round(target: &Target, known: &mut Option<Instance>, began: Instant) -> Resul
                     Deed::EndWait => corosync::cancel_wait_for_all(Deadline::after(PATIENCE))?,
                 }
             }
-            let reason = "the only voter has booted alone: ending the wait for quorum, so that the peer is fenced";
+            let reason = "this node has booted alone: ending the wait for quorum, so that the peer is fenced";
             log::warn(reason);
             history::append(&store, &Event::now(&instance.node, "boot-alone", reason, began.elapsed()))?;
         }

@@ -55,6 +55,7 @@ pub fn render(view: &View, trends: &Trends) -> String {
     verdict(&mut page, view);
     members(&mut page, view);
     this_member(&mut page, view);
+    witness(&mut page, view);
     events(&mut page, trends);
     drift(&mut page, trends);
     page.text
@@ -117,6 +118,12 @@ fn this_member(page: &mut Page, view: &View) {
     ] {
         page.add(&format!("member_{name}"), help, value.map(|value| (vec![("member", own)], value)));
     }
+}
+
+fn witness(page: &mut Page, View { witness, .. }: &View) {
+    page.one("witness_state", "0 none, 1 suspended, 2 armed.", Some(witness.state as u8));
+    let number = witness.last_record.as_ref().map(|record| record.number);
+    page.one("witness_record", "The number of the witness's last record.", number);
 }
 
 fn events(page: &mut Page, Trends { tally, fencings, .. }: &Trends) {

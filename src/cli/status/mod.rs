@@ -60,8 +60,11 @@ impl Status {
             let deadline = Deadline::after(PATIENCE);
             let instance = Instance::find(&self.target, deadline)?;
             let (Look { pair, fence_devices, .. }, trends) = self.look(&instance, deadline);
-            let mut view =
-                View::of(&instance.resource.id, instance.source, &pair).with_warnings(&instance.agent(deadline), &pair);
+            let mut view = View::of(&instance.resource.id, instance.source, &pair).with_warnings(
+                &instance,
+                &instance.agent(deadline),
+                &pair,
+            );
             view.fence_devices = fence_devices;
             let text = match self.format {
                 Format::Text => view.to_string(),

@@ -38,6 +38,7 @@ impl fmt::Display for View {
             .chain(self.newer_data.iter().map(|newer| format!("data: {}", newer.why)))
             .chain(operations(&self.operations))
             .chain(fencing)
+            .chain(self.witness.place.iter().map(|_| format!("witness: {}", self.witness)))
             .chain(backup)
             .chain(warnings)
             .chain(source);

@@ -5,9 +5,10 @@ use serde::Serialize;
 
 use crate::engine::agent::Agent;
 use crate::pair::audit::DeviceHealth;
-use crate::pair::instance::Source;
+use crate::pair::instance::{Instance, Source};
 use crate::pair::last_backup::LastBackup;
 use crate::pair::warnings;
+use crate::pair::witness::WitnessView;
 use rules::health::{Cause, Health, Newer, Pair, Side, Verdict};
 use rules::ops::activity::Operations;
 use rules::state::advice::Advice;
@@ -38,6 +39,7 @@ pub struct View {
     pub backup: Option<LastBackup>,
     pub fence_devices: Vec<DeviceHealth>,
     pub operations: Operations,
+    pub witness: WitnessView,
 }
 
 #[derive(Serialize)]
@@ -99,14 +101,16 @@ impl View {
             backup,
             fence_devices: Vec::new(),
             operations: pair.operations.clone(),
+            witness: WitnessView::NONE,
         }
     }
 
-    pub fn with_warnings(self, agent: &Agent, pair: &Pair) -> View {
+    pub fn with_warnings(self, instance: &Instance, agent: &Agent, pair: &Pair) -> View {
         let trust_expires = warnings::trust_expiry(agent).map(|expiry| expiry.at);
         let mut warnings = warnings::all(agent, pair);
         let backup = LastBackup::of(agent).inspect_err(|error| warnings.push(error.to_string())).ok();
-        View { warnings, trust_expires, quota_bytes: warnings::quota_bytes(agent), backup, ..self }
+        let witness = WitnessView::of(instance, &pair.facts);
+        View { warnings, trust_expires, quota_bytes: warnings::quota_bytes(agent), backup, witness, ..self }
     }
 }
 
@@ -200,6 +204,7 @@ mod tests {
             "summary": "both members vote and serve", "next": null, "nodes": [json["nodes"][0], follower],
             "warnings": [], "trust_expires": null, "quota_bytes": null, "backup": null, "fence_devices": [],
             "operations": { "running": null, "unfinished": [], "turn": null },
+            "witness": { "state": "none", "place": null, "chain": null, "last_record": null, "problem": null },
         });
         assert_eq!(json, wanted);
     }

@@ -17,7 +17,7 @@ use rules::effects::{Awaited, CLIENTS_RETRY, Effect, Ending, Launch, Note};
 use super::agent::Agent;
 use super::backup::descent;
 use super::failure::Failure;
-use super::observe;
+use super::{observe, witness};
 use crate::deadline::secs;
 use crate::log;
 use crate::sys::etcd::wal;
@@ -66,6 +66,12 @@ fn apply(agent: &mut Agent, effect: &Effect, drawn: &mut Option<Blueprint>) -> R
         }
         Effect::DropPermit => agent.store.drop_permit()?,
 
+        Effect::SaveStance(stance) => agent.store.save_stance(stance)?,
+        Effect::Contend(record) => witness::write(agent, *record, true)?,
+        Effect::WriteWitness(write) => witness::write(agent, *write, false).unwrap_or_else(log::debug),
+        Effect::RecordOrder => witness::record_order(agent)?,
+
+        Effect::RaiseTerm => wal::raise_term(&agent.params.data_dir)?,
         Effect::CommitTail => {
             let saved = wal::commit_tail(&agent.params.data_dir)?;
             log::info(format_args!("kept {saved} entries beyond the stored commit index"))

@@ -1,4 +1,4 @@
-//! The readings beyond this node: Pacemaker's view, the attributes and the peer.
+//! The readings beyond this node: Pacemaker's view, the attributes, the peer and the witness.
 
 use std::thread;
 use std::time::Duration;
@@ -7,6 +7,7 @@ use super::certificates;
 use super::etcd::ask_with;
 use crate::deadline::secs;
 use crate::engine::agent::Agent;
+use crate::engine::witness;
 use crate::sys::host::program::ProgramError;
 use crate::sys::host::uptime;
 use crate::sys::openshift::machine;
@@ -32,7 +33,11 @@ pub fn beyond(agent: &mut Agent, here: Here, occasion: Occasion) -> Facts {
     }
     let facts = observe::with_cluster(occasion, here, told, &mut agent.memo.state);
     let readings = ask_peer(agent, &facts);
-    observe::with_peer(facts, readings, &mut agent.memo.state, uptime())
+    let mut facts = observe::with_peer(facts, readings, &mut agent.memo.state, uptime());
+    if observe::needs_chain(&facts) {
+        facts.chain = witness::read(agent, facts.here.stance());
+    }
+    facts
 }
 
 fn ask_pacemaker(agent: &mut Agent, here: &Here, occasion: Occasion) -> Told {

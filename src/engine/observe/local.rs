@@ -1,7 +1,5 @@
 //! The readings on this node. Beside a healthy etcd, taking them starts no program.
 
-use std::hash::{BuildHasher, RandomState};
-
 use super::certificates;
 use crate::config::params::{CLIENT_PORT, PEER_PORT};
 use crate::engine::agent::Agent;
@@ -17,12 +15,13 @@ use crate::sys::host::uptime;
 use crate::sys::openshift::{revision, static_pod};
 use crate::sys::{host, podman};
 use rules::memory::Stage;
-use rules::observe::{self, ConfigFile, Files, Instance, Live, Patience};
+use rules::observe::{self, ConfigFile, Files, Instance, Live, Patience, WitnessFiles};
 use rules::state::advice::Advice;
 use rules::state::data::Data;
 use rules::state::etcd::Etcd;
 use rules::state::fact::Fact;
 use rules::state::facts::{Here, Occasion, StartProblem};
+use rules::state::witness::Witness;
 
 pub fn here(agent: &mut Agent, occasion: Occasion) -> Here {
     // Before the process: with config.yaml seen away first, an etcd that is not running then cannot be starting.
@@ -56,7 +55,7 @@ fn instance(agent: &Agent) -> Instance {
         single: agent.peer.is_none(),
         promotable: agent.promotable,
         always_bump: agent.params.always_bump,
-        nonce: RandomState::new().hash_one(()) as u32 | 1,
+        nonce: host::random() as u32 | 1,
     }
 }
 
@@ -76,7 +75,17 @@ fn files(agent: &Agent, data: Data) -> Files {
         has_controller: controller.is_some(),
         revision: agent.revision_is_due.then(|| raft_index(agent)).flatten(),
         stored_revision: database.map(|database| database.revision),
+        witness: witness_files(agent),
     }
+}
+
+fn witness_files(agent: &Agent) -> WitnessFiles {
+    let setting = Fact::from(agent.store.witness()).map(|it| (it.chain, it.defers.as_ref() == Some(&agent.node.name)));
+    WitnessFiles { setting, stance: agent.store.stance().into() }
+}
+
+pub fn witness(agent: &Agent) -> Option<Witness> {
+    witness_files(agent).facts(&agent.memo.state, uptime())
 }
 
 fn config_file(agent: &mut Agent) -> ConfigFile {

@@ -8,7 +8,7 @@ mod local;
 
 pub use certificates::{check_leaves, culprit, loaded_by_adopted};
 pub use cluster::beyond;
-pub use local::{here, process, raft_index, setup, stopped};
+pub use local::{here, process, raft_index, setup, stopped, witness};
 
 use crate::engine::agent::Agent;
 use rules::state::facts::{Facts, Occasion};

@@ -41,6 +41,8 @@ pub fn check(payload: &Payload) -> Result<Plan, Error> {
     if payload.provisioning.as_ref().is_some_and(Provisioning::boots_alone) {
         plan.push(("Turns on", "booting alone, as `tune` did on the other node".into()));
     }
+    let witness = payload.provisioning.as_ref().and_then(|it| it.witness.as_ref());
+    plan.extend(witness.map(|setting| ("Witness", format!("{}, as on the other node", setting.place))));
     Verifiers::find(agent).check(payload)?;
     Ok(plan)
 }

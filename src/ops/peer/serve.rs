@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{receive, try_here};
+use crate::config::witness::Setting;
 use crate::deadline::{Deadline, secs};
 use crate::engine::payload::Payload;
 use crate::engine::{review, units};
@@ -16,7 +17,7 @@ use crate::error::Error;
 use crate::files::failed_to;
 use crate::input::document::MAX_BYTES;
 use crate::ops::setup::undo::{self, Removal};
-use crate::ops::tune;
+use crate::ops::{tune, witness};
 use crate::pair::instance::{Instance, Target};
 use crate::sys::host::command_lock;
 use crate::sys::store::versioned;
@@ -44,6 +45,12 @@ pub enum Request {
     Tune {
         resource: String,
         wish: tune::Wish,
+    },
+    TryWitness(Setting),
+    /// Gives this node the witness, or takes it away.
+    ChangeWitness {
+        resource: String,
+        setting: Option<Setting>,
     },
 }
 
@@ -73,6 +80,11 @@ pub fn request() -> Result<Value, Error> {
         Request::Leftovers(removal) => json!(undo::leftovers(&removal)?),
         Request::Remove(removal) => json!(hold().and_then(|_held| undo::clear_node(&removal, deadline()))?),
         Request::ChangesUnit(wish) => json!(wish.unit_change().is_some()),
+        Request::TryWitness(setting) => json!(witness::try_here(&setting, "")?),
+        Request::ChangeWitness { resource, setting } => {
+            let (_held, instance) = (hold()?, Instance::find_for_change(&Target { resource: Some(resource) })?);
+            json!(witness::change_here(&instance, setting.as_ref())?)
+        }
         Request::Tune { resource, wish } => {
             let (_held, instance) = (hold()?, Instance::find_for_change(&Target { resource: Some(resource) })?);
             json!(wish.do_own_part(&instance, deadline())?)

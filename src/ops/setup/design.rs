@@ -8,6 +8,7 @@ use rules::state::advice::{Advice, word};
 
 use super::survey::Survey;
 use crate::config::params::{Node, PARAMETERS, Params};
+use crate::config::witness::Place;
 use crate::deadline::Deadline;
 use crate::engine::act::container;
 use crate::engine::cure;
@@ -17,6 +18,7 @@ use crate::error::Error;
 use crate::input::quote;
 use crate::ops::certs::keyring::from_folder;
 use crate::ops::peer::receive;
+use crate::ops::witness;
 use crate::pair::instance::DEFAULT_RESOURCE;
 use crate::sys::certs::Bundle;
 use crate::sys::certs::authority::{Authority, CURRENT, LEAF_DAYS, Validity};
@@ -38,9 +40,16 @@ pub struct Wishes {
     pub client_compacts: bool,
     /// Other parameters, each as a name, an equals sign and a value.
     pub set: Vec<String>,
+    pub witness: Option<Place>,
+    /// The file with the witness's credentials.
+    pub credentials: Option<PathBuf>,
 }
 
 impl Wishes {
+    pub fn witness(&self) -> Option<witness::Set> {
+        Some(witness::Set::new(self.witness.clone()?, self.credentials.clone()))
+    }
+
     /// The parameters that are asked for by name.
     pub fn values(&self) -> Result<Values, Error> {
         let mut values = Values::from_iter(self.image.iter().map(|image| ("image".into(), image.trim().into())));

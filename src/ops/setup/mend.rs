@@ -94,6 +94,12 @@ pub fn plan(run: &mut Run, wishes: &Wishes, survey: &Survey) -> Result<Proposal<
         plan.append(upgrade);
         steps.push(Step::Upgrade);
     }
+    if let Some(mut set) = wishes.witness()
+        && let Proposal::Begin(witness, _) = set.plan(run, None)?
+    {
+        plan.append(witness);
+        steps.push(Step::SetWitness);
+    }
     Ok(if steps.is_empty() { nothing() } else { Proposal::Begin(plan, Goal::Mend(steps)) })
 }
 

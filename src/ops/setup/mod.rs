@@ -89,6 +89,9 @@ impl Setup {
         let verifiers = peer::verifiers(receive::agent_for(&design.payloads[0]), Some(&peer));
         design.payloads.iter().try_for_each(|payload| verifiers.check(payload))?;
         let mut plan = Plan::from(design.plan(&self.wishes).into_iter().chain([peer.plan()]));
+        if let Some(set) = self.wishes.witness() {
+            plan.extend(set.plan_for_new_pair(&peer)?);
+        }
         if peer.route.is_err() {
             plan.push(("Ends", format!("with this node prepared; `setup --join` on {} does the rest", peer.node)));
         }
@@ -151,14 +154,15 @@ impl Operation for Setup {
     const STOPS_ETCD: bool = true;
 
     fn arguments(&self) -> Vec<String> {
-        let Wishes { image, certificates, client_compacts, set } = &self.wishes;
-        let paths = [("join", &self.join), ("certificates", certificates)].into_iter();
+        let Wishes { image, certificates, client_compacts, set, witness, credentials } = &self.wishes;
+        let paths = [("join", &self.join), ("certificates", certificates), ("credentials", credentials)].into_iter();
         let paths = paths.filter_map(|(name, path)| Some(format!("--{name}={}", super::absolute(path.as_ref()?))));
         let set = set.iter().map(|given| match given.split_once('=') {
             Some((name, _)) if FREE_TEXT.contains(&name.trim()) => format!("--set={name}=VALUE"),
             _ => format!("--set={given}"),
         });
         let image = image.iter().map(|image| format!("--image={image}"));
+        let image = image.chain(witness.iter().map(|place| format!("--witness={place}")));
         image.chain(paths).chain(super::flags([(*client_compacts, "--client-compacts")])).chain(set).collect()
     }
 
@@ -221,6 +225,7 @@ impl Operation for Setup {
             is_marked: cib.meta(id, edit::UNFINISHED).is_some(),
             is_disabled: cib.is_disabled(id),
             is_left_running: init::is_left_running(&instance, &pair),
+            wants_witness: self.wishes.witness.is_some(),
             has_own_ca: Path::new(CURRENT).exists(),
             endpoints: Vec::from_iter(instance.params.node_ip_map.nodes().iter().map(Node::client_url)).join(","),
         };
@@ -260,6 +265,7 @@ impl Operation for Setup {
             Step::Upgrade => {
                 runner::within(run, Upgrade::new(self.wishes.values()?.get("image").map_or("", String::as_str)))
             }
+            Step::SetWitness => self.wishes.witness().map_or(Ok(()), |set| runner::within(run, set)),
             Step::ChangeParameters => runner::within(run, parameters::Change::new(&self.wishes)?),
         }
     }

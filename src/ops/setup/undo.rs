@@ -95,6 +95,9 @@ impl Operation for Undo {
         let (mut plan, mut nodes) = (Plan::default(), survey.nodes());
         if let Some(resource) = &survey.resource {
             let (pair, instance) = (run.look()?, run.known()?);
+            if crate::pair::witness::choice(&instance).is_some() {
+                return refuse("the pair has a witness", Advice::run("podman-etcd witness remove"));
+            }
             let is_tuned = !matches!(survey.cib.tuning(&resource.id), Ok(None)) || boot_unit::is_on();
             rules::ops::setup::undo::check(
                 &pair,

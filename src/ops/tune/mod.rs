@@ -192,7 +192,10 @@ impl Wish {
     pub fn unit_change(&self) -> Option<bool> {
         match self.undo {
             // A run that was killed can have left the unit's file without its link.
-            true => Path::new("/").join(boot_unit::FILES[0]).exists().then_some(false),
+            true => {
+                let is_there = Path::new("/").join(boot_unit::FILES[0]).exists();
+                (is_there && !boot_unit::is_from(boot_unit::BY_WITNESS)).then_some(false)
+            }
             false => (self.boot_alone && !boot_unit::is_on()).then_some(true),
         }
     }
@@ -221,6 +224,9 @@ impl Wish {
         let change_unit = || {
             let outcome = match self.unit_change() {
                 Some(true) => boot_unit::turn_on(&instance.agent_path(), &instance.resource.id, "tune", deadline),
+                Some(false) if matches!(instance.agent(deadline).store.witness(), Ok(Some(_))) => {
+                    boot_unit::turn_on(&instance.agent_path(), &instance.resource.id, boot_unit::BY_WITNESS, deadline)
+                }
                 Some(false) => boot_unit::turn_off(deadline),
                 None => Ok(()),
             };

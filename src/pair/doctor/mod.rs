@@ -14,6 +14,7 @@ use crate::error::Error;
 use crate::pair::audit::{self, Finding, Level};
 use crate::pair::instance::{Instance, PATIENCE, Target};
 use crate::pair::look::{Look, joined};
+use crate::pair::witness::WitnessView;
 
 #[derive(Serialize)]
 pub struct Audit {
@@ -63,6 +64,7 @@ impl Audit {
         findings.extend(certificates::audit(agent, &pair).into_iter().chain(clocks));
         findings.extend(host::data(agent, &pair).into_iter().chain([image]).chain(host::ports(&pair, knocks)));
         findings.push(backups);
+        findings.extend(WitnessView::of(instance, &pair.facts).findings(instance));
         // What the agents have found out, unless it has been said in other words.
         let is_new = |it: &Finding| it.level == Level::Ok || findings.iter().all(|known| known.fix != it.fix);
         findings.extend(Vec::from_iter(pair::etcd(agent, &pair).into_iter().chain(pair::agents(&pair)).filter(is_new)));

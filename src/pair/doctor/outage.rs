@@ -17,12 +17,13 @@ pub fn forecast(instance: &Instance, deadline: Deadline) -> Option<Vec<Finding>>
     let timeouts = Runtime::query(deadline).ok()?.timeouts().ok()?;
     let status = Status::query(deadline).ok().filter(Status::fencing_is_on)?;
     let tuning = audit::recorded(instance, cib, Totem::here()).ok().flatten();
-    let mut findings = Vec::new();
+    let (mut findings, has_witness) = (Vec::new(), crate::pair::witness::choice(instance).is_some());
     for route in routes.iter().filter(|route| route.power_level().is_some()) {
         let mut outage = audit::outage(cib, &status, route, timeouts);
         let given = tuning.as_ref().and_then(|it| it.fence_ms).map(|it| it.saturating_mul(route.timing().in_turn));
         outage.device_ms = outage.device_ms.max(given);
-        findings.push(found(Check::Outage, outage));
+        let note = if has_witness { "; an armed witness spares the fence delay and the device" } else { "" };
+        findings.push(found(Check::Outage, format!("{outage}{note}")));
     }
     findings.push(match cure_for_race(instance, cib, &status, &routes, tuning) {
         None => found(Check::OnlyVoter, "wins a fencing race"),
@@ -59,6 +60,10 @@ fn cure_for_race(
 }
 
 fn boot_alone(instance: &Instance, deadline: Deadline) -> Vec<Finding> {
+    let has_witness = matches!(instance.agent(deadline).store.witness(), Ok(Some(_)));
+    if has_witness && (boot_unit::is_on() || boot_unit::is_on_for_witness()) {
+        return vec![found(Check::BootAlone, "on, for a node that the armed witness shows to be current")];
+    }
     if !boot_unit::is_on() {
         return vec![found(
             Check::BootAlone,

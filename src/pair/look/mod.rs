@@ -9,12 +9,13 @@ use rules::health::{Pair, Side};
 use rules::state::etcd::Etcd;
 use rules::state::facts::{Facts, Occasion};
 use rules::state::notes::Notes;
+use rules::state::witness::Chain;
 
 use crate::config::params::{Node, PEER_PORT};
 use crate::deadline::{Deadline, secs};
 use crate::engine::agent::Agent;
 use crate::engine::review::{self, Depth};
-use crate::engine::{cure, observe};
+use crate::engine::{cure, observe, witness};
 use crate::pair::audit::{self, DeviceHealth, Finding};
 use crate::pair::instance::Instance;
 use crate::sys::certs;
@@ -103,12 +104,16 @@ impl Look {
     }
 }
 
-/// What this node's next action would observe, and the peer's notes.
+/// What this node's next action would observe, with the witness's last record, and the peer's notes.
 pub fn facts(instance: &Instance, deadline: Deadline) -> (Facts, Option<Notes>) {
     let mut agent = instance.agent(deadline);
     let here = observe::here(&mut agent, Occasion::Monitor);
     let occasion = if agent.memo.state.stage == Stage::Launched { Occasion::Monitor } else { Occasion::Start };
-    (observe::beyond(&mut agent, here, occasion), agent.peer_notes)
+    let mut facts = observe::beyond(&mut agent, here, occasion);
+    if facts.chain == Chain::NotAsked && facts.here.witness.as_ref().is_some_and(|it| it.chain.is_some()) {
+        facts.chain = witness::read(&agent, facts.here.stance());
+    }
+    (facts, agent.peer_notes)
 }
 
 /// As of now, where the peer has only those of this node's last review.

@@ -59,3 +59,8 @@ mod tests {
         assert_eq!(listened_on(&[1]), None);
     }
 }
+
+/// A number that no other call gives, on any node. It is no secret.
+pub fn random() -> u64 {
+    std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), ())
+}

@@ -13,7 +13,7 @@ pub enum Scope {
     Transient,
 }
 
-pub const ALL: [Attribute; 19] = [
+pub const ALL: [Attribute; 20] = [
     Attribute::NodeIp,
     Attribute::Revision,
     Attribute::RevisionMark,
@@ -33,6 +33,7 @@ pub const ALL: [Attribute; 19] = [
     Attribute::PeerKeptOff,
     Attribute::StonithAction,
     Attribute::FencingAction,
+    Attribute::Witness,
 ];
 
 pub fn name_and_scope(attribute: Attribute, resource: &str) -> (String, Scope) {
@@ -51,6 +52,7 @@ pub fn name_and_scope(attribute: Attribute, resource: &str) -> (String, Scope) {
         Attribute::QuickStop => ("podman_etcd_quick_stop", Scope::Transient),
         Attribute::OnlyVoter => ("podman_etcd_only_voter", Scope::Transient),
         Attribute::PromotionScore => return (format!("master-{resource}"), Scope::Transient),
+        Attribute::Witness => return (format!("podman_etcd_witness_{resource}"), Scope::Cluster),
         Attribute::StandaloneNode => ("standalone_node", Scope::Cluster),
         Attribute::LearnerNode => ("learner_node", Scope::Cluster),
         Attribute::PeerKeptOff => ("podman_etcd_peer_kept_off", Scope::Cluster),

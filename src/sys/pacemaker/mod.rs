@@ -5,6 +5,7 @@ pub mod cib;
 pub mod edit;
 pub mod fence_history;
 pub mod fencing;
+pub mod gate;
 pub mod key;
 pub mod operations;
 pub mod plan;

@@ -16,6 +16,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::config::params::Params;
+use crate::config::witness::Setting;
 use crate::deadline::{Deadline, millis};
 use crate::files::{self, FileError, failed_to, folder_of};
 use crate::sys::etcd::config::EtcdVersion;
@@ -26,6 +27,7 @@ use memo::Memo;
 use rules::memory::Order;
 use rules::state::data::Record;
 use rules::state::log::Identity;
+use rules::state::witness::Stance;
 
 const FILE_LIMIT: usize = 64 * 1024;
 const BOOTED_ALONE: &str = "booted-alone.json";
@@ -36,6 +38,8 @@ pub enum StoreError {
     File(#[from] FileError),
     #[error("{} {}", .0.display(), .1)]
     Format(PathBuf, versioned::FormatError),
+    #[error("{} is damaged", .0.display())]
+    Damaged(PathBuf),
     #[error("another podman-etcd still holds {}", .0.display())]
     Busy(PathBuf),
 }
@@ -59,6 +63,8 @@ struct Image {
 pub struct Store {
     run: PathBuf,
     durable: PathBuf,
+    /// The witness's setting holds a key, so it is not beside the data, which people copy.
+    witness: PathBuf,
     /// The file that says that etcd ran here. It is kept for the shell agent, which may take over.
     pub last_running: PathBuf,
     pub config: PathBuf,
@@ -72,6 +78,7 @@ impl Store {
         Store {
             run: run_root.join(format!("podman-etcd-{}", params.name)),
             durable: params.data_dir.join("podman-etcd"),
+            witness: format!("/etc/podman-etcd/witness-{}.json", params.name).into(),
             last_running: run_root.join("podman-container-last-running"),
             config: params.config_location.join("config.yaml"),
             working_copy: params.config_location.join("pod.yaml"),
@@ -162,6 +169,32 @@ impl Store {
 
     pub fn remove_record(&self) -> Result<(), FileError> {
         if files::remove(&self.durable("record.json"))? { files::sync_folder(&self.durable) } else { Ok(()) }
+    }
+
+    pub fn witness(&self) -> Result<Option<Setting>, StoreError> {
+        // serde's words could quote the key.
+        load(&self.witness).map_err(|error| match error {
+            StoreError::Format(path, versioned::FormatError::Damaged(_)) => StoreError::Damaged(path),
+            other => other,
+        })
+    }
+
+    pub fn save_witness(&self, setting: &Setting) -> Result<(), FileError> {
+        files::make_private_folder(folder_of(&self.witness))?;
+        files::write_durably(&self.witness, versioned::encode(setting).as_bytes(), 0o600)
+    }
+
+    pub fn remove_witness(&self) -> Result<(), FileError> {
+        if files::remove(&self.witness)? { files::sync_folder(folder_of(&self.witness)) } else { Ok(()) }
+    }
+
+    pub fn stance(&self) -> Result<Option<Stance>, StoreError> {
+        load(&self.durable("witness.json"))
+    }
+
+    pub fn save_stance(&self, stance: &Stance) -> Result<(), FileError> {
+        self.make_durable_folder()?;
+        files::write_durably(&self.durable("witness.json"), versioned::encode(stance).as_bytes(), 0o600)
     }
 
     /// Whether this node has ended its wait for quorum since it last heard its peer. In doubt it has.

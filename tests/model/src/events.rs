@@ -28,6 +28,11 @@ pub enum What {
     LinkBack,
     /// With fencing off, a partition can end with both nodes alive.
     Heals,
+    /// Pacemaker begins to run resources on a node that has booted, and has no quorum.
+    RunsWithoutQuorum,
+    WriteLands,
+    WitnessBack,
+    DeviceBack,
     MapGrows,
     /// An operator does this only once the faults have stopped.
     FollowsAdvice,
@@ -60,7 +65,12 @@ impl World {
             What::Unstandby => next[side].standby = false,
             What::FollowsAdvice => return None,
             What::LinkBack => next.link_cut = false,
+            What::Heals if setup.witness => next.meet(),
             What::Heals => next.partitioned = false,
+            What::RunsWithoutQuorum => next.come_online(side),
+            What::WriteLands => next.land_late_write(),
+            What::WitnessBack => next.edit_store(|store| store.is_down = false)?,
+            What::DeviceBack => next.device_is_dead = false,
             What::MapGrows => next.change_map(side, false),
             What::Fault(fault) => {
                 next.strike(side, fault, setup).then_some(())?;
@@ -80,6 +90,7 @@ impl World {
         }
         next.run_etcd(setup);
         next.reset_timers(setup);
+        next.time_sweeps(setup);
         if !setup.slow_reports || !next.hears_peer(side) || !next[side].is_online() {
             next.nodes.iter_mut().for_each(|node| node.earlier_report = None);
         }
@@ -105,8 +116,14 @@ impl World {
         let operations = OPERATIONS.into_iter().filter(move |&operation| self.is_due(side, operation, setup));
         let report = self[side].earlier_report.map(|_| What::ReportArrives);
         let meets = (setup.boots_alone && self.can_meet()).then_some(What::Meets);
-        let boot = meets.into_iter().chain((self[side].quorum != Quorum::Settled).then_some(What::BootUnit));
-        boot.chain(spreads)
+        // Beside a witness, only a severed link or a peer that is off keeps two nodes apart. That spares most states.
+        let is_apart = self[side].quorum != Quorum::Settled && !(setup.witness && meets.is_some());
+        let boot = meets.into_iter().chain(is_apart.then_some(What::BootUnit));
+        let is_unseen = setup.witness && is_apart && !self[side].is_online();
+        let is_late = side == Side::A && self.store.is_some_and(|store| store.late.is_some() && !store.is_down);
+        boot.chain(is_unseen.then_some(What::RunsWithoutQuorum))
+            .chain(is_late.then_some(What::WriteLands))
+            .chain(spreads)
             .chain(report)
             .chain(agent)
             .chain(operations.map(What::Pacemaker))
@@ -126,11 +143,13 @@ impl World {
     pub fn repairs(&self, side: Side, setup: &Setup) -> impl Iterator<Item = Event> {
         let is_kept_disabled = setup.order_must_win && self.nodes.iter().any(|node| node.is_restoring());
         let due = [
-            (self.severed && !self.partitioned && side == Side::A, What::Mends),
+            (self.severed && (!self.partitioned || setup.witness) && side == Side::A, What::Mends),
             (self.can_join(side) && self[side].quorum == Quorum::Settled, What::Joins),
             (self[side].standby && !is_kept_disabled, What::Unstandby),
             (self.link_cut && side == Side::A, What::LinkBack),
-            (self.partitioned && !setup.fencing && side == Side::A, What::Heals),
+            (self.partitioned && (!setup.fencing || (setup.witness && !self.severed)) && side == Side::A, What::Heals),
+            (self.store.is_some_and(|store| store.is_down) && side == Side::A, What::WitnessBack),
+            (self.device_is_dead && side == Side::A, What::DeviceBack),
             (self.single == Some(side) && self.is_between_actions(side), What::MapGrows),
         ];
         due.into_iter().filter(|(due, _)| *due).map(move |(_, what)| (side, what))
@@ -176,7 +195,7 @@ impl World {
             events.extend(self.timeouts(setup));
         }
         for side in SIDES {
-            events.extend(self.repairs(side, setup));
+            events.extend(self.repairs(side, setup).filter(|_| !setup.unrepaired || self.faults_left == 0));
             self.mishaps(side, setup, events);
         }
     }

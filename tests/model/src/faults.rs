@@ -44,6 +44,15 @@ pub enum Fault {
     Sever,
     /// An administrator runs `pcs quorum unblock` and gives an order, on a node that has booted alone.
     OrderAlone,
+    DeviceDies,
+    WitnessDown,
+    /// The agent gives up on a record's creation, which may happen at any later time.
+    WriteTimesOut,
+    /// The gate creates a record, and nothing need follow.
+    GateRuns,
+    /// A copy of the witness's store is made, and later put back.
+    StoreCopied,
+    StoreRolledBack,
 }
 
 impl World {
@@ -58,6 +67,16 @@ impl World {
             Fault::Partition if both_online && side == Side::A => self.partitioned = true,
             Fault::Sever if !self.severed && !both_online && side == Side::A => self.severed = true,
             Fault::OrderAlone => return self.order_alone(side),
+            Fault::DeviceDies if !self.device_is_dead && side == Side::A => self.device_is_dead = true,
+            Fault::WitnessDown if side == Side::A => {
+                return self.edit_store(|store| !std::mem::replace(&mut store.is_down, true)) == Some(true);
+            }
+            Fault::WriteTimesOut => return self.time_write_out(side, setup),
+            Fault::GateRuns if node.is_online() => return self.run_gate(side, setup),
+            Fault::StoreCopied if side == Side::A => {
+                return self.edit_store(|store| store.copy.replace(store.end).is_none()) == Some(true);
+            }
+            Fault::StoreRolledBack if side == Side::A => return self.roll_store_back(),
             Fault::LinkCut if !self.link_cut && side == Side::A => self.link_cut = true,
             Fault::Standby if !node.standby => self[side].standby = true,
             Fault::PlannedRestart if !node.standby && node.instance == Instance::Started && node.is_online() => {
@@ -83,6 +102,7 @@ impl World {
             Fault::DiskReplaced if !node.powered && node.disk != Disk::Empty => {
                 self.lose_data(side, Disk::Empty);
                 (self[side].staged, self[side].record, self[side].config) = (Disk::Empty, None, ConfigFile::Held);
+                self[side].stance = None;
             }
             Fault::Reprobe if node.is_online() && between_actions && node.instance != Instance::Unprobed => {
                 (self[side].instance, self[side].task, self[side].look) = (Instance::Unprobed, Task::Idle, None);
@@ -98,7 +118,8 @@ impl World {
             }
             Fault::NewBundle if node.etcd.is_some() && !node.stale_bundle => self[side].stale_bundle = true,
             Fault::ImageTaken if self.image.of.is_none() && node.disk.wal().is_some() && node.staged == Disk::Empty => {
-                self.image = Image { of: Some(side), disk: node.disk, record: node.record };
+                self.image = Image { of: Some(side), disk: node.disk, record: node.record, stance: node.stance };
+                self.edit_store(|store| store.covers_image = false);
             }
             Fault::ImageRestored
                 if self.image.of == Some(side) && (!node.powered || node.instance == Instance::Stopped) =>
@@ -129,6 +150,17 @@ impl World {
         true
     }
 
+    fn time_write_out(&mut self, side: Side, setup: &Setup) -> bool {
+        let Task::Acting { occasion, rule, step, parts } = self[side].task else { return false };
+        let (Part::Contend(number, entry) | Part::WriteWitness(number, Some(entry))) = parts.0[0] else { return false };
+        self[side].memo.witness_fails = true;
+        self[side].task = match setup.lacks(Guard::TimedOutIsNoWin) && parts.0.len() > 1 {
+            true => Task::Acting { occasion, rule, step, parts: Parts(&parts.0[1..]) },
+            false => Task::Looking(occasion),
+        };
+        self.edit_store(|store| store.late.replace((number, *entry)).is_none()) == Some(true)
+    }
+
     pub fn is_between_actions(&self, side: Side) -> bool {
         let node = &self[side];
         node.owed.is_none() && (node.task == Task::Idle || node.is_monitoring())
@@ -143,7 +175,8 @@ impl World {
     }
 
     fn restore_image(&mut self, side: Side) {
-        let Image { mut disk, record, .. } = std::mem::take(&mut self.image);
+        let Image { mut disk, record, stance, .. } = std::mem::take(&mut self.image);
+        self[side].stance = stance;
         // Writes that only this disk had are gone, and no data shows that.
         let is_unprovable = !self[side.peer()].disk.is_current();
         self[side.peer()].disk.edit(|wal| wal.excused |= is_unprovable);
@@ -153,9 +186,18 @@ impl World {
 
     /// An image that goes on while its peer cannot be heard is one of the stated ways to lose writes.
     pub fn excuse_unheard(&mut self, side: Side, look: &Look, parts: Parts) {
-        let is_heard = look.presence != Some(Presence::Offline) && look.memo.expired & Timer::Unheard.bit() == 0;
+        let is_lost = self.store.is_some() && look.presence == Some(Presence::Doubtful);
+        let is_heard =
+            !is_lost && look.presence != Some(Presence::Offline) && look.memo.expired & Timer::Unheard.bit() == 0;
         let has_word = is_heard && self[side.peer()].disk.is_current();
         let is_disputed = look.record.is_some_and(|record| record.dispute.is_some());
+        // A witness knows the age of any image that is older than the last stored index.
+        if let Some(store) = self.store.filter(|store| !store.is_down) {
+            let goes_on = parts.0.iter().any(|part| matches!(part, Part::Run | Part::Contend(..)));
+            return self[side]
+                .disk
+                .edit(|wal| wal.excused |= wal.restored && goes_on && !has_word && !store.covers_image);
+        }
         if parts.0.contains(&Part::Run) && !has_word && !is_disputed {
             self[side].disk.edit(|wal| {
                 wal.excused |= wal.restored && (wal.is_alone(side) || look.record.is_some_and(|it| it.alone))

@@ -4,14 +4,17 @@ use rules::decide::Rule;
 use rules::state::data::Seed;
 use rules::state::facts::{Occasion, Presence};
 use rules::state::orders::Orders;
+use rules::state::report::Active;
+use rules::state::witness::{End, Entry, Link, Stance};
 
 use crate::agent::look::{Answer, Look};
 use crate::agent::moves::{self, Move, Part, Parts, Verdict};
 use crate::etcd::{Rank, Seat, Writes};
 use crate::timers::Timer;
+use crate::witness::Reading;
 use crate::world::{ConfigFile, Kept, Life, Said};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Guard {
     Permit,
     PermitDiesAtStop,
@@ -42,6 +45,21 @@ pub enum Guard {
     BootsAloneOnce,
     /// The operator heeds the warning of `seed` and `restore`.
     KeptOffAfterOrder,
+
+    CreateIfAbsent,
+    RecordNamesMe,
+    EverySeedIsRecorded,
+    HaltBeforeRecord,
+    ReadBeforeBothVote,
+    RaisedTerm,
+    TimedOutIsNoWin,
+    PromiseBeforeWin,
+    ReleaseBeforeFreeSeed,
+    StartAwaitsRecord,
+    OrderIsRecorded,
+    RivalStops,
+    RollbackIsNoticed,
+    StoredIndex,
 }
 
 impl Guard {
@@ -79,9 +97,23 @@ impl Guard {
             Guard::SpentOrders => look.record = look.record.map(|kept| Kept { orders: Orders::default(), ..kept }),
             Guard::ReloadTurn => {
                 if let Some(Some(Said::Active(active))) = &mut look.report {
-                    active.turn = false;
+                    *active = Active { turn: false, ..**active }.into();
                 }
             }
+            Guard::RecordNamesMe if !matches!(look.etcd, Answer::Status { serving: true, .. }) => {
+                if let Some((end, stance)) = look.chain.and_then(|it| it.0).zip(look.stance) {
+                    let link = Link { entry: Entry::Alone(stance.member), ..end.link };
+                    look.chain = Some(Reading(Some(End { link, ..end })).into());
+                }
+            }
+            Guard::PromiseBeforeWin if look.presence == Some(Presence::Doubtful) => {
+                look.stance = look.stance.map(|it| Stance { relies: true, ..*it }.into());
+            }
+            Guard::ReleaseBeforeFreeSeed if look.presence == Some(Presence::Offline) => {
+                let is_down = look.chain.is_some_and(|it| it.0.is_none());
+                look.stance = look.stance.map(|it| if is_down { Stance { granted: 0, ..*it }.into() } else { it });
+            }
+            Guard::StartAwaitsRecord if !look.memo.launched => (look.has_witness, look.stance) = (false, None),
             _ => {}
         }
         look
@@ -116,6 +148,20 @@ impl Guard {
             (Guard::ConfigOutOfTheWay, Move::Halt, _) => parts.retain(|part| *part != Part::HoldConfig),
             (Guard::ReadAfterListing, Move::Prove, _) => parts.retain(|part| *part != Part::Read),
             (Guard::HiddenReplay, Move::Force, _) => parts[1] = Part::WriteConfig(ConfigFile::Forced),
+            (Guard::EverySeedIsRecorded, Move::RecordSeed, [Part::Contend(..), ..])
+                if verdict.rule == Rule::Survivor =>
+            {
+                parts.remove(0);
+            }
+            (Guard::HaltBeforeRecord, Move::Halt, _) if verdict.rule == Rule::WitnessWon => {
+                let halted = moves::verdict(&Look { etcd: Answer::Down, config: ConfigFile::Held, ..look }).parts.0;
+                if let [contend @ Part::Contend(..), rest @ ..] = halted {
+                    parts = [&[*contend], &parts[..], rest].concat();
+                }
+            }
+            (Guard::ReadBeforeBothVote, ..) if verdict.rule == Rule::Witness => parts.retain(|it| *it != Part::Read),
+            (Guard::RaisedTerm, Move::Force, _) => parts.retain(|part| *part != Part::RaiseTerm),
+            (Guard::RivalStops, Move::StandDown, _) if verdict.rule == Rule::WitnessLost => verdict.step = Move::Rest,
             _ => return None,
         }
         verdict.parts = Parts::of(&parts);

@@ -16,10 +16,12 @@ mod raft;
 mod recovery;
 mod rejoin;
 mod setup;
+mod shared;
 mod shell;
 mod status;
 mod timers;
 mod trace;
+mod witness;
 mod world;
 
 use std::process::ExitCode;

@@ -2,7 +2,7 @@
 
 use crate::setup::Setup;
 use crate::shell::ShellStep;
-use crate::world::{Instance, Node, SIDES, Side, Standing, Task, World};
+use crate::world::{Instance, Node, Quorum, SIDES, Side, Standing, Task, World};
 use rules::state::facts::Occasion;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,7 +53,8 @@ impl Node {
 impl World {
     /// With fencing off, a node that is lost counts as gone at once. Only one that runs nothing is ever `Lost`.
     fn must_fence_peer(&self, side: Side, setup: &Setup) -> bool {
-        (self.partitioned && setup.fencing) || self[side.peer()].standing == Standing::Lost
+        (self.partitioned && setup.fencing && self.unseen != Some(side.peer()))
+            || self[side.peer()].standing == Standing::Lost
     }
 
     pub fn is_start_planned(&self, side: Side) -> bool {
@@ -80,7 +81,10 @@ impl World {
         let peer_unprobed = self.hears_peer(side) && peer.instance == Instance::Unprobed;
         let peer_stops = self.hears_peer(side) && (peer.must_stop() || peer.instance == Instance::Stopping);
         match operation {
-            Operation::FencePeer => self.must_fence_peer(side, setup) && node.instance != Instance::Starting,
+            Operation::FencePeer => {
+                let can_fence = !self.device_is_dead && node.quorum == Quorum::Settled;
+                self.must_fence_peer(side, setup) && node.instance != Instance::Starting && can_fence
+            }
             Operation::Probe => node.instance == Instance::Unprobed,
             Operation::Stop => {
                 let planned_with_peer = matches!(peer.task, Task::Stopping { peer_stays: false, .. });
@@ -91,8 +95,14 @@ impl World {
             }
             Operation::Notify => node.owed.is_some() && node.task == Task::Idle,
             Operation::Start => {
-                let peer_free = !peer.is_busy() || peer.instance == Instance::Starting;
-                node.must_start() && !self.must_fence_peer(side, setup) && !peer_unprobed && !peer_stops && peer_free
+                let peer_free =
+                    !peer.is_busy() || peer.instance == Instance::Starting || (setup.witness && self.partitioned);
+                // Beside a witness the resource has `requires=nothing`.
+                node.must_start()
+                    && (setup.witness || !self.must_fence_peer(side, setup))
+                    && !peer_unprobed
+                    && !peer_stops
+                    && peer_free
             }
             Operation::ReleaseStart => {
                 let other_work = self.must_fence_peer(side, setup) || peer_unprobed || peer_stops || node.standby;
@@ -171,11 +181,16 @@ impl World {
 
     /// Only the disk is left. The peer's Pacemaker remembers the instance until it has fenced the node.
     pub fn cut_power(&mut self, side: Side) {
-        let Node { disk, staged, record, config, standby, booted_alone, instance, standing, .. } = self[side];
-        let standing = if standing == Standing::Offline { standing } else { Standing::Lost };
+        let Node { disk, staged, record, config, standby, booted_alone, stance, instance, standing, .. } = self[side];
+        let is_unseen = self.unseen.take() == Some(side);
+        let standing = if standing == Standing::Offline || is_unseen { Standing::Offline } else { Standing::Lost };
         self[side] =
-            Node { disk, staged, record, config, standby, booted_alone, instance, standing, ..Node::default() };
+            Node { disk, staged, record, config, standby, booted_alone, stance, instance, standing, ..Node::default() };
         self.partitioned = false;
+        // A peer without quorum fences nobody, and takes the node back as it comes.
+        if is_unseen || self[side.peer()].quorum != Quorum::Settled {
+            self[side].instance = Instance::Unprobed;
+        }
         if !self[side.peer()].is_online() {
             for side in SIDES {
                 (self[side].standing, self[side].instance) = (Standing::Lost, Instance::Unprobed);
@@ -187,6 +202,7 @@ impl World {
     pub fn can_join(&self, side: Side) -> bool {
         let (node, peer) = (&self[side], &self[side.peer()]);
         let is_awaited = node.standing == Standing::Offline || !peer.is_online() || peer.instance <= Instance::Stopped;
+        let is_awaited = is_awaited || peer.quorum != Quorum::Settled;
         !node.is_online() && node.instance == Instance::Unprobed && is_awaited && self.single != Some(side.peer())
     }
 

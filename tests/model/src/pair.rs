@@ -3,20 +3,27 @@
 use crate::case::Case;
 use crate::check::{System, Trace};
 use crate::events::Event;
+use crate::guards::Guard;
 use crate::property::Property;
 use crate::setup::{self, Setup};
+use crate::witness::Store;
 use crate::world::{SIDES, World, newest_order};
 use crate::{recovery, trace};
 
 pub fn small() -> Vec<Case> {
-    let guards = setup::weakened()
-        .into_iter()
-        .flat_map(|(guard, harm, setup)| Case::of_guard(guard, setup, Setup { without: Some(guard), ..setup }, harm));
-    setup::small().into_iter().map(|setup| Case::sound(setup.name, setup)).chain(guards).collect()
+    cases(setup::small(), setup::weakened())
 }
 
 pub fn large() -> Vec<Case> {
-    setup::large().into_iter().map(|setup| Case::sound(setup.name, setup)).collect()
+    cases(setup::large(), setup::weakened_large())
+}
+
+fn cases(sound: Vec<Setup>, weakened: Vec<(Guard, Property, Setup)>) -> Vec<Case> {
+    let guards = weakened.into_iter().flat_map(|(guard, harm, setup)| {
+        let cases = Case::of_guard(guard, setup, Setup { without: Some(guard), ..setup }, harm);
+        cases.map(|case| if setup.witness { case.about("witness") } else { case })
+    });
+    sound.into_iter().map(|setup| Case::sound(setup.name, setup)).chain(guards).collect()
 }
 
 impl System for Setup {
@@ -29,7 +36,8 @@ impl System for Setup {
 
     fn start(&self) -> World {
         let sound = Setup { without: None, ..*self };
-        let mut world = recovery::at_rest(World::pair(), &sound);
+        let store = self.witness.then(|| Store { is_down: self.suspended, ..Store::default() }.into());
+        let mut world = recovery::at_rest(World { store, ..World::pair() }, &sound);
         assert!(world.is_whole(self), "a healthy pair does not come to rest");
         for &side in self.in_standby {
             world[side].standby = true;
@@ -58,7 +66,11 @@ impl System for Setup {
         if self.single_order && world.nodes.iter().any(|node| newest_order(node.record) > 1) {
             return Some(Property::OrderUsedOnce);
         }
-        let is_stuck = || self.without.is_none() && !recovery::recovers(world, self);
+        if world.witness_runs_away(self) {
+            return Some(Property::WitnessComesToRest);
+        }
+        let must_recover = self.without.is_none() || self.lacks(Guard::RivalStops);
+        let is_stuck = || must_recover && !recovery::recovers(world, self);
         world.broken.or_else(|| is_stuck().then_some(Property::Recovers))
     }
 

@@ -19,6 +19,8 @@ pub enum Property {
     NoFencingLoop,
     Recovers,
     OrderUsedOnce,
+    /// Records and the handshakes' steps come only of faults, and never of a loop.
+    WitnessComesToRest,
 
     OneHolder,
     /// Where a fault has hidden a holder, one of the two ends once they hear each other again.
@@ -42,6 +44,7 @@ impl fmt::Display for Property {
             Property::NoFencingLoop => "no fencing loop",
             Property::Recovers => "recovers once the faults stop, as status says",
             Property::OrderUsedOnce => "an order is good for one use",
+            Property::WitnessComesToRest => "the witness's chain and counters come to rest",
             Property::OneHolder => "never two commands past the lock",
             Property::OverlapEnds => "of two holders that hear each other, one ends",
             Property::OneGoesAhead => "of two that ask at once, one goes ahead",

@@ -41,6 +41,16 @@ impl World {
         })
     }
 
+    /// A leader that is not fenced takes a forced start's entries for its own, if they have its term.
+    pub fn could_mistake_entries(&self, side: Side) -> bool {
+        let is_partner = |(etcd, wal): (Process, Wal)| {
+            let theirs = self[side.peer()].disk.wal().filter(|it| it.patched && it.life.cluster == wal.life.cluster);
+            etcd.applied.votes(side)
+                && theirs.is_some_and(|it| etcd.applied.number(side.peer()) == Some(it.life.number))
+        };
+        self.is_linked() && self.live(side).is_some_and(is_partner)
+    }
+
     pub fn serves_alone(&self, side: Side) -> bool {
         // A launched member applies its whole log before it lets clients in.
         let is_open = |etcd: Process, wal: Wal| etcd.answered || etcd.applied == wal.latest;

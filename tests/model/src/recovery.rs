@@ -94,6 +94,10 @@ fn go_on(mut calm: Calm, setup: &Setup, recovering: &mut HashSet<u64>, watch: Wa
                 recovering.extend(visited);
                 return Ok(());
             }
+            // A node that was lost joins only once it has been fenced.
+            if calm.world.device_is_dead && calm.apply((Side::A, What::DeviceBack), setup, watch) {
+                continue;
+            }
             (calm.all_back, calm.must_serve) = (true, [false; 2]);
             if let Some(side) = calm.world.single {
                 calm.apply((side, What::MapGrows), setup, watch);
@@ -102,6 +106,9 @@ fn go_on(mut calm: Calm, setup: &Setup, recovering: &mut HashSet<u64>, watch: Wa
         }
         for event in events {
             calm.apply(event, setup, watch);
+        }
+        if setup.witness && calm.all_back && calm.world.partitioned && !calm.world.severed {
+            calm.apply((Side::A, What::Heals), setup, watch);
         }
     }
     Err("the pair never comes to rest")
@@ -139,7 +146,14 @@ impl Calm {
         let world = &self.world;
         let may_wait = || world.may_wait() || world.shell_sleeps(setup) || world.shell_joins_in_vain(setup);
         let is_kept = if self.all_back { world.is_whole(setup) } else { SIDES.iter().any(|&side| world.serves(side)) };
-        if self.promised && !is_kept {
+        let must_serve = |side| setup.witness && !self.all_back && world.must_serve_beside_witness(side, setup);
+        if world.rivals_serve() {
+            Err("two clusters go on serving beside a witness")
+        } else if SIDES.into_iter().any(must_serve) && !is_kept && !world.may_wait() {
+            Err("the witness lets a node serve, and it does not")
+        } else if self.all_back && is_kept && !world.is_armed_if_usable(setup) {
+            Err("everything is back, and the witness is not armed")
+        } else if self.promised && !is_kept {
             Err("status said REDUNDANT, and the loss of a node was too much")
         } else if self.all_back && !is_kept && !may_wait() {
             Err("everything is back, and there are no two voters at rest")
@@ -178,7 +192,10 @@ impl Calm {
             let is_fenced = setup.boots_alone && !node.powered;
             let is_released = node.memo.unfit || !node.disk.is_current() || needs_peer || is_fenced;
             let duty = &mut self.must_serve[side as usize];
-            *duty = !self.all_back && !is_released && (*duty || self.world.can_serve_by_itself(side, setup));
+            *duty = !self.all_back
+                && !is_released
+                && !setup.witness
+                && (*duty || self.world.can_serve_by_itself(side, setup));
         }
     }
 

@@ -35,6 +35,11 @@ pub struct Setup {
     /// Both nodes have lost power by then, and nothing is in standby any more.
     pub dark: bool,
     pub order_must_win: bool,
+    pub witness: bool,
+    /// The witness has been out of reach from the beginning.
+    pub suspended: bool,
+    /// Nothing is repaired until the last fault has struck.
+    pub unrepaired: bool,
     pub shell: Option<Side>,
     pub without: Option<Guard>,
 }
@@ -57,6 +62,9 @@ const fn setup(name: &'static str, most_faults: u8, faults: &'static [Fault]) ->
         boots_alone: false,
         dark: false,
         order_must_win: false,
+        witness: false,
+        suspended: false,
+        unrepaired: false,
         shell: None,
         without: None,
     }
@@ -120,6 +128,23 @@ impl Setup {
         Setup { dark: true, ..self.rejoining().booting_alone() }
     }
 
+    fn witnessed(self) -> Setup {
+        Setup { witness: true, ..self.booting_alone() }
+    }
+
+    fn unrepaired(self) -> Setup {
+        Setup { unrepaired: true, ..self }
+    }
+
+    fn suspended(self) -> Setup {
+        Setup { suspended: true, ..self.witnessed() }
+    }
+
+    /// Both nodes voted.
+    fn after_blackout_of_pair(self) -> Setup {
+        Setup { dark: true, ..self.booting_alone() }
+    }
+
     fn hasty(self) -> Setup {
         Setup { hasty: true, ..self }
     }
@@ -178,6 +203,15 @@ pub fn small() -> Vec<Setup> {
         setup("booting alone after a blackout", 2, &[PowerCut, Sever, LogDamaged, Standby]).after_blackout(),
         setup("an order beside a lasting partition", 2, ORDER_APART).after_blackout(),
         Setup { order_must_win: true, ..setup("an order whose warning is heeded", 2, ORDER_APART).after_blackout() },
+        setup("witness, any fault", 1, EVERY_FAULT).witnessed(),
+        Setup {
+            in_order: true,
+            ..setup("witness, a dead device", 2, &[DeviceDies, Partition]).witnessed().unrepaired()
+        },
+        setup("witness, outages", 2, &[WitnessDown, PowerCut, Standby]).witnessed(),
+        setup("witness, arming", 1, &[PowerCut, Partition, WitnessDown]).suspended(),
+        setup("witness, a blackout", 1, &[Sever, PowerCut, WitnessDown]).after_blackout_of_pair().witnessed(),
+        Setup { order_must_win: true, ..setup("witness, a missed order", 2, ORDER_APART).after_blackout().witnessed() },
         Setup { shell: Some(Side::A), ..setup("shell agent on a", 2, BESIDE_SHELL) },
         Setup { shell: Some(Side::B), ..setup("shell agent on b", 2, BESIDE_SHELL) },
     ]
@@ -218,6 +252,21 @@ pub fn large() -> Vec<Setup> {
         setup("fencing off", 3, WITHOUT_FENCING).unfenced(),
         setup("a one-node map", 3, &[PowerCut, MapShrinks, Standby, EtcdKilled]),
         Setup { order_must_win: true, ..setup("orders", 3, &[Order, Standby]) },
+        setup("witness, dead devices", 2, &[DeviceDies, PowerCut, Partition]).witnessed(),
+        setup("witness, timeouts and the gate", 2, &[Partition, WriteTimesOut, GateRuns]).witnessed(),
+        setup("witness, sick nodes", 2, &[WitnessDown, PlannedRestart, LinkCut, EtcdKeepsCrashing, LogDamaged])
+            .witnessed(),
+        setup("witness, crashes", 2, &[Partition, AgentKilled, PodmanRestart, MemoLost]).witnessed(),
+        setup("witness, slow reports", 2, &[WitnessDown, Partition]).slow_reports().witnessed(),
+        setup("witness, slow looks", 1, INTERRUPTIONS).stalling().witnessed(),
+        setup("witness, a rejoin", 1, &[PowerCut, Partition, WitnessDown]).rejoining().lagging().witnessed(),
+        setup("witness, orders", 2, &[Order, Partition, WitnessDown]).witnessed(),
+        setup("witness, a restore", 2, &[Restore, PowerCut, WitnessDown]).stopped().witnessed(),
+        setup("witness, images", 3, &[ImageTaken, ImageRestored, PowerCut]).witnessed(),
+        Setup {
+            in_order: true,
+            ..setup("witness, a rollback", 4, &[StoreCopied, PowerCut, StoreRolledBack, PowerCut]).witnessed()
+        },
         Setup { shell: Some(Side::A), ..setup("shell agent on a", 3, BESIDE_SHELL) },
         Setup { shell: Some(Side::B), ..setup("shell agent on b", 3, BESIDE_SHELL) },
     ]
@@ -226,6 +275,7 @@ pub fn large() -> Vec<Setup> {
 /// Each guard comes with the property that breaks first without it, and with faults that are enough for that.
 pub fn weakened() -> Vec<(Guard, Property, Setup)> {
     let up_to = |most_faults, faults| setup("", most_faults, faults);
+    let missed_order = Setup { order_must_win: true, ..up_to(2, ORDER_APART).after_blackout().witnessed() };
     vec![
         (Guard::Permit, NoLostWrite, up_to(2, &[PowerCut]).lagging()),
         (Guard::PermitDiesAtStop, NoLostWrite, in_order(&[PlannedRestart, PowerCut, PodmanRestart])),
@@ -263,5 +313,39 @@ pub fn weakened() -> Vec<(Guard, Property, Setup)> {
         (Guard::OnlyVoterBootsAlone, OnlyServerBootsAlone, up_to(0, &[]).after_blackout()),
         (Guard::BootsAloneOnce, NoFencingLoop, up_to(2, ORDER_APART).after_blackout()),
         (Guard::KeptOffAfterOrder, OrderWins, Setup { order_must_win: true, ..up_to(2, ORDER_APART).after_blackout() }),
+        (Guard::CreateIfAbsent, OneCluster, in_order(&[Partition]).witnessed()),
+        (Guard::RecordNamesMe, OneCluster, in_order(&[Partition]).witnessed()),
+        (Guard::EverySeedIsRecorded, OnlyServerBootsAlone, in_order(&[PowerCut, PowerCut]).witnessed().unrepaired()),
+        (
+            Guard::ReadBeforeBothVote,
+            NoLostWrite,
+            Setup { stalls: &[Reads::BEFORE_PEER], ..in_order(&[GateRuns, Partition]).witnessed().unrepaired() },
+        ),
+        (Guard::RaisedTerm, NoLostWrite, in_order(&[Partition]).witnessed().unrepaired()),
+        (Guard::TimedOutIsNoWin, OneCluster, in_order(&[Partition, WriteTimesOut]).witnessed().unrepaired()),
+        (Guard::PromiseBeforeWin, NoLostWrite, in_order(&[WitnessDown, PowerCut, PowerCut]).witnessed().unrepaired()),
+        (
+            Guard::ReleaseBeforeFreeSeed,
+            OnlyServerBootsAlone,
+            in_order(&[WitnessDown, PowerCut, PowerCut]).witnessed().unrepaired(),
+        ),
+        (Guard::StartAwaitsRecord, OrderWins, missed_order),
+        (Guard::OrderIsRecorded, OrderWins, missed_order),
+        (Guard::RivalStops, Recovers, in_order(&[WitnessDown, OrderAlone, Sever]).after_blackout().witnessed()),
+        (
+            Guard::RollbackIsNoticed,
+            NoLostWrite,
+            in_order(&[StoreCopied, Partition, StoreRolledBack]).witnessed().unrepaired(),
+        ),
+        (
+            Guard::StoredIndex,
+            OnlyServerBootsAlone,
+            in_order(&[ImageTaken, PowerCut, ImageRestored]).rejoining().witnessed().unrepaired(),
+        ),
     ]
+}
+
+/// The guard that takes too long for the small check, as a link must heal between its two faults.
+pub fn weakened_large() -> Vec<(Guard, Property, Setup)> {
+    vec![(Guard::HaltBeforeRecord, OneCluster, in_order(&[Partition, Partition]).witnessed())]
 }

@@ -4,12 +4,15 @@ use crate::agent::look::Look;
 use crate::agent::moves::{Move, Parts};
 use crate::etcd::{Disk, Process, Wal};
 use crate::property::Property;
+use crate::shared::Shared;
 use crate::shell::ShellStep;
+use crate::witness::Store;
 use rules::decide::Rule;
 use rules::state::data::{Dispute, Record, Seed};
 use rules::state::facts::Occasion;
 use rules::state::orders::Orders;
 use rules::state::report::Active;
+use rules::state::witness::Stance;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Side {
@@ -50,6 +53,11 @@ pub struct World {
     /// The shell agent has forced a cluster, and the pair has not formed again since.
     pub shell_forced: bool,
     pub image: Image,
+    pub store: Option<Shared<Store>>,
+    /// No node can be fenced.
+    pub device_is_dead: bool,
+    /// This node runs again, while its peer still takes it for fenced.
+    pub unseen: Option<Side>,
     pub faults_left: u8,
     pub stalls_left: u8,
     pub broken: Option<Property>,
@@ -61,6 +69,7 @@ pub struct Image {
     pub of: Option<Side>,
     pub disk: Disk,
     pub record: Option<Kept>,
+    pub stance: Option<Shared<Stance>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -80,6 +89,9 @@ pub struct Node {
     pub config: ConfigFile,
     pub standby: bool,
     pub booted_alone: bool,
+    pub stance: Option<Shared<Stance>>,
+    /// The log's term has been raised for the forced start that comes next.
+    pub term_raised: bool,
 
     pub powered: bool,
     pub quorum: Quorum,
@@ -149,6 +161,9 @@ pub struct Memo {
     pub renounced: bool,
     pub peer_reported: bool,
     pub peer_unmarked: bool,
+    /// No sweep of the witness is due.
+    pub consulted: bool,
+    pub witness_fails: bool,
     pub published: Option<Said>,
     /// One bit for each [`crate::timers::Timer`] that has run out.
     pub expired: u8,
@@ -196,8 +211,17 @@ pub enum Revision {
 /// A [`rules::state::report::Report`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Said {
-    Offer { disk: Disk, alone: bool, complete: bool, outranks: bool, orders: Orders, starting: bool, fit: bool },
-    Active(Active),
+    Offer {
+        disk: Disk,
+        alone: bool,
+        complete: bool,
+        outranks: bool,
+        orders: Orders,
+        starting: bool,
+        fit: bool,
+        stance: Option<Shared<Stance>>,
+    },
+    Active(Shared<Active>),
 }
 
 /// Where the agent is. Actions on one node run one at a time.
@@ -266,6 +290,9 @@ impl World {
             learner_node: None,
             shell_forced: false,
             image: Image::default(),
+            store: None,
+            device_is_dead: false,
+            unseen: None,
             faults_left: 0,
             stalls_left: 0,
             broken: None,
@@ -283,7 +310,7 @@ impl World {
 
     /// A number for a new member on `side` that nothing refers to.
     pub fn unused_number(&self, side: Side) -> u8 {
-        let mut used = 0u16;
+        let mut used = self.witnessed_numbers(side).into_iter().fold(0u16, |used, number| used | 1 << number);
         for owner in SIDES {
             let node = &self[owner];
             let seen = node.look.iter().flat_map(|look| look.numbers(side));
@@ -329,6 +356,13 @@ impl Node {
 }
 
 impl Said {
+    pub fn stance(self) -> Option<Shared<Stance>> {
+        match self {
+            Said::Offer { stance, .. } => stance,
+            Said::Active(active) => active.witness.map(Shared::from),
+        }
+    }
+
     pub fn disk(self) -> Option<Disk> {
         match self {
             Said::Offer { disk, .. } => Some(disk),

@@ -41,9 +41,13 @@ impl Notify {
 
 fn ends_soon(turn: Turn, until: Until) -> bool {
     let (here, rule) = (&turn.facts.here, turn.decision.rule);
+    let is_early = (rule, until) == (Rule::AwaitWitness, Until::Soon);
     match (turn.facts.occasion, until) {
         // The CIB can lag behind the notification.
-        (Occasion::PeerStopped, _) => matches!(rule, Rule::AwaitFencing | Rule::NoQuorum | Rule::ClusterUnknown),
+        (Occasion::PeerStopped, _) => {
+            matches!(rule, Rule::AwaitFencing | Rule::NoQuorum | Rule::ClusterUnknown) || is_early
+        }
+        (Occasion::PeerStopping, _) => is_early,
         // No monitor runs before the last post-start has returned.
         (Occasion::Notify, Until::Soon) => here.data.role() != Some(Role::Learner),
         (Occasion::Notify, Until::Later) => rule == Rule::Learner && here.etcd.serving().is_some() && !here.promotable,

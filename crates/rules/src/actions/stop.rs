@@ -8,6 +8,7 @@ use crate::state::attributes::{Attribute, Attributes};
 use crate::state::data::Record;
 use crate::state::etcd::Etcd;
 use crate::state::fact::Fact;
+use crate::state::witness::Stance;
 
 /// How long an etcd that answers gets to stop. etcd takes no new request once it is asked to end, but waits for open
 /// watches: 7 s, or 27 s in OpenShift's build. It may then wait as long again for a peer that has stopped to take the
@@ -67,6 +68,14 @@ pub fn grace(etcd: &Etcd, has_left: bool, force_kill: bool, attributes: Option<&
         Etcd::Answers(_) | Etcd::Untrusted(_) => FULL_GRACE,
         _ => SILENT_GRACE,
     }
+}
+
+/// The effects that release the peer from its promise to the witness, as this node can no longer suspend it later.
+/// Two nodes that stop together keep their promises, so that either can come back alone.
+pub fn releasing(stance: Option<Stance>, record: &Fact<Record>, peer_stays: bool) -> Vec<Effect> {
+    let is_alone = record.known().is_some_and(|record| record.alone);
+    let stance = stance.filter(|it| peer_stays && it.asks() && !is_alone);
+    Vec::from_iter(stance.map(|stance| Effect::SaveStance(stance.released())))
 }
 
 /// The effects that close a stop, once etcd is down. Each is tried, whether or not the one before it failed.

@@ -54,6 +54,7 @@ pub enum Check {
     Settings,
     Tune,
     Version,
+    Witness,
 }
 
 impl fmt::Display for Check {

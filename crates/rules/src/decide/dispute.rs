@@ -124,6 +124,8 @@ pub fn is_unheard(f: &Facts) -> bool {
 
 /// The only voter's wait for what might disprove it.
 pub(super) fn hearing(f: &Facts) -> Option<Decision> {
-    (is_unheard(f) && f.peer.unheard_for < HEARING)
+    // Beside a lost peer, the witness has been asked instead.
+    let is_vouched = f.presence() == Some(Presence::Doubtful) && super::witness::relies(&f.here);
+    (is_unheard(f) && f.peer.unheard_for < HEARING && !is_vouched)
         .then(|| Rule::SoleVoter.wait(Until::Soon, format!("waiting to hear what data {} has", f.peer.name)))
 }

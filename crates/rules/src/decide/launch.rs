@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::dispute::{self, diverged, noting};
 use super::rule::Rule;
 use super::step::{Decision, Step, Until};
-use super::{alarms, attributes, join, seeding, unfit};
+use super::{alarms, attributes, join, seeding, unfit, witness};
 use crate::state::advice::{Advice, word};
 use crate::state::attributes::Attribute;
 use crate::state::data::{Data, Dispute, Ground, Holding};
@@ -21,14 +21,21 @@ const SHELL_RESUME: Duration = Duration::from_secs(15);
 /// Wraps the choice in the handshake: withdraw the offer, look again, and only then commit. Of two nodes that do
 /// this at once, at least one sees the other.
 pub(super) fn decide(f: &Facts) -> Decision {
-    let choice = choose(f);
+    let choice = witness::upkeep(f).unwrap_or_else(|| choose(f));
     // At once: the peer may show something else at the next look.
-    if matches!(choice.step, Step::Dispute(_)) {
+    if matches!(choice.step, Step::Dispute(_) | Step::Consult | Step::Witness(..)) {
         return choice;
     }
     let mine = f.here.holding();
     let active = |alone, outranks, orders| {
-        Report::Active(Active { alone, outranks, orders, unproven: true, ..Active::default() })
+        Report::Active(Active {
+            alone,
+            outranks,
+            orders,
+            unproven: true,
+            witness: f.here.stance(),
+            ..Active::default()
+        })
     };
     let report = match choice.step {
         Step::RecordSeed(Ground::Ordered) | Step::Rebuild => active(true, true, Orders::default()),
@@ -72,8 +79,12 @@ pub(super) fn choose(f: &Facts) -> Decision {
     let mine = f.here.holding();
     let refusal = || conflict(f, &mine).or_else(|| dispute::outdated(f, &mine));
     let choice = orders(f).or_else(refusal).unwrap_or_else(|| on_own_data(f, &mine));
-    let seeds_unasked = choice.step == Step::RecordSeed(Ground::Agreed) || choice.rule == Rule::Shrunk;
-    alarms::seed_refusal(f).filter(|_| seeds_unasked).unwrap_or(choice)
+    let refusal = match choice.step {
+        Step::RecordSeed(Ground::Agreed) => alarms::seed_refusal(f).or_else(|| witness::refusal(f)),
+        Step::RecordSeed(_) if choice.rule != Rule::Ordered => alarms::seed_refusal(f),
+        _ => None,
+    };
+    refusal.unwrap_or(choice)
 }
 
 fn blocked(f: &Facts) -> Option<Decision> {
@@ -214,7 +225,7 @@ fn on_own_data(f: &Facts, mine: &Holding) -> Decision {
     if mine.alone {
         let must_tell = f.peer_is_shell() && f.peer_is_starting() && !f.has_own_claim();
         let unfinished = f.here.own_record().filter(|record| record.seed.is_some());
-        return dispute::hearing(f).unwrap_or_else(|| match (must_tell, unfinished) {
+        return witness::at_start(f).or_else(|| dispute::hearing(f)).unwrap_or_else(|| match (must_tell, unfinished) {
             (true, _) => Rule::ShellPeer
                 .then(Step::Claim, format!("setting force_new_cluster, so that the shell agent on {peer} joins")),
             (false, Some(record)) => seeding::next_launch(f, record),
@@ -268,7 +279,13 @@ fn paired(f: &Facts, log: &Log, complete: bool) -> Decision {
     if f.peer_is_shell() && f.peer_is_online() {
         return against_shell(f, log, complete);
     }
-    Rule::PeerUnheard.wait(Until::Repair, format!("{peer} may have newer data: start it, or accept the loss"))
+    match witness::takeover(f) {
+        Some(Ok(why)) => Rule::WitnessWon.then(Step::RecordSeed(Ground::Witness), format!("going on alone: {why}")),
+        Some(Err(other)) => *other,
+        None => {
+            Rule::PeerUnheard.wait(Until::Repair, format!("{peer} may have newer data: start it, or accept the loss"))
+        }
+    }
 }
 
 fn against_offer(f: &Facts, log: &Log, complete: bool, offer: &Offer) -> Decision {

@@ -21,6 +21,7 @@ mod survivor;
 #[cfg(test)]
 mod tests;
 mod unfit;
+pub mod witness;
 
 pub use attributes::at_stop;
 pub use dispute::{is_unheard, keep_chosen, settle_divergence};
@@ -28,7 +29,7 @@ pub use rule::Rule;
 pub use seeding::ORDER_BUMP;
 pub(crate) use seeding::{HIGHEST_CEILING, ceiling_above, highest_ceiling};
 pub use serving::{all_is_well, removal};
-pub use step::{Decision, Step, Until};
+pub use step::{Decision, Step, Until, Write};
 pub use stop::{Farewell, farewell};
 pub use unfit::way_out;
 

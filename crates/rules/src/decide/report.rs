@@ -32,5 +32,6 @@ pub(super) fn current(f: &Facts) -> Active {
         turn: reload::wants_turn(f),
         unproven: !here.holds_permit(),
         orders: here.own_record().map(|record| record.orders).unwrap_or_default(),
+        witness: here.stance(),
     }
 }

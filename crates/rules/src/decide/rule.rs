@@ -60,6 +60,11 @@ rules! {
     Revision "revision",
     ShellPeer "shell-peer",
 
+    Witness "witness",
+    WitnessWon "witness-won",
+    WitnessLost "witness-lost",
+    AwaitWitness "await-witness",
+
     NoQuorum "no-quorum",
     AwaitFencing "await-fencing",
     FencingOff "fencing-off",
@@ -94,6 +99,10 @@ impl Rule {
             }
             Rule::FencingOff => Advice::run("podman-etcd seed")
                 .after("Make sure that the other node is off. This loses every write that only it has."),
+            Rule::AwaitWitness => Advice::run("podman-etcd seed").after(
+                "Bring the witness or the other node back, and nothing is lost. Only if neither can be done, go on \
+                 without them, which loses every write that only the other node has.",
+            ),
             Rule::NoSpace => Advice::run("podman-etcd defrag --compact")
                 .after("This drops the keys' history. If the keys themselves fill the quota, delete some first."),
             Rule::Certificates | Rule::HostNotReady => Advice::retry("Mend that fault on this node."),

@@ -2,7 +2,7 @@
 
 use super::rule::Rule;
 use super::step::{Decision, Step, Until};
-use super::{alarms, launch, reload, report, seeding, serving, survivor, unfit};
+use super::{alarms, launch, reload, report, seeding, serving, survivor, unfit, witness};
 use crate::state::advice::Advice;
 use crate::state::alarm::Kind;
 use crate::state::attributes::Attribute;
@@ -38,6 +38,9 @@ fn choose(f: &Facts) -> Decision {
     }
     if let Some(record) = f.here.own_record().filter(|record| record.seed.is_some()) {
         return seeding::decide(f, record);
+    }
+    if let Some(decision) = witness::rival(f).or_else(|| witness::upkeep(f)) {
+        return decision;
     }
     if let Some(status) = f.here.etcd.serving() {
         return serving::decide(f, status);
@@ -90,7 +93,8 @@ fn down(f: &Facts) -> Decision {
     // A member whose etcd fell over by itself first shows that it can run, or it would block a peer that can.
     if f.here.config == Config::Held
         && !f.here.unfit
-        && let Some(seed @ Decision { step: Step::RecordSeed(_) | Step::Publish(_), .. }) = survivor::decide(f)
+        && let Some(seed @ Decision { step: Step::RecordSeed(_) | Step::Publish(_) | Step::Consult, .. }) =
+            survivor::decide(f)
     {
         return seed;
     }
@@ -118,7 +122,7 @@ fn without_quorum(f: &Facts) -> Decision {
     let etcd = &f.here.etcd;
     // A seed that cannot be seen to serve cannot be finished, and the permit keeps.
     let outlived = if matches!(etcd, Etcd::Untrusted(_)) { None } else { survivor::decide(f) };
-    if let Some(halt @ Decision { step: Step::Halt, .. }) = outlived {
+    if let Some(halt @ Decision { step: Step::Halt | Step::Consult | Step::Dispute(_), .. }) = outlived {
         return halt;
     }
     if f.here.config != Config::Steady && etcd.is_up() {

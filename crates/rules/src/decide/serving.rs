@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::rule::Rule;
 use super::step::{Decision, Step, Until};
-use super::{alarms, attributes, reload, report};
+use super::{alarms, attributes, reload, report, witness};
 use crate::state::advice::Advice;
 use crate::state::data::Record;
 use crate::state::etcd::{Etcd, Member, Status, Who};
@@ -32,6 +32,7 @@ pub fn all_is_well(here: &Here) -> bool {
         && (!here.can_hold_permit
             || (here.holds_permit() && here.record.known() == Some(&proven(here, status, orders))))
         && here.published_active().map_or(!here.can_hold_permit, is_current)
+        && witness::is_settled(here)
 }
 
 pub(super) fn decide(f: &Facts, status: &Status) -> Decision {

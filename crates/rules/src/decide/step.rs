@@ -11,6 +11,7 @@ use crate::state::data::{Ground, Record};
 use crate::state::etcd::{Distrust, Who};
 use crate::state::log::MemberId;
 use crate::state::report::Report;
+use crate::state::witness::{Entry, Stance};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Decision {
@@ -40,6 +41,10 @@ pub enum Step {
     /// Remove an order or a claim from this node.
     DropOrder,
     DropRenunciation,
+    /// Read the witness, and decide again. A look does this itself, so no action ever takes this step.
+    Consult,
+    /// Store this stance, and then write to the witness.
+    Witness(Stance, Option<Write>),
 
     /// Move `config.yaml` away, then kill etcd.
     Halt,
@@ -91,6 +96,15 @@ pub enum Step {
     Readdress(MemberId, Who),
     /// Clear the CORRUPT alarms.
     Disarm,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Write {
+    /// Creates a record, unless its number is taken.
+    Record { number: u32, entry: Entry, index: u64 },
+    /// Stores an index under a record.
+    Index { number: u32, index: u64 },
 }
 
 /// What a wait is for, which sets how long each action stays with it.

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::rule::Rule;
 use super::step::{Decision, Step, Until};
+use super::{alarms, witness};
 use crate::state::attributes::Attribute;
 use crate::state::data::{Data, Ground};
 use crate::state::etcd::Etcd;
@@ -20,13 +21,31 @@ const PLANNED_RESTART: Duration = Duration::from_secs(20);
 /// The ground is checked twice. Between the two, etcd is halted: the peer can only get a permit of its own through this
 /// etcd, so what the second look shows stays true.
 pub(super) fn decide(f: &Facts) -> Option<Decision> {
+    if f.unread().is_some() || peer_may_be_alone(f) {
+        return None;
+    }
+    let usual = by_permit(f);
+    let goes_on = usual.as_ref().is_some_and(|it| it.rule == Rule::Survivor);
+    if goes_on { usual } else { by_witness(f).or(usual) }
+}
+
+/// The record is created after the halt, in the step that records the seed.
+fn by_witness(f: &Facts) -> Option<Decision> {
+    let is_halted = f.here.etcd == Etcd::Down && f.here.config == Config::Held;
+    Some(match witness::takeover(f)? {
+        Ok(why) => alarms::seed_refusal(f).unwrap_or_else(|| match is_halted {
+            true => Rule::WitnessWon.then(Step::RecordSeed(Ground::Witness), format!("going on alone: {why}")),
+            false => Rule::WitnessWon.then(Step::Halt, format!("preparing to take over: {why}")),
+        }),
+        Err(other) => *other,
+    })
+}
+
+fn by_permit(f: &Facts) -> Option<Decision> {
     let peer = &f.peer.name;
     // A restarted etcd can take itself for a learner until it hears of its promotion again. Its log knows better.
     let is_voter = f.here.role() == Some(Role::Paired) || f.here.etcd.status().is_some_and(|status| status.learner);
     let identity = f.here.identity().filter(|_| f.here.holds_permit() && is_voter)?;
-    if f.unread().is_some() || peer_may_be_alone(f) {
-        return None;
-    }
     let cluster = f.cluster.known()?;
     let why = match cluster.peer {
         Presence::Offline if cluster.fencing => "is fenced or shut down",
@@ -51,15 +70,16 @@ pub(super) fn decide(f: &Facts) -> Option<Decision> {
         }
         _ => "has stopped",
     };
-    if let Some(refusal) = super::alarms::seed_refusal(f) {
+    if let Some(refusal) = alarms::seed_refusal(f).or_else(|| witness::refusal(f)) {
         return Some(refusal);
     }
     // An offer may have been withdrawn already. It counts only when read beside this node's own announcement.
     let announced = cluster.peer == Presence::Offline || f.here.published_active().is_some_and(Active::announces_seed);
     let step = match (&f.here.etcd, f.here.config) {
-        (Etcd::Down, Config::Held) if !announced => {
-            Step::Publish(Report::Active(Active::seeding(f.here.holding().orders)))
-        }
+        (Etcd::Down, Config::Held) if !announced => Step::Publish(Report::Active(Active {
+            witness: f.here.stance(),
+            ..Active::seeding(f.here.holding().orders)
+        })),
         (Etcd::Down, Config::Held) => Step::RecordSeed(Ground::Survivor),
         _ => Step::Halt,
     };

@@ -1,10 +1,12 @@
 //! The smallest things that the agent does.
 
+use crate::decide::Write;
 use crate::state::attributes::{Attribute, Change};
 use crate::state::data::Record;
 use crate::state::etcd::Who;
 use crate::state::log::{Identity, MemberId};
 use crate::state::report::Report;
+use crate::state::witness::Stance;
 
 /// One part of a step. An effect that fails ends its step.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -25,7 +27,18 @@ pub enum Effect {
     TakePermit(Identity),
     DropPermit,
 
+    SaveStance(Stance),
+    /// Fails if the witness does, or if another node has created the record first.
+    Contend(Write),
+    /// A failure is only noted, and suspends the witness.
+    WriteWitness(Write),
+    /// Records an order after the chain's end, whatever that says. The order goes ahead even if the witness fails.
+    RecordOrder,
+
     CommitTail,
+    /// Raises raft's term in the log. A peer that is not fenced could otherwise take the entries that the forced start
+    /// appends for its own, and acknowledge a write that this log lacks.
+    RaiseTerm,
     /// Makes a one-member cluster from the database, beside the data, with the revision raised by this much.
     Restore(Option<u64>),
     /// Puts the data that `restore` has made from a snapshot where `Restore` would have.
@@ -85,6 +98,8 @@ pub enum Note {
     NotOrdered,
     NotRenounced,
     SeedBegan,
+    /// A sweep has read the witness.
+    Consulted,
     Seeding,
     Joining,
     Reloading,
@@ -163,7 +178,12 @@ impl Effect {
         use Effect::*;
         matches!(
             self,
-            CommitTail | Restore(Some(_)) | WriteConfig(_) | RunEtcd | SaveRecord(Record { seed: Some(_), .. })
+            CommitTail
+                | RaiseTerm
+                | Restore(Some(_))
+                | WriteConfig(_)
+                | RunEtcd
+                | SaveRecord(Record { seed: Some(_), .. })
         )
     }
 }

@@ -7,7 +7,7 @@ pub use effect::{Awaited, Bump, Effect, Ending, Launch, Mode, Note, Via};
 
 use std::time::Duration;
 
-use crate::decide::{Step, ceiling_above, keep_off};
+use crate::decide::{Step, Write, ceiling_above, keep_off, witness};
 use crate::state::attributes::Attribute;
 use crate::state::data::{Data, Ground, Record, Seed};
 use crate::state::etcd::{Etcd, Status, Who};
@@ -15,6 +15,7 @@ use crate::state::facts::{Bundle, Facts};
 use crate::state::log::{Identity, Role};
 use crate::state::orders::Orders;
 use crate::state::report::{Active, Report};
+use crate::state::witness::{Chain, Entry};
 use Effect::*;
 
 /// How long a leader that leaves goes on serving. raft drops the writes that the follower forwards during a handover.
@@ -23,13 +24,21 @@ pub const CLIENTS_RETRY: Duration = Duration::from_secs(2);
 
 /// The effects of `step`. There are none for a step that does nothing, or that does not fit the facts.
 pub fn of(step: &Step, f: &Facts) -> Vec<Effect> {
-    list(step, f).unwrap_or_default()
+    let first = match step {
+        Step::RecordSeed(Ground::Ordered) | Step::Rebuild => recording_order(f),
+        _ => witness::record_before(step, f).map_or_else(Vec::new, |it| vec![Contend(it), Passed("witness-won")]),
+    };
+    list(step, f).map(|rest| [first, rest].concat()).unwrap_or_default()
+}
+
+fn recording_order(f: &Facts) -> Vec<Effect> {
+    Vec::from_iter(f.here.witness.as_ref().and_then(|witness| witness.chain).map(|_| RecordOrder))
 }
 
 fn list(step: &Step, f: &Facts) -> Option<Vec<Effect>> {
     let (here, record) = (&f.here, f.here.own_record());
     Some(match step {
-        Step::Rest | Step::Wait(_) | Step::Fail => vec![],
+        Step::Rest | Step::Wait(_) | Step::Fail | Step::Consult => vec![],
 
         Step::Publish(report) => vec![Publish(report.clone())],
         Step::ForgetPeerReport => vec![ForgetReport(f.peer.name.clone())],
@@ -50,13 +59,30 @@ fn list(step: &Step, f: &Facts) -> Option<Vec<Effect>> {
         Step::DropOrder => dropping_order(f.attribute(Attribute::OwnClaim).is_some()),
         Step::DropRenunciation => vec![Remember(Note::NotRenounced)],
 
+        Step::Witness(stance, write) => {
+            let is_stored = here.witness.as_ref()?.published() == Some(*stance);
+            let consulted = (f.chain != Chain::NotAsked && here.etcd.serving().is_some()).then_some(Note::Consulted);
+            // A read that succeeds after the chain's end was read shows that the peer has not used that record.
+            let read = matches!(write, Some(Write::Record { entry: Entry::BothVote(..), .. })).then_some(Read);
+            let writes = read.into_iter().chain(write.map(WriteWitness));
+            consulted
+                .map(Remember)
+                .into_iter()
+                .chain((!is_stored).then_some(SaveStance(*stance)))
+                .chain(writes)
+                .collect()
+        }
+
         // Anyone can run `podman restart etcd`, and a member with a patched log must never run beside the other.
         Step::Halt => vec![Remember(Note::SeedBegan), HoldConfig, EndEtcd(Ending::Kill), Passed("seed-halted")],
         Step::RecordSeed(ground) => {
             let record = begun(f, here.identity()?, *ground);
             // The rules would ask for this next, at the price of one more look.
-            let is_untold = *ground == Ground::Survivor && !here.published_active().is_some_and(Active::announces_seed);
-            let tell = is_untold.then(|| Publish(Report::Active(Active::seeding(record.orders))));
+            let is_untold = here.launched
+                && *ground != Ground::Ordered
+                && !here.published_active().is_some_and(Active::announces_seed);
+            let tell = is_untold
+                .then(|| Publish(Report::Active(Active { witness: here.stance(), ..Active::seeding(record.orders) })));
             [SaveRecord(record), Passed("seed-recorded"), Remember(Note::Seeding)].into_iter().chain(tell).collect()
         }
         // Forcing a learner or a removed member makes etcd panic, so an order there starts from the database.
@@ -138,7 +164,15 @@ pub fn restoring(f: &Facts, revision: u64) -> Vec<Effect> {
     let record = Record { seed: Some(Seed::Forcing), ..begun(f, Identity::default(), Ground::Ordered) };
     let commit = [TakeStaged, Passed("restore-taken"), RecordRestored(record), Passed("restore-recorded")];
     let forget = [Note::Forgiven, Note::NotOrdered, Note::NotRenounced].map(Remember);
-    [vec![announce, HoldConfig, Passed("restore-held")], earlier, commit.into(), forget.into(), vec![Offer]].concat()
+    [
+        vec![announce, HoldConfig, Passed("restore-held")],
+        earlier,
+        recording_order(f),
+        commit.into(),
+        forget.into(),
+        vec![Offer],
+    ]
+    .concat()
 }
 
 /// The effects that put rebuilt data in place. What a bump was made from is in the new data, and goes once that serves.
@@ -191,7 +225,9 @@ fn forcing(f: &Facts, record: &Record) -> Vec<Effect> {
         (Some(Seed::Forcing) | None, None) => (Mode::Forced, None),
     };
     let run = [WriteConfig(Launch { bump, ..launch(f, mode) }), RunEtcd, Passed("seed-launched")];
-    [vec![CommitTail, Passed("seed-patched")], run.into(), vec![Await(Awaited::SoleVoter(record.identity))]].concat()
+    let patch =
+        [CommitTail].into_iter().chain(f.here.witness.as_ref().map(|_| RaiseTerm)).chain([Passed("seed-patched")]);
+    [patch.collect(), run.into(), vec![Await(Awaited::SoleVoter(record.identity))]].concat()
 }
 
 fn in_place(f: &Facts, mut before: Vec<Effect>, launched: &'static str) -> Vec<Effect> {

@@ -5,6 +5,7 @@ pub mod command;
 pub mod delays;
 pub mod device;
 pub mod duration;
+pub mod gate;
 pub mod key;
 pub mod outage;
 pub mod power;

@@ -29,6 +29,7 @@ fn frailty(pair: &Pair, status: &Status) -> Option<Diagnosis> {
         .or_else(|| Cause::CannotRejoin.given(pair.any_note(|notes| &notes.rejoin_problem)))
         .or_else(|| Cause::StepFailed.given(pair.any_note(|notes| &notes.failed_step)))
         .or_else(|| passing(pair).map(|why| Cause::Recovering.passing(why)))
+        .or_else(|| super::witness::unsettled(&pair.facts))
 }
 
 fn passing(pair: &Pair) -> Option<String> {

@@ -1,11 +1,12 @@
 //! What the rules would decide, once the agent has told the cluster what it must first.
 
-use crate::decide::{Decision, Step, decide};
+use crate::decide::{Decision, Step, Write, decide};
 use crate::state::fact::Fact;
 use crate::state::facts::Facts;
+use crate::state::witness::Chain;
 
-/// The most steps that are looked past: a report, the attributes, and each once more.
-const MOST_PRELIMINARIES: usize = 4;
+/// The most steps that are looked past: the stance, a report, the attributes, and each once more.
+const MOST_PRELIMINARIES: usize = 6;
 
 pub struct Forecast {
     pub preliminaries: Vec<Decision>,
@@ -20,6 +21,20 @@ impl Forecast {
             match (&decision.step, &mut facts.attributes) {
                 _ if preliminaries.len() == MOST_PRELIMINARIES => return Forecast { preliminaries, decision },
                 (Step::Publish(report), _) => facts.here.published = Some(report.clone()),
+                (Step::Witness(stance, None | Some(Write::Index { .. })), _) => {
+                    let is_news = facts.here.stance() != Some(*stance);
+                    for witness in facts.here.witness.iter_mut() {
+                        (witness.stance, witness.is_damaged, witness.is_due) = (*stance, false, false);
+                    }
+                    // A sweep reads the witness once.
+                    let is_read = facts.here.etcd.serving().is_some() && facts.chain != Chain::NotAsked;
+                    if is_read {
+                        facts.chain = Chain::NotAsked;
+                    }
+                    if is_read && !is_news {
+                        continue;
+                    }
+                }
                 (Step::SetAttributes(changes), Fact::Known(attributes)) => {
                     for (attribute, value) in changes {
                         attributes.here.remove(attribute);

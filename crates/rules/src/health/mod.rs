@@ -14,6 +14,7 @@ pub mod testing;
 #[cfg(test)]
 mod tests;
 mod verdict;
+mod witness;
 
 pub use alarms::{alarm, compaction};
 pub use cause::Cause;
@@ -23,3 +24,4 @@ pub use newer::Newer;
 pub use pair::{Pair, Side, are_two_voters};
 pub use place::{Activity, Await, NodeState, Place};
 pub use verdict::{Health, Verdict};
+pub use witness::{WitnessState, witness_fault};

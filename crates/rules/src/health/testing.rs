@@ -91,9 +91,11 @@ pub fn stopped(mine: Data, theirs: Option<Data>) -> Pair {
         quorumless_for: Duration::ZERO,
         may_be_checking: false,
         flag_idle_for: Duration::ZERO,
+        witness: None,
     };
     let theirs = theirs.map(|data| Holding::new(data, None));
-    let offer = theirs.clone().map(|holding| Report::Offer(Offer { holding, starting: true, fit: true }));
+    let offer =
+        theirs.clone().map(|holding| Report::Offer(Offer { holding, starting: true, fit: true, witness: None }));
     let presence = if theirs.is_some() { Presence::Starting } else { Presence::Offline };
     let side = |name: &str, host, holding| Side {
         name: name.into(),
@@ -114,6 +116,7 @@ pub fn stopped(mine: Data, theirs: Option<Data>) -> Pair {
         operations: Default::default(),
         facts: Facts {
             occasion: Occasion::Start,
+            chain: Default::default(),
             here,
             cluster: Fact::Known(Cluster { fencing: true, managed: true, peer: presence, stops_here: false }),
             attributes: Fact::Known(Attributes::default()),
@@ -126,6 +129,7 @@ pub fn stopped(mine: Data, theirs: Option<Data>) -> Pair {
                 restarting_for: Duration::ZERO,
                 turn_for: Duration::ZERO,
                 unheard_for: Duration::ZERO,
+                lost_for: Duration::ZERO,
                 unmarked_for: Duration::ZERO,
             },
         },

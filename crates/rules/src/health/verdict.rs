@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::cause::{Cause, Diagnosis};
 use super::forecast::Forecast;
 use super::pair::{Pair, Side};
-use super::{Await, NodeState, degraded, outage};
+use super::{Await, NodeState, degraded, outage, witness};
 use crate::decide::keep_chosen;
 use crate::ops::seed;
 use crate::state::advice::Advice;
@@ -34,6 +34,8 @@ pub struct Verdict {
 impl Verdict {
     pub fn of(pair: &Pair) -> Verdict {
         let decision = Forecast::of(pair.facts.clone()).decision;
+        let witnessed = witness::outage(pair, &decision);
+        let is_witnessed = witnessed.is_some();
         let server = pair.sides().find(|side| side.etcd.serving().is_some());
         let (health, lead, Diagnosis { cause, why, next }) = match server.zip(pair.serving()) {
             _ if pair.is_split() => {
@@ -51,10 +53,13 @@ impl Verdict {
             }
             None => match outage::blindness(pair) {
                 Some(problem) => (Health::Unknown, String::new(), problem),
-                None => (Health::Down, "no member is seen to serve: ".into(), outage::diagnosis(pair, &decision)),
+                None => {
+                    let problem = witnessed.unwrap_or_else(|| outage::diagnosis(pair, &decision));
+                    (Health::Down, "no member is seen to serve: ".into(), problem)
+                }
             },
         };
-        let (cause, next) = match (health == Health::Down).then(|| by_command(pair)).flatten() {
+        let (cause, next) = match (health == Health::Down && !is_witnessed).then(|| by_command(pair)).flatten() {
             Some((cause, command)) => (cause, Some(command)),
             None => (cause, next),
         };

@@ -52,6 +52,9 @@ pub struct Memory {
     pub peer_being_deleted: bool,
     pub own_claim: bool,
     pub order: Order,
+    /// Why the last write to the witness failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub witness_fault: Option<String>,
 
     pub since: Timers,
 }
@@ -65,6 +68,7 @@ impl Memory {
             Note::NotRenounced if self.order.is_rejoin() => self.order = Order::None,
             Note::NotOrdered | Note::NotRenounced => {}
             Note::SeedBegan => _ = self.since.track(Since::SeedBegan, true, now),
+            Note::Consulted => self.since.mark(Since::Consulted, now),
             Note::Seeding => {
                 self.renew_container |= self.stage != Stage::Launched;
                 (self.order, self.cannot_bump) = (Order::None, false);

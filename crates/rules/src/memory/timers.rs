@@ -24,6 +24,8 @@ pub enum Since {
     PeerTurn,
     PeerUnmarked,
     PeerUnheard,
+    PeerLost,
+    Consulted,
     Said,
     Warned,
 }

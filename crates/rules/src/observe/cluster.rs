@@ -9,6 +9,7 @@ use crate::state::etcd::Etcd;
 use crate::state::fact::Fact;
 use crate::state::facts::{Cluster, Facts, Here, Occasion, Peer, Presence};
 use crate::state::report::Report;
+use crate::state::witness::Chain;
 
 /// What Pacemaker's tools said. All of it is absent where no Pacemaker runs.
 pub struct Told {
@@ -82,7 +83,8 @@ pub fn with_cluster(occasion: Occasion, mut here: Here, told: Told, memory: &mut
         restarting_for: Duration::ZERO,
         turn_for: Duration::ZERO,
         unheard_for: Duration::ZERO,
+        lost_for: Duration::ZERO,
         unmarked_for: Duration::ZERO,
     };
-    Facts { occasion, here, cluster, attributes: told.attributes, peer }
+    Facts { occasion, here, cluster, attributes: told.attributes, peer, chain: Chain::NotAsked }
 }

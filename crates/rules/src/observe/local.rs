@@ -8,6 +8,7 @@ use crate::state::etcd::Etcd;
 use crate::state::fact::Fact;
 use crate::state::facts::{Bundle, Config, Here, StartProblem};
 use crate::state::log::{Identity, Log};
+use crate::state::witness::{ChainId, Stance, Witness};
 
 /// A silent etcd that has used no CPU for this long is stopped or stuck. A slow one still runs its timers.
 const STALLED: Duration = Duration::from_secs(8);
@@ -19,6 +20,9 @@ const SILENT: Duration = Duration::from_secs(300);
 const MUTUAL_CHECK: Duration = Duration::from_secs(40);
 /// After this long, a missing file no longer keeps the peer from going on.
 const BLOCKED: Duration = Duration::from_secs(60);
+
+/// The witness is due again this long after it was read. That is at each sweep, and in no monitor between two.
+const CONSULT_EVERY: Duration = Duration::from_secs(20);
 
 /// The settings that the rules read, as [`Here`] describes them.
 pub struct Instance {
@@ -41,6 +45,30 @@ pub struct Files {
     pub has_controller: bool,
     pub revision: Option<u64>,
     pub stored_revision: Option<u64>,
+    pub witness: WitnessFiles,
+}
+
+pub struct WitnessFiles {
+    /// The chain that is set here, and whether this node defers to its peer in a split.
+    pub setting: Fact<(ChainId, bool)>,
+    pub stance: Fact<Stance>,
+}
+
+impl WitnessFiles {
+    pub const NONE: WitnessFiles = WitnessFiles { setting: Fact::Absent, stance: Fact::Absent };
+
+    /// A setting that cannot be read counts as removed, which keeps every promise and uses none.
+    pub fn facts(self, memory: &Memory, now: Duration) -> Option<Witness> {
+        let setting = self.setting.known().copied();
+        (!self.setting.is_absent() || !self.stance.is_absent()).then(|| Witness {
+            chain: setting.map(|(chain, _)| chain),
+            stance: self.stance.known().copied().unwrap_or_default(),
+            is_damaged: matches!(self.stance, Fact::Unknown(_)),
+            defers: setting.is_some_and(|(_, defers)| defers),
+            is_due: memory.since.is_due(Since::Consulted, CONSULT_EVERY, now),
+            write_fault: memory.witness_fault.clone(),
+        })
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -77,7 +105,7 @@ pub fn unread_data(live: &Live) -> Option<Data> {
 /// The facts of an instance that is known to be stopped.
 pub fn stopped(instance: Instance, files: Files, memory: &Memory, now: Duration) -> Here {
     let Instance { name, ip, container, single, promotable, always_bump, nonce } = instance;
-    let Files { data, rebuilt, record, permit, has_controller, revision, stored_revision } = files;
+    let Files { data, rebuilt, record, permit, has_controller, revision, stored_revision, witness } = files;
     let seeded = record.known().filter(|record| record.seed.is_some()).map(|record| record.identity);
     let (data, rebuilt) = match rebuilt {
         Fact::Known(log) if seeded == Some(log.identity) => (Data::Log(log), true),
@@ -118,6 +146,7 @@ pub fn stopped(instance: Instance, files: Files, memory: &Memory, now: Duration)
         quorumless_for: Duration::ZERO,
         may_be_checking: false,
         flag_idle_for: Duration::ZERO,
+        witness: witness.facts(memory, now),
     }
 }
 

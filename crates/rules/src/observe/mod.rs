@@ -11,6 +11,6 @@ mod peer;
 mod tests;
 
 pub use cluster::{Planned, Scheduled, Told, holds_peer_up, is_routine, needs_plan, with_cluster};
-pub use local::{ConfigFile, Files, Instance, Live, here, stopped, unread_data};
+pub use local::{ConfigFile, Files, Instance, Live, WitnessFiles, here, stopped, unread_data};
 pub use patience::Patience;
-pub use peer::{PeerReadings, machine_matters, with_peer};
+pub use peer::{PeerReadings, machine_matters, needs_chain, with_peer};

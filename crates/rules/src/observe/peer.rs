@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::decide::is_unheard;
+use crate::decide::{Step, decide, is_unheard};
 use crate::memory::{Memory, Since};
 use crate::state::attributes::Attribute;
 use crate::state::etcd::Etcd;
@@ -31,6 +31,11 @@ pub fn machine_matters(f: &Facts, memory: &Memory, now: Duration) -> bool {
     could_admit(f) && memory.since.is_due(Since::MachineCheck, MACHINE_CHECK_EVERY, now)
 }
 
+/// Whether a rule asks for the witness, which is then the look's last reading.
+pub fn needs_chain(f: &Facts) -> bool {
+    f.here.witness.as_ref().is_some_and(|witness| witness.is_current()) && decide(f).step == Step::Consult
+}
+
 pub fn with_peer(mut f: Facts, readings: PeerReadings, memory: &mut Memory, now: Duration) -> Facts {
     f.peer.etcd = readings.etcd.unwrap_or(f.peer.etcd);
     f.here.bundle = readings.problem.map_or(f.here.bundle, Bundle::Unusable);
@@ -57,6 +62,9 @@ fn keep_time(f: &mut Facts, memory: &mut Memory, now: Duration) {
         Fact::Absent | Fact::Unknown(_) => {}
     }
     f.peer.unheard_for = memory.since.track(Since::PeerUnheard, !f.here.launched && is_unheard(f), now);
+    // The last release cannot read a memo with this timer, and a pair with a witness does not go back to it.
+    let is_lost = f.here.witness.is_some() && f.presence() == Some(Presence::Doubtful) && serving.is_none();
+    f.peer.lost_for = memory.since.track(Since::PeerLost, is_lost, now);
     let Some(attributes) = f.attributes.known() else { return };
     let is_flagged = attributes.here(Attribute::RestartNoLeave).is_some();
     let peer_is_flagged = attributes.peer(Attribute::RestartNoLeave).is_some();

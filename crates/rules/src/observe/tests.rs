@@ -27,6 +27,7 @@ fn no_files() -> Files {
         record,
         permit: None,
         has_controller: true,
+        witness: WitnessFiles::NONE,
         revision: None,
         stored_revision: None,
     }

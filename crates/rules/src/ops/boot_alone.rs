@@ -2,11 +2,13 @@
 
 use std::time::Duration;
 
-use crate::decide::{Step, keep_off};
+use crate::decide::{Step, Write, keep_off, witness};
 use crate::health::Forecast;
 use crate::state::attributes::Change;
+use crate::state::data::Ground;
 use crate::state::fact::Fact;
 use crate::state::facts::{Facts, Presence};
+use crate::state::witness::Entry;
 
 /// For the network to come up, and for a peer whose power came back at the same time to be heard.
 pub const GRACE: Duration = Duration::from_secs(30);
@@ -19,6 +21,8 @@ pub struct Boot {
     pub waited: Duration,
     /// The wait has been ended once, and the peer has not been heard since.
     pub spent: bool,
+    /// A witness lets only one node go on, so two cannot fence each other in turn.
+    pub has_witness: bool,
 }
 
 /// What Pacemaker would do with quorum.
@@ -34,8 +38,16 @@ pub enum Next {
     /// The next boot may act again, and this one is over.
     Rearm,
     Wait(String),
-    /// Make these changes, which a power cut may have kept from the CIB's file, and carry [`GOING_ON`] out.
-    GoOn(Vec<Change>),
+    /// Do these things, and then carry [`GOING_ON`] out.
+    GoOn(Preparation),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Preparation {
+    /// The record to create at the witness. If the peer has been quicker, this node does not go on.
+    pub record: Option<Write>,
+    /// The changes that a power cut may have kept from the CIB's file.
+    pub changes: Vec<Change>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,14 +65,16 @@ pub fn next(boot: Boot, look: impl FnOnce() -> Result<Prospect, String>) -> Next
     match boot {
         Boot { peer_heard: true, .. } => Next::Rearm,
         Boot { awaits_quorum: false, .. } => wait("this node has quorum, and has not heard its peer"),
-        Boot { spent: true, .. } => wait("this node has booted alone before, and has not heard its peer since"),
+        Boot { spent: true, has_witness: false, .. } => {
+            wait("this node has booted alone before, and has not heard its peer since")
+        }
         Boot { waited, .. } if waited < GRACE => wait("giving the peer time to boot"),
         _ => look().and_then(may_serve).map_or_else(Next::Wait, Next::GoOn),
     }
 }
 
 /// Asks the rules what a start would do once the peer is fenced.
-fn may_serve(Prospect { mut facts, fences_unseen_nodes, problem }: Prospect) -> Result<Vec<Change>, String> {
+fn may_serve(Prospect { mut facts, fences_unseen_nodes, problem }: Prospect) -> Result<Preparation, String> {
     problem.map_or(Ok(()), Err)?;
     let Fact::Known(cluster) = &mut facts.cluster else { return Err("Pacemaker does not answer".into()) };
     if !(cluster.fencing && fences_unseen_nodes) {
@@ -70,13 +84,41 @@ fn may_serve(Prospect { mut facts, fences_unseen_nodes, problem }: Prospect) -> 
     if facts.peer.etcd.status().is_some() {
         return Err(format!("etcd runs on {}", facts.peer.name));
     }
-    let (was_alone, changes) = (facts.here.holding().alone, keep_off::while_unheard(&facts));
+    let changes = keep_off::while_unheard(&facts).unwrap_or_default();
+    if facts.here.witness.as_ref().is_some_and(|witness| witness.chain.is_some()) {
+        return by_witness(facts).map(|record| Preparation { record, changes });
+    }
+    let was_alone = facts.here.holding().alone;
     let decision = Forecast::of(facts).decision;
-    let starts = matches!(decision.step, Step::Launch | Step::Force | Step::Bump(_) | Step::Adopt | Step::EndReplay(_));
-    match (was_alone, starts) {
-        (true, true) => Ok(changes.unwrap_or_default()),
+    match (was_alone, starts(&decision.step)) {
+        (true, true) => Ok(Preparation { record: None, changes }),
         (true, false) => Err(format!("[{}] {}", decision.rule, decision.reason)),
         (false, _) => Err("this node was not the only voter, so its peer may have newer data".into()),
+    }
+}
+
+fn starts(step: &Step) -> bool {
+    matches!(step, Step::Launch | Step::Force | Step::Bump(_) | Step::Adopt | Step::EndReplay(_))
+}
+
+/// The record to create first, if the witness lets this node go on.
+fn by_witness(facts: Facts) -> Result<Option<Write>, String> {
+    if !witness::relies(&facts.here) {
+        return Err("the witness was not armed when this node last ran".into());
+    }
+    // Pacemaker needs no quorum to start etcd beside a witness, so this node may have won already.
+    if facts.here.launched && (facts.here.etcd.serving().is_some() || facts.here.is_seeding()) {
+        let has_won = facts
+            .here
+            .identity()
+            .is_some_and(|me| facts.chain.end().is_some_and(|it| it.link.entry == Entry::Alone(me)));
+        return if has_won { Ok(None) } else { Err("the witness does not show this node as alone".into()) };
+    }
+    let record = witness::next_record(&facts).map_err(|refusal| format!("[{}] {}", refusal.rule, refusal.reason))?;
+    let decision = Forecast::of(facts).decision;
+    match starts(&decision.step) || matches!(decision.step, Step::Halt | Step::RecordSeed(Ground::Witness)) {
+        true => Ok(Some(record)),
+        false => Err(format!("[{}] {}", decision.rule, decision.reason)),
     }
 }
 
@@ -86,7 +128,8 @@ mod tests {
     use crate::health::testing::*;
     use crate::state::data::{Dispute, Record};
 
-    const ALONE: Boot = Boot { peer_heard: false, awaits_quorum: true, waited: GRACE, spent: false };
+    const ALONE: Boot =
+        Boot { peer_heard: false, awaits_quorum: true, waited: GRACE, spent: false, has_witness: false };
 
     fn outcome(boot: Boot, change: impl FnOnce(&mut Prospect)) -> String {
         let facts = stopped(log(1, &[1]), None).facts;
@@ -97,7 +140,7 @@ mod tests {
 
     #[test]
     fn the_only_voter_goes_on_once_and_after_the_grace() {
-        assert_eq!(outcome(ALONE, |_| {}), "GoOn([])");
+        assert_eq!(outcome(ALONE, |_| {}), "GoOn(Preparation { record: None, changes: [] })");
         assert!(outcome(Boot { waited: GRACE / 2, ..ALONE }, |_| {}).contains("time to boot"));
         assert!(outcome(Boot { spent: true, ..ALONE }, |_| {}).contains("booted alone before"));
         assert_eq!(outcome(Boot { spent: true, peer_heard: true, ..ALONE }, |_| {}), "Rearm");

@@ -20,6 +20,7 @@ pub mod seed;
 pub mod setup;
 pub mod tune;
 pub mod upgrade;
+pub mod witness;
 
 use crate::decide::{Decision, Rule};
 use crate::health::{Pair, Side};

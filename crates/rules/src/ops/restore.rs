@@ -65,6 +65,7 @@ pub fn check(pair: &Pair, revision: u64, copies: usize) -> Result<Plan, Refusal>
             format!("{} cannot start now, and sets its data aside on its return; {care}", peer.name()),
         ));
     }
+    plan.extend(super::witness::of_order(pair));
     Ok(plan)
 }
 

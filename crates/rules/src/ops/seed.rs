@@ -50,6 +50,7 @@ pub fn check(pair: &Pair, last_written: Option<&str>) -> Result<Plan, Refusal> {
         plan.push(("Loses", "what is only in this node's log, as the cluster is rebuilt from its database".into()));
     }
     plan.extend(pair.peer.as_ref().filter(|_| !pair.facts.peer_is_online()).map(keep_off));
+    plan.extend(super::witness::of_order(pair));
     Ok(plan)
 }
 

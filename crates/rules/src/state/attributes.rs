@@ -36,6 +36,8 @@ pub enum Attribute {
     /// Pacemaker's fence action under its old name. The next variant is its new one.
     StonithAction,
     FencingAction,
+    /// The place and the chain that `witness set` has chosen for the pair.
+    Witness,
 }
 
 /// The mark of a node that has no `revision`.

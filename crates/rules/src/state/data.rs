@@ -70,6 +70,8 @@ pub enum Ground {
     Survivor,
     /// Both instances are stopped, and the peer has shown that it has not gone on alone.
     Agreed,
+    /// The peer is gone, and the node is the first to create the witness's next record.
+    Witness,
     Ordered,
 }
 

@@ -14,6 +14,7 @@ use super::fact::Fact;
 use super::log::{Identity, Role};
 use super::orders::Orders;
 use super::report::{Active, Offer, Report};
+use super::witness::{Chain, Stance, Witness};
 
 /// A member is stranded after this long without quorum, which is more than any election or restart in place takes.
 pub const STRANDED: Duration = Duration::from_secs(10);
@@ -26,6 +27,8 @@ pub struct Facts {
     pub cluster: Fact<Cluster>,
     pub attributes: Fact<Attributes>,
     pub peer: Peer,
+    /// The witness is read last, and only when a rule asks for it.
+    pub chain: Chain,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
@@ -33,6 +36,8 @@ pub struct Facts {
 pub enum Occasion {
     Start,
     Monitor,
+    /// Pacemaker is about to stop or fence the peer's instance. Only a node that relies on a witness acts on that.
+    PeerStopping,
     /// Pacemaker says that the peer's instance has stopped or been fenced, and starts nothing until this returns.
     PeerStopped,
     /// Pacemaker is about to start the peer's instance.
@@ -95,6 +100,7 @@ pub struct Here {
     pub may_be_checking: bool,
     /// How long `restart_no_leave` has been set beside an etcd that serves.
     pub flag_idle_for: Duration,
+    pub witness: Option<Witness>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
@@ -177,6 +183,8 @@ pub struct Peer {
     pub turn_for: Duration,
     /// How long a start has waited to hear what data the peer has.
     pub unheard_for: Duration,
+    /// How long Pacemaker has shown the peer as neither there nor fenced.
+    pub lost_for: Duration,
     /// How long the peer has run etcd and left `revision` unmarked.
     pub unmarked_for: Duration,
 }
@@ -219,7 +227,12 @@ impl Here {
 
     pub fn offer(&self, starting: bool) -> Report {
         let fit = !self.unfit && self.dispute() != Some(Dispute::Behind);
-        Report::Offer(Offer { holding: self.holding(), starting, fit })
+        Report::Offer(Offer { holding: self.holding(), starting, fit, witness: self.stance() })
+    }
+
+    /// What this node tells its peer about the witness.
+    pub fn stance(&self) -> Option<Stance> {
+        self.witness.as_ref()?.published()
     }
 
     pub fn dispute(&self) -> Option<Dispute> {

@@ -12,3 +12,4 @@ pub mod notes;
 pub mod orders;
 pub mod report;
 pub mod version;
+pub mod witness;

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::data::Holding;
 use super::orders::Orders;
+use super::witness::Stance;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -21,6 +22,8 @@ pub struct Offer {
     pub starting: bool,
     /// The instance expects to be able to run etcd on this data.
     pub fit: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub witness: Option<Stance>,
 }
 
 /// An instance that runs etcd, or is about to.
@@ -42,6 +45,8 @@ pub struct Active {
     pub unproven: bool,
     #[serde(default, skip_serializing_if = "Orders::is_empty")]
     pub orders: Orders,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub witness: Option<Stance>,
 }
 
 /// What a member can show for its log, from the weakest proof to the strongest.
@@ -78,6 +83,13 @@ impl Report {
         match self {
             Report::Offer(offer) => offer.holding.orders,
             Report::Active(active) => active.orders,
+        }
+    }
+
+    pub fn stance(&self) -> Option<&Stance> {
+        match self {
+            Report::Offer(offer) => offer.witness.as_ref(),
+            Report::Active(active) => active.witness.as_ref(),
         }
     }
 

@@ -77,5 +77,11 @@ pub fn in_use(data_dir: &Path) -> Result<bool, WalError> {
 ///
 /// Safe to repeat, also after a crash. Only a forced start may follow.
 pub fn commit_tail(data_dir: &Path) -> Result<u64, WalError> {
-    tail::commit(data_dir)
+    tail::commit(data_dir, 0)
+}
+
+/// Raises the stored term by one, so that the entries of a forced start cannot pass for the peer's. It must follow
+/// [`commit_tail`].
+pub fn raise_term(data_dir: &Path) -> Result<(), WalError> {
+    tail::commit(data_dir, 1).map(drop)
 }

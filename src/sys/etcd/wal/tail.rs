@@ -16,7 +16,8 @@ use super::{hole, scan, segment};
 use crate::files::failed_to;
 use rules::state::log::Log;
 
-pub fn commit(data_dir: &Path) -> Result<u64, WalError> {
+/// Returns how many entries lay beyond the stored commit index. The stored term rises by `raise`.
+pub fn commit(data_dir: &Path, raise: u64) -> Result<u64, WalError> {
     let segments = segment::list(data_dir)?;
     let locks = segments.iter().map(Locked::take).collect::<Result<Vec<_>, _>>()?;
     let (Some(last), Some(Locked(file))) = (segments.last(), locks.last()) else {
@@ -30,11 +31,11 @@ pub fn commit(data_dir: &Path) -> Result<u64, WalError> {
     hole::rule_out(last, scan.end)?;
     let log = &scan.examined.log;
     let saved = log.last_index - log.commit;
-    if saved > 0 {
-        if scan.tail_is_superseded {
+    if saved > 0 || raise > 0 {
+        if saved > 0 && scan.tail_is_superseded {
             return Err(Damage::SupersededTail.at(&last.path, scan.end));
         }
-        let record = Record::after(scan.crc, Record::STATE, committing(log, scan.state).encode_to_vec());
+        let record = Record::after(scan.crc, Record::STATE, committing(log, scan.state, raise).encode_to_vec());
         append(file, scan.end, &record).map_err(failed_to("write", &last.path))?;
     }
     // Also with nothing to save: an earlier call may have died between its write and its sync.
@@ -42,11 +43,11 @@ pub fn commit(data_dir: &Path) -> Result<u64, WalError> {
     Ok(saved)
 }
 
-fn committing(log: &Log, stored: HardState) -> HardState {
+fn committing(log: &Log, stored: HardState, raise: u64) -> HardState {
     // A crash can keep a new term's entries and lose the state behind them. etcd gives the entries that it forces
     // the stored term, which must not fall below theirs. The stored vote belongs to the older term.
     let (term, vote) = if stored.term < log.last_term { (log.last_term, 0) } else { (stored.term, stored.vote) };
-    HardState { term, vote, commit: log.last_index }
+    HardState { term: term.saturating_add(raise), vote: if raise > 0 { 0 } else { vote }, commit: log.last_index }
 }
 
 fn append(file: &File, end: u64, record: &Record) -> io::Result<()> {

@@ -1,4 +1,4 @@
-//! The fence devices, their levels, and the options that decide a race.
+//! The fence devices, their levels, and the options that decide a race. The gate switches nothing, and is left out.
 
 use rules::fencing::device::Device;
 use rules::fencing::duration::milliseconds;
@@ -28,7 +28,7 @@ impl<'a> From<&'a Cib> for Fencing<'a> {
 
 fn device<'a>(cib: &'a Cib, primitive: &'a Element) -> Option<Device<'a>> {
     let (id, agent) = (primitive.get("id")?, cib.agent(primitive, "type").unwrap_or_default());
-    if cib.agent(primitive, "class") != Some("stonith") || agent == "fence_watchdog" {
+    if cib.agent(primitive, "class") != Some("stonith") || agent == "fence_watchdog" || cib.is_gate(id) {
         return None;
     }
     let parameters = cib.parameters(id, None);
@@ -49,7 +49,7 @@ fn level<'a>(cib: &'a Cib, level: &'a Element) -> Option<TopologyLevel<'a>> {
         }
         (None, None) => level.get("target-pattern").and(Some(Target::Pattern))?,
     };
-    let devices = level.get("devices").map(|ids| ids.split(',').map(str::trim).collect());
+    let devices = level.get("devices").map(|ids| ids.split(',').map(str::trim).filter(|id| !cib.is_gate(id)).collect());
     Some(TopologyLevel { target, index: level.get("index").map(rank), devices })
 }
 

@@ -25,6 +25,9 @@ impl Part {
                 | Promote(..)
                 | Remove(..)
                 | Leave
+                | Contend(..)
+                | WriteWitness(..)
+                | RecordOrder
         )
     }
 }
@@ -49,6 +52,12 @@ impl World {
             Part::RemoveRecord => self[side].record = None,
             Part::TakePermit(life) => self[side].permit = Some(life),
             Part::DropPermit => self[side].permit = None,
+
+            Part::SaveStance(stance) => self[side].stance = Some(stance),
+            Part::Contend(number, entry) => return self.write_witness(side, number, Some(*entry), setup),
+            Part::WriteWitness(number, entry) => _ = self.write_witness(side, number, entry.map(|it| *it), setup),
+            Part::RecordOrder => self.record_order(side, setup),
+            Part::RaiseTerm => self[side].term_raised = true,
 
             // A running etcd holds the lock on its log.
             Part::CommitTail if self[side].etcd.is_some() => return false,
@@ -92,6 +101,10 @@ impl World {
                 self[side].etcd = None;
             }
             Part::Run => {
+                let is_raised = std::mem::take(&mut self[side].term_raised);
+                if setup.witness && step == Move::Force && !is_raised && self.could_mistake_entries(peer) {
+                    self.flag(Property::NoLostWrite);
+                }
                 self[side].memo.launched = true;
                 self.launch(side);
             }

@@ -6,10 +6,11 @@ use std::time::Duration;
 use super::look::{Answer, Board, Look};
 use super::memory::NOW;
 use crate::etcd::{Disk, Rank, Roster, Wal};
+use crate::witness::CHAIN;
 use crate::world::{ConfigFile, Kept, Life, Revision, SIDES, Said, Side, Transient};
 use rules::decide::ORDER_BUMP;
 use rules::memory::{Followed, Memory, ProcessId, Since};
-use rules::observe::{self, Files, Instance, Live, Patience, PeerReadings, Scheduled, Told};
+use rules::observe::{self, Files, Instance, Live, Patience, PeerReadings, Scheduled, Told, WitnessFiles};
 use rules::state::attributes::{Attribute, Attributes, NO_REVISION};
 use rules::state::data::{Data, Holding, Raise, Record};
 use rules::state::etcd::{Etcd, Member, Status, Who};
@@ -34,6 +35,10 @@ fn member_id(side: Side, number: u8) -> MemberId {
     MemberId(side as u64 * IDS_PER_SIDE + u64::from(number))
 }
 
+pub fn side_of(id: MemberId) -> Side {
+    SIDES[usize::from(id.0 >= IDS_PER_SIDE)]
+}
+
 pub fn number_of(id: MemberId) -> u8 {
     (id.0 % IDS_PER_SIDE) as u8
 }
@@ -43,7 +48,7 @@ impl Revision {
         if disk.is_current() { Revision::Current } else { Revision::Behind }
     }
 
-    fn index(self) -> u64 {
+    pub fn index(self) -> u64 {
         match self {
             Revision::Behind => 10,
             Revision::Current => 20,
@@ -79,7 +84,11 @@ pub fn observed(look: &Look) -> (Facts, Memory) {
     let facts = observe::with_cluster(look.occasion, local(look, &mut memory), told, &mut memory);
     let answer = || look.peer_etcd.map_or(Etcd::Unknown("no answer".into()), |answer| etcd(answer, peer, side));
     let etcd = Patience::for_peer(&facts, &memory, NOW).map(|_| answer());
-    (observe::with_peer(facts, PeerReadings { etcd, ..PeerReadings::default() }, &mut memory, NOW), memory)
+    let mut facts = observe::with_peer(facts, PeerReadings { etcd, ..PeerReadings::default() }, &mut memory, NOW);
+    if let Some(reading) = look.chain.filter(|_| observe::needs_chain(&facts)) {
+        facts.chain = reading.chain();
+    }
+    (facts, memory)
 }
 
 pub fn here(look: &Look) -> Here {
@@ -104,6 +113,10 @@ fn local(look: &Look, memory: &mut Memory) -> Here {
         permit: look.permit.map(|life| life.on(side)),
         has_controller: true,
         stored_revision: None,
+        witness: WitnessFiles {
+            setting: answered(Some(look.has_witness.then_some((CHAIN, false)))),
+            stance: answered(Some(look.stance.map(|it| *it))),
+        },
         revision: look.disk.wal().filter(|_| look.beside_shell).map(|_| Revision::of(look.disk).index()),
     };
     let live = Live {
@@ -126,7 +139,7 @@ impl Look {
         answered(Some(self.record.map(|kept| record(kept, self.side))))
     }
 
-    /// A hung etcd has been so for long, and a new bundle has long been stable.
+    /// A hung etcd has been so for long, and a new bundle has long been stable. A lost peer has had its time to boot.
     fn memory(&self) -> Memory {
         let mut memory = Memory {
             published: self.memo.published.map(|said| report(said, self.side)),
@@ -139,6 +152,7 @@ impl Look {
             memory.etcd = Followed::Etcd { process: ProcessId::default(), answered, adopted: false };
         }
         memory.since.mark(Since::Stalled, Duration::ZERO);
+        memory.since.mark(Since::PeerLost, Duration::ZERO);
         memory.since.mark(Since::BundleChanged, Duration::ZERO);
         memory
     }
@@ -220,11 +234,12 @@ pub fn etcd(answer: Answer, side: Side, observer: Side) -> Etcd {
 
 pub fn report(said: Said, side: Side) -> Report {
     match said {
-        Said::Active(active) => Report::Active(active),
-        Said::Offer { disk, alone, complete, outranks, orders, starting, fit } => Report::Offer(Offer {
+        Said::Active(active) => Report::Active(*active),
+        Said::Offer { disk, alone, complete, outranks, orders, starting, fit, stance } => Report::Offer(Offer {
             holding: Holding { data: data(disk, side), alone, complete, outranks, orders },
             starting,
             fit,
+            witness: stance.map(|it| *it),
         }),
     }
 }
@@ -232,8 +247,8 @@ pub fn report(said: Said, side: Side) -> Report {
 /// `disk` is the one that the report was made from.
 pub fn said(report: &Report, mut disk: Disk) -> Said {
     match report {
-        Report::Active(active) => Said::Active(*active),
-        Report::Offer(Offer { holding, starting, fit }) => {
+        Report::Active(active) => Said::Active((*active).into()),
+        Report::Offer(Offer { holding, starting, fit, witness }) => {
             let Holding { alone, complete, outranks, orders, .. } = *holding;
             if holding.data == Data::Empty {
                 disk = Disk::Empty;
@@ -241,7 +256,16 @@ pub fn said(report: &Report, mut disk: Disk) -> Said {
             if holding.data.log().is_some_and(|log| log.committed == log.latest) {
                 disk.edit(|wal| wal.stored = wal.latest);
             }
-            Said::Offer { disk, alone, complete, outranks, orders, starting: *starting, fit: *fit }
+            Said::Offer {
+                disk,
+                alone,
+                complete,
+                outranks,
+                orders,
+                starting: *starting,
+                fit: *fit,
+                stance: witness.map(Into::into),
+            }
         }
     }
 }

@@ -2,10 +2,14 @@
 
 use super::moves;
 use crate::etcd::{Disk, Roster};
+use crate::guards::Guard;
 use crate::setup::Setup;
+use crate::shared::Shared;
+use crate::witness::Reading;
 use crate::world::{ConfigFile, Instance, Kept, Life, Memo, Revision, Said, Side, Standing, Transient, World};
 use rules::observe::Planned;
 use rules::state::facts::{Occasion, Presence};
+use rules::state::witness::Stance;
 
 /// The reads that follow this node's own facts. The first three run side by side, and so end in any order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,9 +32,18 @@ impl Reads {
     pub const ALL: Reads = Reads(0b11111);
 
     pub const NONE: Reads = Reads(0);
+    pub const BEFORE_PEER: Reads = Reads(0b1111);
     /// What can have been read when a look is held up.
-    pub const PARTIAL: [Reads; 8] =
-        [Reads::NONE, Reads(0b1), Reads(0b10), Reads(0b11), Reads(0b100), Reads(0b101), Reads(0b110), Reads(0b1111)];
+    pub const PARTIAL: [Reads; 8] = [
+        Reads::NONE,
+        Reads(0b1),
+        Reads(0b10),
+        Reads(0b11),
+        Reads(0b100),
+        Reads(0b101),
+        Reads(0b110),
+        Reads::BEFORE_PEER,
+    ];
 
     pub fn has(self, read: Read) -> bool {
         self.0 & (1 << read as u8) != 0
@@ -54,6 +67,8 @@ pub struct Look {
     pub config: ConfigFile,
     pub stale_bundle: bool,
     pub memo: Memo,
+    pub has_witness: bool,
+    pub stance: Option<Shared<Stance>>,
 
     pub done: Reads,
     pub presence: Option<Presence>,
@@ -61,6 +76,10 @@ pub struct Look {
     pub board: Option<Board>,
     pub report: Option<Option<Said>>,
     pub peer_etcd: Option<Answer>,
+    /// The witness is read after everything else.
+    pub chain: Option<Shared<Reading>>,
+    /// The guard that changes what the witness shows.
+    pub without: Option<Guard>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -105,6 +124,10 @@ impl Look {
             config: node.config,
             stale_bundle: node.stale_bundle,
             memo: node.memo,
+            has_witness: world.store.is_some(),
+            stance: node.stance,
+            chain: None,
+            without: setup.without.filter(|_| setup.witness),
             done: Reads::NONE,
             presence: None,
             plan: Planned::default(),
@@ -137,6 +160,7 @@ impl Look {
                 Read::Status | Read::Plan | Read::PeerEtcd => {}
             }
         }
+        self.chain = world.reading(side, self.without).filter(|_| wanted == Reads::ALL);
         self.done = wanted;
     }
 
@@ -176,7 +200,7 @@ impl World {
     pub fn presence(&self, side: Side, fencing: bool) -> Presence {
         let peer = &self[side.peer()];
         match (peer.standing, peer.instance) {
-            _ if self.partitioned && !fencing => Presence::Offline,
+            _ if self.partitioned && (!fencing || self.unseen == Some(side.peer())) => Presence::Offline,
             _ if self.partitioned => Presence::Doubtful,
             (Standing::Lost, _) => Presence::Doubtful,
             (Standing::Offline, _) => Presence::Offline,

@@ -39,6 +39,7 @@ impl Memo {
             order: if self.renounced { Order::Rejoin(ProcessId::default()) } else { Order::None },
             own_claim: self.own_claim,
             peer_reported: self.peer_reported,
+            witness_fault: self.witness_fails.then(String::new),
             ..Memory::default()
         };
         for name in TIMERS.into_iter().filter(has_expired).filter_map(Timer::name) {
@@ -46,6 +47,7 @@ impl Memo {
         }
         memory.since.track(Since::Yielded, self.unfit, NOW);
         memory.since.track(Since::PeerUnmarked, self.peer_unmarked, NOW);
+        memory.since.track(Since::Consulted, self.consulted, NOW);
         memory
     }
 
@@ -67,6 +69,8 @@ impl Memo {
             renounced: memory.order.is_rejoin(),
             peer_reported: memory.peer_reported,
             peer_unmarked: memory.since.runs(Since::PeerUnmarked),
+            consulted: memory.since.runs(Since::Consulted),
+            witness_fails: self.witness_fails,
             published: self.published,
             expired: self.expired & running(&memory),
         };

@@ -163,6 +163,7 @@ impl World {
                 self.find_etcd(side);
                 was_launched = self[side].memo.launched;
                 let parting = stop::parting(&facts::etcd(look.etcd, side, side), peer_stays, Some(&attributes));
+                self.carry_out(side, &stop::releasing(look.stance.map(|it| *it), &look.record(), peer_stays), setup);
                 self.carry_out(side, &parting.effects, setup);
             }
             Phase::EndEtcd => self[side].etcd = None,

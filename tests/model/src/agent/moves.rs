@@ -7,17 +7,19 @@ use std::time::Duration;
 
 use ahash::{HashMap, HashSet};
 use rules::actions::{Next, Turn, monitor::Monitor, notify::Notify, promote::Promote, start::Start};
-use rules::decide::{self, Decision, Rule, Step, Until};
+use rules::decide::{self, Decision, Rule, Step, Until, Write};
 use rules::effects::{self, Effect, Mode, Note, Via};
 use rules::memory::Since;
 use rules::observe;
 use rules::state::attributes::{Attribute, Change};
 use rules::state::fact::Fact;
 use rules::state::facts::{Facts, Occasion};
+use rules::state::witness::{Entry, Stance};
 
 use super::facts::{self, number_of};
 use super::look::{Board, Look};
 use super::memory::{self, NOW};
+use crate::shared::Shared;
 use crate::world::{ConfigFile, Kept, Life, Revision, SIDES, Said, Side, Task};
 
 /// The kinds of [`Step`] that the checker tells apart.
@@ -50,8 +52,16 @@ pub enum Part {
     RemoveRecord,
     TakePermit(Life),
     DropPermit,
+    SaveStance(Shared<Stance>),
+    Contend(u32, Shared<Entry>),
+    /// Creates a record, or stores an index under one.
+    WriteWitness(u32, Option<Shared<Entry>>),
+    RecordOrder,
+    RaiseTerm,
     CommitTail,
-    Restore { raised: bool },
+    Restore {
+        raised: bool,
+    },
     TakeStaged,
     RecordRestored(Kept),
     MoveRestoredIn,
@@ -188,7 +198,9 @@ fn stays(facts: &Facts, decision: &Decision) -> bool {
     let next = match facts.occasion {
         Occasion::Start => Start::default().after(turn, Some(Duration::ZERO), || false),
         Occasion::Monitor => Monitor::default().after(turn, None),
-        Occasion::PeerStopped | Occasion::PeerStarting | Occasion::Notify => Notify::default().after(turn),
+        Occasion::PeerStopping | Occasion::PeerStopped | Occasion::PeerStarting | Occasion::Notify => {
+            Notify::default().after(turn)
+        }
         Occasion::Promote => Promote::default().after(turn),
     };
     matches!(next, Next::Again(_))
@@ -228,6 +240,12 @@ pub fn part(effect: &Effect, look: &Look) -> Option<Part> {
         Effect::RemoveRecord => Part::RemoveRecord,
         Effect::TakePermit(identity) => Part::TakePermit(Life::of(*identity)),
         Effect::DropPermit => Part::DropPermit,
+        Effect::SaveStance(stance) => Part::SaveStance((*stance).into()),
+        Effect::Contend(Write::Record { number, entry, .. }) => Part::Contend(*number, (*entry).into()),
+        Effect::WriteWitness(Write::Record { number, entry, .. }) => Part::WriteWitness(*number, Some((*entry).into())),
+        Effect::WriteWitness(Write::Index { number, .. }) => Part::WriteWitness(*number, None),
+        Effect::RecordOrder => Part::RecordOrder,
+        Effect::RaiseTerm => Part::RaiseTerm,
         Effect::CommitTail => Part::CommitTail,
         Effect::Restore(bump) => Part::Restore { raised: bump.is_some() },
         Effect::TakeStaged => Part::TakeStaged,
@@ -256,7 +274,7 @@ pub fn part(effect: &Effect, look: &Look) -> Option<Part> {
         Effect::CheckLink | Effect::TryLaunch | Effect::MakeRoom(_) | Effect::EmptyBin | Effect::PruneProven => {
             return None;
         }
-        Effect::ForgetReport(_) | Effect::Readdress(..) | Effect::Disarm => {
+        Effect::ForgetReport(_) | Effect::Readdress(..) | Effect::Disarm | Effect::Contend(Write::Index { .. }) => {
             panic!("no fact in the model calls for {effect:?}: {look:?}")
         }
     })

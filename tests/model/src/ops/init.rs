@@ -98,7 +98,16 @@ enum Fault {
 fn offer(has_cluster: bool) -> Said {
     let disk = if has_cluster { Disk::Log(Wal::of_pair()) } else { Disk::Empty };
     let orders = Orders::default();
-    Said::Offer { disk, alone: false, complete: false, outranks: false, orders, starting: false, fit: true }
+    Said::Offer {
+        disk,
+        alone: false,
+        complete: false,
+        outranks: false,
+        orders,
+        starting: false,
+        fit: true,
+        stance: None,
+    }
 }
 
 impl Setup {

@@ -104,7 +104,7 @@ pub fn leaderless(member: MemberId) -> Etcd {
 }
 
 pub fn offer(data: Data) -> Offer {
-    Offer { holding: Holding::new(data, None), starting: false, fit: true }
+    Offer { holding: Holding::new(data, None), starting: false, fit: true, witness: None }
 }
 
 pub fn admitting() -> Active {
@@ -125,6 +125,7 @@ pub fn pair() -> Facts {
     let marked = [(Attribute::RevisionMark, NO_REVISION.to_owned())].into();
     Facts {
         occasion: Occasion::Monitor,
+        chain: Default::default(),
         here: Here {
             name: "a".into(),
             ip: "192.0.2.1".into(),
@@ -156,6 +157,7 @@ pub fn pair() -> Facts {
             quorumless_for: Duration::ZERO,
             may_be_checking: false,
             flag_idle_for: Duration::ZERO,
+            witness: None,
         },
         cluster: Fact::Known(Cluster { fencing: true, managed: true, peer: Presence::Running, stops_here: false }),
         attributes: Fact::Known(Attributes { peer: marked, peer_probed: true, ..Attributes::default() }),
@@ -167,6 +169,7 @@ pub fn pair() -> Facts {
             being_deleted: false,
             restarting_for: Duration::ZERO,
             unheard_for: Duration::ZERO,
+            lost_for: Duration::ZERO,
             turn_for: Duration::ZERO,
             unmarked_for: Duration::ZERO,
         },

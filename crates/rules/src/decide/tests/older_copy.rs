@@ -8,7 +8,7 @@ fn later(log: Log) -> Log {
 }
 
 fn proven(log: Log, record: Record) -> Offer {
-    Offer { holding: Holding::new(Data::Log(log), Some(&record)), starting: false, fit: true }
+    Offer { holding: Holding::new(Data::Log(log), Some(&record)), starting: false, fit: true, witness: None }
 }
 
 /// Asserts that the finding is written down first, and returns the facts after that.

@@ -36,6 +36,7 @@ pub enum Step {
     AllowRetries,
     Upgrade,
     ChangeParameters,
+    SetWitness,
 }
 
 impl next::Step for Step {
@@ -50,6 +51,7 @@ impl next::Step for Step {
             Step::Unmark => (99, "ending the set-up".into()),
             Step::EnableUnits(node) => (0, format!("enabling the services and timers on {node}")),
             Step::AllowRetries => (0, "setting start-failure-is-fatal=false".into()),
+            Step::SetWitness => (97, "setting the witness".into()),
             Step::Upgrade => (0, "changing the image".into()),
             Step::ChangeParameters => (0, "changing the parameters".into()),
         }
@@ -68,6 +70,7 @@ pub struct Created<'a> {
     /// A run that was killed while it made the cluster has left its claim or its etcd on this node.
     pub is_left_running: bool,
     pub has_own_ca: bool,
+    pub wants_witness: bool,
     pub endpoints: String,
 }
 
@@ -92,6 +95,10 @@ pub fn next(journal: &Journal<Goal, Step>, created: Option<&Created>, carried: O
 
 fn finish(journal: &Journal<Goal, Step>, created: &Created) -> Next<Step> {
     if !created.is_marked {
+        // A witness that fails leaves a pair that is set up, and that `setup` or `witness set` can give it later.
+        if let Some(step) = journal.first_due(created.wants_witness.then_some(Step::SetWitness)) {
+            return step;
+        }
         let summary =
             format!("The pair is set up and REDUNDANT, with hourly backups. Clients use {}", created.endpoints);
         return Next::Done(summary, created.has_own_ca.then(|| Advice::run("podman-etcd certs client NAME")));

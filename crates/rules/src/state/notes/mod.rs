@@ -48,6 +48,9 @@ pub struct Notes {
     pub settings: Option<String>,
     /// The command that runs on this node, and beside which no other may.
     pub job: Option<String>,
+    /// This node's agent can keep a promise to a witness.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub knows_witness: bool,
 }
 
 impl Notes {

@@ -1,0 +1,137 @@
+//! The witness, as `witness`, `status` and `doctor` show it.
+
+use std::fmt;
+
+use rules::health::{WitnessState, witness_fault};
+use rules::state::advice::{Advice, word};
+use rules::state::attributes::Attribute;
+use rules::state::facts::Facts;
+use rules::state::witness::{Entry, Link};
+use serde::Serialize;
+
+use super::audit::{Check, Finding, Level, found};
+use super::instance::{Instance, PATIENCE};
+use crate::config::witness::{Choice, Place};
+use crate::deadline::Deadline;
+use crate::sys::pacemaker::attributes::name_and_scope;
+use crate::sys::{boot_unit, gate, pacemaker};
+
+/// The JSON keys are a promise to scripts: add, but do not rename.
+#[derive(Clone, Serialize)]
+pub struct WitnessView {
+    pub state: WitnessState,
+    pub place: Option<Place>,
+    chain: Option<String>,
+    /// The last that this node has seen, if the store cannot be read now.
+    pub last_record: Option<RecordView>,
+    /// Why it is not armed, or is about to be suspended.
+    pub problem: Option<String>,
+}
+
+#[derive(Clone, Serialize)]
+pub struct RecordView {
+    pub number: u32,
+    kind: &'static str,
+    members: Vec<String>,
+    pub text: String,
+}
+
+/// What the CIB says that the pair's witness is.
+pub fn choice(instance: &Instance) -> Option<Choice> {
+    Choice::parse(instance.cib.as_ref()?.property(&name_and_scope(Attribute::Witness, &instance.resource.id).0)?)
+}
+
+impl RecordView {
+    fn of(Link { number, entry, .. }: Link) -> RecordView {
+        let (kind, members) = match entry {
+            Entry::Begun => ("begun", vec![]),
+            Entry::BothVote(_, members) => ("both-vote", members.into()),
+            Entry::Alone(voter) => ("alone", vec![voter.member]),
+            Entry::Ordered => ("order", vec![]),
+        };
+        RecordView { number, kind, members: members.iter().map(ToString::to_string).collect(), text: entry.to_string() }
+    }
+}
+
+impl WitnessView {
+    pub const NONE: WitnessView =
+        WitnessView { state: WitnessState::None, place: None, chain: None, last_record: None, problem: None };
+
+    pub fn of(instance: &Instance, f: &Facts) -> WitnessView {
+        let setting = match instance.agent(Deadline::after(PATIENCE)).store.witness() {
+            Ok(Some(setting)) => setting,
+            lack => {
+                let Some(Choice { chain, place }) = choice(instance) else { return WitnessView::NONE };
+                let problem =
+                    Some(lack.err().map_or(format!("{} does not have it", instance.node), |why| why.to_string()));
+                let (place, chain) = (Some(place), Some(chain.to_string()));
+                return WitnessView { state: WitnessState::Suspended, place, chain, last_record: None, problem };
+            }
+        };
+        let seen = f.here.stance().filter(|stance| stance.chain == setting.chain).map(|stance| stance.seen);
+        WitnessView {
+            state: WitnessState::of(f),
+            place: Some(setting.place),
+            chain: Some(setting.chain.to_string()),
+            last_record: f.chain.end().map(|end| end.link).or(seen).map(RecordView::of),
+            problem: witness_fault(f),
+        }
+    }
+
+    /// The command that gives both nodes whatever they lack.
+    fn set_again(&self) -> Advice {
+        let file = if matches!(self.place, Some(Place::Bucket(_))) { " --credentials FILE" } else { "" };
+        Advice::run(format!("podman-etcd witness set {}{file}", self.place.as_ref().map_or("PLACE".into(), word)))
+    }
+
+    pub fn findings(&self, instance: &Instance) -> Vec<Finding> {
+        let says = |text: &dyn fmt::Display| found(Check::Witness, text);
+        if self.state == WitnessState::None {
+            return vec![says(&"none: a dead fence device, or a node that does not come back, takes an operator")];
+        }
+        let mend = self
+            .set_again()
+            .after("Mend the store, or the way to it. If it is lost or rolled back, or a node lacks it:");
+        let is_sound = self.state == WitnessState::Armed && self.problem.is_none();
+        let mut findings = vec![if is_sound { says(self) } else { says(self).advise(Level::Warning, "armed", mend) }];
+        let (Some(cib), id) = (&instance.cib, &instance.resource.id) else { return findings };
+        let lacks = [
+            (!boot_unit::is_on() && !boot_unit::is_on_for_witness(), "the unit that boots a node alone is not enabled"),
+            (
+                instance.params.plain.is_some() && cib.meta(id, "requires") != Some("nothing"),
+                "the resource lacks requires=nothing",
+            ),
+        ];
+        let lacking = lacks.into_iter().filter(|(is_lacking, _)| *is_lacking);
+        findings.extend(
+            lacking
+                .map(|(_, what)| says(&what).advise(Level::Warning, "all that `witness set` sets", self.set_again())),
+        );
+        if !cib.has_gate(id, &instance.pair()) {
+            let risk = says(&"no gate: in a split the winner can be fenced, and etcd is then out until it has booted");
+            findings.push(match instance.params.plain.is_some() && gate::can_be_linked() {
+                true => risk.advise(Level::Warning, "a gate before each fence device", self.set_again()),
+                false => risk,
+            });
+        }
+        findings
+    }
+}
+
+/// Pacemaker can fence nobody through a gate that it cannot run.
+pub fn missing_gate(instance: &Instance) -> Option<Finding> {
+    let is_missing = instance.cib.as_ref()?.is_gate(&pacemaker::gate::id(&instance.resource.id)) && !gate::is_linked();
+    let link = Advice::run(format!("ln -sf {} {}", instance.agent_path(), gate::PATH));
+    is_missing.then(|| {
+        found(Check::Witness, format!("{} is missing", gate::PATH)).advise(Level::Error, "the gate's agent", link)
+    })
+}
+
+impl fmt::Display for WitnessView {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.state.serialize(&mut *f)?;
+        self.place.iter().try_for_each(|place| write!(f, ", at {place}"))?;
+        self.last_record.iter().try_for_each(|it| write!(f, "; record {}: {}", it.number, it.text))?;
+        self.problem.iter().try_for_each(|why| write!(f, "; {why}"))
+    }
+}

@@ -1,0 +1,28 @@
+//! The gate's place on this node: a link to this program, among Pacemaker's fence agents.
+
+use std::path::Path;
+
+use nix::unistd::{AccessFlags, access};
+
+use crate::files::{self, FileError, failed_to, folder_of};
+
+pub const AGENT: &str = "fence_podman_etcd";
+/// Pacemaker looks for fence agents nowhere else.
+pub const PATH: &str = "/usr/sbin/fence_podman_etcd";
+
+pub fn is_linked() -> bool {
+    access(PATH, AccessFlags::X_OK).is_ok()
+}
+
+pub fn can_be_linked() -> bool {
+    is_linked() || access(folder_of(PATH.as_ref()), AccessFlags::W_OK).is_ok()
+}
+
+pub fn link(program: &str) -> Result<(), FileError> {
+    let path = Path::new(PATH);
+    if !is_linked() {
+        files::remove(path)?;
+        std::os::unix::fs::symlink(program, path).map_err(failed_to("create", path))?;
+    }
+    files::sync_folder(folder_of(path))
+}

@@ -29,6 +29,11 @@ pub struct Machine {
     launcher: Mutex<Option<Child>>,
 }
 
+/// The folder that both nodes have at `/mnt/nas`.
+pub fn share() -> PathBuf {
+    host::home().join("nodes/share")
+}
+
 impl Machine {
     pub fn new(index: usize) -> Result<Self> {
         let mounts = sh("findmnt -n -t cgroup2 -o TARGET", &[]).context("the lab needs cgroup v2 mounted")?;
@@ -65,7 +70,7 @@ impl Machine {
     pub fn format(&self) -> Result<()> {
         self.erase()?;
         sh(
-            r#"mkdir -p "$1"/{root,upper,work,etcd,containers,bmc}; cd "$1"
+            r#"mkdir -p "$1"/{root,upper,work,etcd,containers,bmc,../share}; cd "$1"
                mount -t overlay -o "lowerdir=$2,upperdir=$1/upper,workdir=$1/work" overlay root
                tr -d - </proc/sys/kernel/random/uuid >root/etc/machine-id"#,
             &[&self.dir, &lock(&self.image).dir()],

@@ -75,6 +75,9 @@ enum Command {
         /// The number of the first fault, to repeat one or to go on with a soak
         #[arg(long, default_value_t = 1)]
         first: u32,
+        /// On a pair with a witness in S3, which comes and goes, and with fence devices that die
+        #[arg(long)]
+        witness: bool,
         /// Stop at the first failure
         #[arg(long)]
         fail_fast: bool,
@@ -229,9 +232,9 @@ fn dispatch(command: Command) -> Result<bool> {
             Ok(true)
         }
         Command::Demo(options) => options.settings().and_then(|settings| in_lab(|| demo::run(settings))),
-        Command::Soak { options, seed, faults, first, fail_fast } => {
-            options.settings().and_then(|settings| in_lab(|| soak::run(settings, seed, first, faults, fail_fast)))
-        }
+        Command::Soak { options, seed, faults, first, witness, fail_fast } => options.settings().and_then(|settings| {
+            in_lab(|| soak::run(settings, seed, first..first.saturating_add(faults), witness, fail_fast))
+        }),
         Command::Bench { plan, .. } if plan.report => plan.print_report(),
         Command::Bench { options, plan } => {
             let usual = if is_shell(&options.agent) { "shell" } else { "podman-etcd" };

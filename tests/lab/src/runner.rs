@@ -2,7 +2,7 @@
 
 use crate::cluster::{A, Cluster, Settings};
 use crate::journal;
-use crate::scenarios::{Scenario, Skipped, Start, setup, tuning};
+use crate::scenarios::{Scenario, Skipped, Start, setup, tuning, witness};
 use crate::shell::{now, pause};
 use anyhow::Result;
 use etcd_client::DeleteOptions;
@@ -44,13 +44,23 @@ pub struct Runner {
     /// How long the fence devices take to switch off, and the profile that each new cluster is tuned to.
     pub fence_seconds: f64,
     pub profile: Option<String>,
+    /// Each new cluster is made by `setup`, and has a witness in S3.
+    pub witness: bool,
     cluster: Option<Cluster>,
     healed_at: f64,
 }
 
 impl Runner {
     pub fn new(settings: Settings) -> Self {
-        Self { settings, database_mib: 0, fence_seconds: 0.0, profile: None, cluster: None, healed_at: 0.0 }
+        Self {
+            settings,
+            database_mib: 0,
+            fence_seconds: 0.0,
+            profile: None,
+            witness: false,
+            cluster: None,
+            healed_at: 0.0,
+        }
     }
 
     pub fn run(&mut self, scenario: &Scenario) -> Outcome {
@@ -96,11 +106,14 @@ impl Runner {
         let cluster = self.cluster.insert(Cluster::new(&self.settings, start == Start::Ipv6)?);
         cluster.install_openshift()?;
         self.healed_at = 0.0;
-        if let Some(profile) = &self.profile {
+        if self.profile.is_some() || self.witness {
             // On OpenShift, a profile leaves the fence delays as they are.
             setup::set_up(cluster)?;
             cluster.slow_devices(self.fence_seconds, 0.0);
-            tuning::drill_and_tune(cluster, &format!("--profile {profile}"))?;
+            self.profile.iter().try_for_each(|it| tuning::drill_and_tune(cluster, &format!("--profile {it}")))?;
+            if self.witness {
+                witness::give(cluster)?;
+            }
             self.healed_at = now();
         } else if start != Start::StaticPods {
             cluster.hand_over()?;

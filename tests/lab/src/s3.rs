@@ -4,7 +4,7 @@ use crate::cluster::{A, Cluster};
 use crate::host;
 use crate::scenarios::Skipped;
 use crate::shell::sh;
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde_json::json;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
@@ -30,6 +30,18 @@ impl S3 {
             format!("[{name}]\ntype = s3\nprovider = SeaweedFS\nendpoint = http://{ADDRESS}:8333\n{keys}\n")
         };
         [("s3", "lab"), ("narrow", "narrow")].map(section).concat()
+    }
+
+    /// The file that `witness set` takes, with the key of `narrow`.
+    pub fn narrow_credentials(&self) -> String {
+        format!(
+            "AWS_ACCESS_KEY_ID=narrow\nAWS_SECRET_ACCESS_KEY=narrow-secret\nAWS_ENDPOINT_URL=http://{ADDRESS}:8333\n"
+        )
+    }
+
+    pub fn signal(&self, signal: &str) -> Result<()> {
+        let server = self.server.as_ref().context("the server is not running")?;
+        sh(&format!("kill -{signal} {}", server.id()), &[]).map(drop)
     }
 
     pub fn forbid_deleting(&self, c: &Cluster, forbids: bool) -> Result<()> {

@@ -1,10 +1,10 @@
 //! Faults drawn from a seed, one after another on one cluster, with an audit after each.
 
-use crate::cluster::{BOTH, Cluster, Delivery, Node, Settings};
+use crate::cluster::{BOTH, Cluster, Delivery, FenceDevice, Node, Settings};
 use crate::runner::{Runner, Tally};
-use crate::scenarios::{Scenario, backups, moves, restores};
-use crate::shell::pause;
-use anyhow::Result;
+use crate::scenarios::{Scenario, backups, moves, restores, witness};
+use crate::shell::{now, pause};
+use anyhow::{Result, ensure};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 /// One fault's random choices. They depend only on the seed and the fault's number.
@@ -20,14 +20,14 @@ struct Draw {
 }
 
 impl Draw {
-    fn new(seed: u64, number: u32) -> Self {
+    fn new(seed: u64, number: u32, kinds: usize) -> Self {
         let below = |limit: usize, purpose: &str| {
             let mut hasher = DefaultHasher::new();
             (seed, number, purpose).hash(&mut hasher);
             (hasher.finish() % limit as u64) as usize
         };
         Self {
-            kind: below(FAULTS.len(), "kind"),
+            kind: below(kinds, "kind"),
             node: BOTH[below(2, "node")],
             leader: BOTH[below(2, "leader")],
             gap: below(6000, "gap") as f64 / 1000.0,
@@ -92,6 +92,70 @@ const FAULTS: [(&str, Fault); 17] = [
     ("restore", |c, draw| restores::round_trip(c, draw.node)),
 ];
 
+/// The faults for a pair with a witness. Each begins with the witness armed.
+const WITNESS_FAULTS: [(&str, Fault); 14] = [
+    ("power_cut", |c, draw| moves::power_cut(c, draw.node)),
+    ("split", |c, draw| {
+        c.slow_devices(draw.gap, 0.0);
+        ensure!(!witness::split(c)?, "the winner was switched off");
+        Ok(())
+    }),
+    ("dead_device", |c, draw| witness::dies_with_device(c, draw.node).and_then(|()| witness::comes_back(c, draw.node))),
+    ("lone_boot", |c, draw| witness::lone_boot(c, draw.node).and_then(|()| witness::comes_back(c, draw.node.peer()))),
+    ("split_without_fencing", |c, draw| {
+        BOTH.into_iter().for_each(|node| c.set_fence_device(node, FenceDevice::Fails));
+        BOTH.into_iter().for_each(|node| c.may_be_fenced(node));
+        c.partition()?;
+        // Long enough to heal before, during or after the takeover.
+        pause(3.0 + 1.5 * draw.gap);
+        c.mend_partition()?;
+        BOTH.into_iter().for_each(|node| c.set_fence_device(node, FenceDevice::Works));
+        Ok(())
+    }),
+    ("split_beside_silent_witness", |c, draw| {
+        BOTH.into_iter().for_each(|node| c.may_be_fenced(node));
+        c.partition()?;
+        pause(5.0 + draw.gap / 2.0);
+        while_silent(c, || {
+            pause(draw.gap);
+            Ok(())
+        })
+    }),
+    ("dead_device_and_silent_witness", |c, draw| {
+        c.rack.outlet(draw.node).dies_with_node = true;
+        while_silent(c, || c.cut_power(&[draw.node]).map(|()| pause(4.0 + 2.0 * draw.gap)))?;
+        c.await_write(Some(draw.node.peer()), now())?;
+        witness::comes_back(c, draw.node)
+    }),
+    ("power_cut_while_suspended", |c, draw| {
+        while_silent(c, || witness::settled(c, "suspended").and_then(|()| c.fail_over(draw.node)))?;
+        c.boot(draw.node)
+    }),
+    ("standby_beside_silent_witness", |c, draw| while_silent(c, || moves::standby(c, draw.node))),
+    ("winner_loses_power", |c, draw| {
+        c.rack.outlet(draw.node).dies_with_node = true;
+        c.cut_power(&[draw.node])?;
+        pause(5.0 + draw.gap);
+        c.cut_power(&[draw.node.peer()])?;
+        BOTH.into_iter().try_for_each(|node| c.boot(node))
+    }),
+    ("kill", |c, draw| c.signal_etcd(draw.node, "KILL")),
+    ("reboot", |c, draw| moves::graceful_reboot(c, draw.node)),
+    ("voter_power_cut_during_rejoin", |c, draw| {
+        during_rejoin(c, draw, || c.cut_power(&[draw.node.peer()]))?;
+        pause(8.0);
+        c.may_be_fenced(draw.node.peer());
+        c.boot(draw.node.peer())
+    }),
+    ("restore", |c, draw| restores::round_trip(c, draw.node)),
+];
+
+fn while_silent(c: &Cluster, work: impl FnOnce() -> Result<()>) -> Result<()> {
+    witness::let_store_answer(c, false)?;
+    work()?;
+    witness::let_store_answer(c, true)
+}
+
 fn kill_if_running(c: &Cluster, node: Node) {
     if c.signal_etcd(node, "KILL").is_err() {
         c.note("no etcd was running");
@@ -112,12 +176,20 @@ fn during_rejoin(c: &Cluster, draw: Draw, second_fault: impl FnOnce() -> Result<
     second_fault()
 }
 
-/// Runs faults `first..first + count` of the seed's sequence.
-pub fn run(settings: Settings, seed: u64, first: u32, count: u32, fail_fast: bool) -> Result<bool> {
+/// Runs the faults that have these numbers in the seed's sequence.
+pub fn run(
+    settings: Settings,
+    seed: u64,
+    numbers: std::ops::Range<u32>,
+    has_witness: bool,
+    fail_fast: bool,
+) -> Result<bool> {
     let (mut runner, mut tally) = (Runner::new(settings), Tally::default());
-    for number in first..first.saturating_add(count) {
-        let draw = Draw::new(seed, number);
-        let (kind, fault) = FAULTS[draw.kind];
+    let faults: &[(&str, Fault)] = if has_witness { &WITNESS_FAULTS } else { &FAULTS };
+    runner.witness = has_witness;
+    for number in numbers {
+        let draw = Draw::new(seed, number, faults.len());
+        let (kind, fault) = faults[draw.kind];
         let name = format!("soak-{seed}-{number}-{kind}");
         tally.add(&runner.run_as(&name, &Scenario::plain(), draw.phase, |c| {
             c.note(format!("{draw:?}"));
@@ -125,7 +197,8 @@ pub fn run(settings: Settings, seed: u64, first: u32, count: u32, fail_fast: boo
             c.make_leader(draw.leader)?;
             c.ledger().burst(draw.node, 2.0);
             pause(1.0);
-            fault(c, draw)
+            fault(c, draw)?;
+            if has_witness { witness::armed(c) } else { Ok(()) }
         }))?;
         if fail_fast && tally.failed() {
             break;
@@ -140,10 +213,10 @@ mod tests {
 
     #[test]
     fn a_seed_draws_every_kind_of_fault_on_either_node() {
-        let draws: Vec<_> = (0..500).map(|number| Draw::new(1, number)).collect();
+        let draws: Vec<_> = (0..500).map(|number| Draw::new(1, number, FAULTS.len())).collect();
         for kind in 0..FAULTS.len() {
             assert!(BOTH.iter().all(|node| draws.iter().any(|draw| draw.kind == kind && draw.node == *node)));
         }
-        assert_ne!(draws[0], Draw::new(2, 0));
+        assert_ne!(draws[0], Draw::new(2, 0, FAULTS.len()));
     }
 }

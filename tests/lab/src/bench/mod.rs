@@ -10,9 +10,9 @@ mod scale;
 mod terms;
 mod upkeep;
 
-use crate::cluster::{A, B, BOTH, Cluster, Delivery, Settings};
+use crate::cluster::{A, B, BOTH, Cluster, Delivery, Node, Settings};
 use crate::runner::{Runner, Verdict};
-use crate::scenarios::{Scenario, hosts, moves, setup, tuning};
+use crate::scenarios::{Scenario, hosts, moves, setup, tuning, witness};
 use crate::shell::{lock, now};
 use crate::stack::Stack;
 use anyhow::{Context, Result};
@@ -25,7 +25,7 @@ type Case = (&'static str, fn(&Cluster) -> Result<()>);
 
 const LONG_LOG: &str = "power_cut_after_2_gib";
 
-const CASES: [Case; 16] = [
+const CASES: [Case; 20] = [
     ("monitor_cost", monitor::cost),
     ("etcd_by_hand", scale::etcd_by_hand),
     ("leader_power_cut", |c| scale::watching_memory(c, || terms::power_cut(c, c.leader()?))),
@@ -41,8 +41,17 @@ const CASES: [Case; 16] = [
     ("restart_no_leave", |c| moves::restart_no_leave(c, B)),
     ("ca_rotation", |c| moves::add_authority(c, Delivery::FolderSwap).map(drop)),
     ("backup_and_restore", backups::backup_and_restore),
+    ("witness_leader_dead_device", |c| dead_device(c, c.leader()?)),
+    ("witness_follower_dead_device", |c| dead_device(c, c.leader()?.peer())),
+    ("witness_lone_boot", |c| witness::lone_boot(c, A).and_then(|()| witness::comes_back(c, B))),
+    ("witness_split", |c| witness::split(c).map(drop)),
     (upkeep::CASE, upkeep::setup_defrag_upgrade),
 ];
+
+fn dead_device(c: &Cluster, victim: Node) -> Result<()> {
+    witness::dies_with_device(c, victim)?;
+    witness::comes_back(c, victim)
+}
 
 /// Twenty minutes with both cores and the disk busy.
 fn saturated(c: &Cluster) -> Result<()> {
@@ -53,7 +62,7 @@ fn saturated(c: &Cluster) -> Result<()> {
 
 #[derive(clap::Args)]
 pub struct Plan {
-    /// What to measure [default: all but `saturated`]
+    /// What to measure [default: all but `saturated`; those named witness_ need --witness]
     #[arg(value_parser = CASES.map(|case| case.0))]
     scenarios: Vec<String>,
     /// How many runs of each the results should hold
@@ -68,6 +77,9 @@ pub struct Plan {
     /// How long the fence devices take to switch off
     #[arg(long, default_value_t = 0)]
     fence_seconds: u32,
+    /// Measure a pair that `setup` has made, with a witness in S3
+    #[arg(long)]
+    witness: bool,
     /// The agent's name in the results [default: `shell` for the shell agent, else `podman-etcd`]
     #[arg(long)]
     pub label: Option<String>,
@@ -97,6 +109,8 @@ struct Conditions {
     profile: Option<String>,
     #[serde(default)]
     fence_seconds: u32,
+    #[serde(default)]
+    witness: bool,
 }
 
 impl Conditions {
@@ -120,6 +134,9 @@ impl Conditions {
         }
         if self.fence_seconds > 0 {
             title += &format!(", device {} s", self.fence_seconds);
+        }
+        if self.witness {
+            title += ", witness";
         }
         title
     }
@@ -173,18 +190,27 @@ impl Plan {
         let mut runner = Runner::new(Settings { real_delays: true, patience, ..settings });
         let (database_mib, fence_seconds) = (self.database_mib, self.fence_seconds);
         (runner.database_mib, runner.fence_seconds) = (database_mib, fence_seconds.into());
-        runner.profile = self.profile.clone();
+        let witness = self.witness;
+        (runner.profile, runner.witness) = (self.profile.clone(), witness);
         let interval = monitor_s.unwrap_or(if agent == report::BASELINE { 30 } else { 2 });
         let stack = Stack::chosen()?.unusual_name();
         let chosen = |case: &&Case| match self.scenarios.is_empty() {
-            true => case.0 != "saturated",
+            true => case.0 != "saturated" && (witness || !case.0.starts_with("witness_")),
             false => self.scenarios.iter().any(|name| name == case.0),
         };
         for round in 0..self.runs {
             for (name, body) in CASES.iter().filter(chosen) {
                 let (scenario, stack, profile) = ((*name).to_owned(), stack.map(String::from), self.profile.clone());
-                let conditions =
-                    Conditions { database_mib, election_ms, monitor_s, scenario, stack, profile, fence_seconds };
+                let conditions = Conditions {
+                    database_mib,
+                    election_ms,
+                    monitor_s,
+                    scenario,
+                    stack,
+                    profile,
+                    fence_seconds,
+                    witness,
+                };
                 if earlier.iter().filter(|run| run.agent == agent && run.conditions == conditions).count() > round {
                     continue;
                 }

@@ -97,6 +97,11 @@ impl Cluster {
         sh("for port in port0 port1; do ip link set $port type bridge_slave isolated on; done", &[]).map(drop)
     }
 
+    pub fn mend_partition(&self) -> Result<()> {
+        self.note("the nodes hear each other again");
+        sh("for port in port0 port1; do ip link set $port type bridge_slave isolated off; done", &[]).map(drop)
+    }
+
     /// A partition in which `loser` loses the fencing race. It then boots by itself.
     pub fn partition_against(&self, loser: Node) -> Result<()> {
         let since = now();

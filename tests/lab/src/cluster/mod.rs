@@ -67,6 +67,8 @@ struct Episode {
 pub struct Cluster {
     pub settings: Settings,
     pub rack: Arc<Rack>,
+    /// The server of the pair's witness, if it has one there.
+    pub s3: Mutex<Option<crate::s3::S3>>,
     trust: Arc<Mutex<certificates::Trust>>,
     installed: Mutex<[PathBuf; 2]>,
     episode: Mutex<Episode>,

@@ -45,6 +45,7 @@ impl Cluster {
             true => [("cp.lab.example", "2001:db8::2"), ("cp.lab.example.b", "2001:db8::21")],
         };
         let [a, b] = nodes.map(|(name, ip)| ip.parse().map(|ip| Identity { name: name.into(), ip }));
+        crate::host::remove_tree(&crate::machine::share())?;
         let boot_seconds = if settings.real_delays { 10.0 } else { 2.0 };
         let rack = Arc::new(Rack::new([a?, b?], boot_seconds, Timeline::new(settings.verbose))?);
         let closing = Arc::new(AtomicBool::new(false));
@@ -63,6 +64,7 @@ impl Cluster {
             settings: settings.clone(),
             trust: Arc::new(Mutex::new(Trust::new(&rack)?)),
             rack,
+            s3: Mutex::default(),
             installed: Mutex::default(),
             episode: Mutex::default(),
             closing,

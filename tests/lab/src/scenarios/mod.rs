@@ -48,6 +48,7 @@ pub mod tuning;
 pub mod upgrades;
 pub mod upkeep;
 mod versions;
+pub mod witness;
 
 use crate::cluster::{Cluster, Settings};
 use anyhow::{Result, ensure};
@@ -172,6 +173,7 @@ pub fn all() -> Vec<Scenario> {
         ("upkeep", upkeep::scenarios()),
         ("tuning", tuning::scenarios()),
         ("boots", boots::scenarios()),
+        ("witness", witness::scenarios()),
         ("release", release::scenarios()),
         ("audits", audits::scenarios()),
         ("manual", manual::scenarios()),

@@ -17,7 +17,7 @@ pub fn scenarios() -> Vec<Scenario> {
 }
 
 /// Takes the image, and lets the pair write on.
-fn take_image(c: &Cluster) -> Result<()> {
+pub fn take_image(c: &Cluster) -> Result<()> {
     c.signal_etcd(B, "STOP")?;
     c.step(B, "rm -rf /root/image; cp -a --sparse=always /var/lib/etcd /root/image")?;
     c.signal_etcd(B, "CONT")?;
@@ -27,7 +27,7 @@ fn take_image(c: &Cluster) -> Result<()> {
 }
 
 /// B may be on or off.
-fn put_image_back(c: &Cluster) -> Result<()> {
+pub fn put_image_back(c: &Cluster) -> Result<()> {
     c.note(format!("{} gets its image back", c.name(B)));
     let (image, data) = (c.machine(B).path("/root/image"), c.machine(B).path("/var/lib/etcd"));
     sh(r#"find "$2" -mindepth 1 -delete; cp -a "$1/." "$2"; rm -r "$1""#, &[&image, &data]).map(drop)

@@ -32,6 +32,7 @@ pub fn scenarios() -> Vec<Scenario> {
         "every_way_setup": |c| on(c, bare, &[table::SETUP, table::INIT, table::UNDO]).and_then(|()| table::set_up_again(c));
         "every_way_certs": |c| on(c, set_up, &[table::RENEW, table::CLIENT, table::CERTS_INSTALL, table::ROTATE]);
         "every_way_upgrade": |c| on(c, set_up, &[table::UPGRADE, table::PARAMETER]);
+        "every_way_witness": |c| on(c, set_up, &[table::WITNESS, table::WITNESS_REMOVE]);
         "every_way_replace": |c| on(c, set_up, &[table::REPLACE]);
     };
     lock::scenarios().into_iter().chain(on_openshift).chain(plain.map(on_new_pair)).collect()

@@ -6,6 +6,7 @@ use crate::scenarios::commands::{estrange, expect, succeeds};
 use crate::scenarios::prelude::*;
 use crate::scenarios::setup::{LAB_OPTIONS, add_blank_machine, allow_ssh, carry, issue_client};
 use crate::scenarios::upgrades::both_run;
+use crate::scenarios::witness;
 
 #[derive(Clone, Copy)]
 pub struct Row {
@@ -165,6 +166,17 @@ pub const REJOIN_DIVERGED: Row =
     Row { prepare: |c, _| diverge(c).map(|()| "rejoin".into()), check: ordered_once, ..REJOIN };
 
 pub const SEED: Row = Row { prepare: |c, _| diverge(c).map(|()| "seed".into()), node: A, ..REJOIN_DIVERGED };
+
+pub const WITNESS: Row = Row {
+    prepare: |_, _| Ok("witness set file:///mnt/nas/site".into()),
+    check: |c, since| witness::armed(c).and_then(|()| launched(c, since, [0, 0])),
+    ..PAIR
+};
+pub const WITNESS_REMOVE: Row = Row {
+    prepare: |_, _| Ok("witness remove".into()),
+    check: |c, since| witness::settled(c, "none").and_then(|()| launched(c, since, [0, 0])),
+    ..PAIR
+};
 
 pub const TUNE: Row = Row {
     prepare: |_, _| Ok("tune --profile fast --fence-time 1 --boot-alone".into()),

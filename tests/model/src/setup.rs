@@ -210,7 +210,7 @@ pub fn small() -> Vec<Setup> {
         },
         setup("witness, outages", 2, &[WitnessDown, PowerCut, Standby]).witnessed(),
         setup("witness, arming", 1, &[PowerCut, Partition, WitnessDown]).suspended(),
-        setup("witness, a blackout", 1, &[Sever, PowerCut, WitnessDown]).after_blackout_of_pair().witnessed(),
+        setup("witness, a blackout", 1, &[Sever, WitnessDown]).after_blackout_of_pair().witnessed().unrepaired(),
         Setup { order_must_win: true, ..setup("witness, a missed order", 2, ORDER_APART).after_blackout().witnessed() },
         Setup { shell: Some(Side::A), ..setup("shell agent on a", 2, BESIDE_SHELL) },
         Setup { shell: Some(Side::B), ..setup("shell agent on b", 2, BESIDE_SHELL) },
@@ -252,6 +252,7 @@ pub fn large() -> Vec<Setup> {
         setup("fencing off", 3, WITHOUT_FENCING).unfenced(),
         setup("a one-node map", 3, &[PowerCut, MapShrinks, Standby, EtcdKilled]),
         Setup { order_must_win: true, ..setup("orders", 3, &[Order, Standby]) },
+        setup("witness, blackouts", 1, &[Sever, PowerCut, WitnessDown]).after_blackout_of_pair().witnessed(),
         setup("witness, dead devices", 2, &[DeviceDies, PowerCut, Partition]).witnessed(),
         setup("witness, timeouts and the gate", 2, &[Partition, WriteTimesOut, GateRuns]).witnessed(),
         setup("witness, sick nodes", 2, &[WitnessDown, PlannedRestart, LinkCut, EtcdKeepsCrashing, LogDamaged])
@@ -340,7 +341,7 @@ pub fn weakened() -> Vec<(Guard, Property, Setup)> {
         (
             Guard::StoredIndex,
             OnlyServerBootsAlone,
-            in_order(&[ImageTaken, PowerCut, ImageRestored]).rejoining().witnessed().unrepaired(),
+            in_order(&[ImageTaken, PowerCut, PowerCut, ImageRestored]).witnessed().unrepaired(),
         ),
     ]
 }

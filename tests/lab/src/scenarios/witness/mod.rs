@@ -25,6 +25,7 @@ fn start_store(c: &Cluster) -> Result<()> {
     c.machine(A).write("/root/.config/rclone/rclone.conf", s3.rclone_conf(), 0o600)?;
     c.machine(A).write(KEY_FILE, s3.narrow_credentials(), 0o600)?;
     s3.start(c)?;
+    s3.await_locks(c)?;
     *lock(&c.s3) = Some(s3);
     Ok(())
 }

@@ -90,7 +90,7 @@ fn prospect(instance: &Instance) -> Result<Prospect, Error> {
     let (instance, deadline) = (instance.afresh()?, Deadline::after(LOOK));
     let (cib, status) = (instance.live_cib()?, Status::query(deadline)?);
     Ok(Prospect {
-        fences_unseen_nodes: cib.property("startup-fencing").is_none_or(is_true),
+        fences_unseen_nodes: status.fencing_is_on() && cib.property("startup-fencing").is_none_or(is_true),
         problem: scheduler::beyond_quorum(cib, &status, &instance.resource, &instance.node).map(|it| it.why),
         facts: look::facts(&instance, deadline).0,
     })

@@ -195,7 +195,7 @@ impl World {
             events.extend(self.timeouts(setup));
         }
         for side in SIDES {
-            events.extend(self.repairs(side, setup).filter(|_| !setup.unrepaired || self.faults_left == 0));
+            events.extend(self.repairs(side, setup).filter(|(_, what)| setup.lets_repair(*what, self.faults_left)));
             self.mishaps(side, setup, events);
         }
     }

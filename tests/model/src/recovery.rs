@@ -340,6 +340,7 @@ impl World {
         };
         let is_ahead = |side: Side| self[side].record.is_some_and(|record| record.dispute == Some(Dispute::Ahead));
         diverged
+            || self.image_has_won()
             || SIDES.into_iter().any(|side| is_unsettled(side) || is_ahead(side))
             || forced_unseen
             || SIDES.into_iter().any(maybe_diverged)

@@ -1,6 +1,7 @@
 //! The configurations that are checked. Each bounds the number of faults, and explores every order of events.
 
 use crate::agent::look::Reads;
+use crate::events::What;
 use crate::faults::Fault::{self, *};
 use crate::guards::Guard;
 use crate::property::Property::{self, *};
@@ -38,7 +39,8 @@ pub struct Setup {
     pub witness: bool,
     /// The witness has been out of reach from the beginning.
     pub suspended: bool,
-    /// Nothing is repaired until the last fault has struck.
+    /// Nothing is repaired until the last fault has struck. After a blackout nodes boot at any time, and a broken link
+    /// stays broken until the faults have stopped.
     pub unrepaired: bool,
     pub shell: Option<Side>,
     pub without: Option<Guard>,
@@ -77,6 +79,15 @@ const fn in_order(faults: &'static [Fault]) -> Setup {
 impl Setup {
     pub fn lacks(&self, guard: Guard) -> bool {
         self.without == Some(guard)
+    }
+
+    pub fn lets_repair(&self, what: What, faults_left: u8) -> bool {
+        match what {
+            _ if !self.unrepaired => true,
+            What::Joins if self.dark => true,
+            What::Mends | What::Heals if self.dark => false,
+            _ => faults_left == 0,
+        }
     }
 
     pub fn next_faults(&self, faults_left: u8) -> &'static [Fault] {
@@ -258,7 +269,8 @@ pub fn large() -> Vec<Setup> {
         setup("witness, sick nodes", 2, &[WitnessDown, PlannedRestart, LinkCut, EtcdKeepsCrashing, LogDamaged])
             .witnessed(),
         setup("witness, crashes", 2, &[Partition, AgentKilled, PodmanRestart, MemoLost]).witnessed(),
-        setup("witness, slow reports", 2, &[WitnessDown, Partition]).slow_reports().witnessed(),
+        setup("witness, slow reports", 2, &[WitnessDown, Partition]).slow_reports().witnessed().unrepaired(),
+        setup("witness, slow reports in arming", 1, &[PowerCut, Partition]).slow_reports().suspended(),
         setup("witness, slow looks", 1, INTERRUPTIONS).stalling().witnessed(),
         setup("witness, a rejoin", 1, &[PowerCut, Partition, WitnessDown]).rejoining().lagging().witnessed(),
         setup("witness, orders", 2, &[Order, Partition, WitnessDown]).witnessed(),
@@ -332,7 +344,7 @@ pub fn weakened() -> Vec<(Guard, Property, Setup)> {
         ),
         (Guard::StartAwaitsRecord, OrderWins, missed_order),
         (Guard::OrderIsRecorded, OrderWins, missed_order),
-        (Guard::RivalStops, Recovers, in_order(&[WitnessDown, OrderAlone, Sever]).after_blackout().witnessed()),
+        (Guard::RivalStops, Recovers, in_order(&[WitnessDown, OrderAlone, Sever]).after_blackout().witnessed().unrepaired()),
         (
             Guard::RollbackIsNoticed,
             NoLostWrite,

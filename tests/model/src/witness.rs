@@ -192,6 +192,12 @@ impl World {
         !SIDES.into_iter().all(can_use) || SIDES.into_iter().all(|side| self.stance(side).relies)
     }
 
+    /// An image that is younger than the last sweep can win, and its peer then cannot tell whether it has served.
+    pub fn image_has_won(&self) -> bool {
+        let has_won = |side: Side| self.store.is_some_and(|it| it.end.entry == Entry::Alone(self.stance(side).member));
+        SIDES.into_iter().any(|side| self[side].disk.wal().is_some_and(|wal| wal.restored) && has_won(side))
+    }
+
     pub fn witness_runs_away(&self, setup: &Setup) -> bool {
         let most = 6 + 4 * u32::from(setup.most_faults);
         self.store.is_some_and(|it| it.end.number > most) || SIDES.into_iter().any(|it| self.stance(it).asked > most)

@@ -28,6 +28,7 @@ pub struct Boot {
 /// What Pacemaker would do with quorum.
 pub struct Prospect {
     pub facts: Facts,
+    /// Fencing is on, also for a node that has not been seen since the start.
     pub fences_unseen_nodes: bool,
     /// Why it would start nothing here.
     pub problem: Option<String>,
@@ -76,10 +77,13 @@ pub fn next(boot: Boot, look: impl FnOnce() -> Result<Prospect, String>) -> Next
 /// Asks the rules what a start would do once the peer is fenced.
 fn may_serve(Prospect { mut facts, fences_unseen_nodes, problem }: Prospect) -> Result<Preparation, String> {
     problem.map_or(Ok(()), Err)?;
-    let Fact::Known(cluster) = &mut facts.cluster else { return Err("Pacemaker does not answer".into()) };
-    if !(cluster.fencing && fences_unseen_nodes) {
+    if !fences_unseen_nodes {
         return Err("Pacemaker would not fence the peer, as stonith-enabled or startup-fencing is off".into());
     }
+    if has_won(&facts) {
+        return Ok(Preparation::default());
+    }
+    let Fact::Known(cluster) = &mut facts.cluster else { return Err("Pacemaker does not answer".into()) };
     cluster.peer = Presence::Offline;
     if facts.peer.etcd.status().is_some() {
         return Err(format!("etcd runs on {}", facts.peer.name));
@@ -97,6 +101,12 @@ fn may_serve(Prospect { mut facts, fences_unseen_nodes, problem }: Prospect) -> 
     }
 }
 
+/// Pacemaker needs no quorum to start etcd beside a witness, so this node may serve already.
+fn has_won(f: &Facts) -> bool {
+    let alone = f.here.etcd.serving().map(|status| Entry::Alone(status.identity));
+    alone.is_some() && alone == f.chain.end().filter(|end| !end.rewritten).map(|end| end.link.entry)
+}
+
 fn starts(step: &Step) -> bool {
     matches!(step, Step::Launch | Step::Force | Step::Bump(_) | Step::Adopt | Step::EndReplay(_))
 }
@@ -105,14 +115,6 @@ fn starts(step: &Step) -> bool {
 fn by_witness(facts: Facts) -> Result<Option<Write>, String> {
     if !witness::relies(&facts.here) {
         return Err("the witness was not armed when this node last ran".into());
-    }
-    // Pacemaker needs no quorum to start etcd beside a witness, so this node may have won already.
-    if facts.here.launched && (facts.here.etcd.serving().is_some() || facts.here.is_seeding()) {
-        let has_won = facts
-            .here
-            .identity()
-            .is_some_and(|me| facts.chain.end().is_some_and(|it| it.link.entry == Entry::Alone(me)));
-        return if has_won { Ok(None) } else { Err("the witness does not show this node as alone".into()) };
     }
     let record = witness::next_record(&facts).map_err(|refusal| format!("[{}] {}", refusal.rule, refusal.reason))?;
     let decision = Forecast::of(facts).decision;

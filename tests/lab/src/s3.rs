@@ -42,7 +42,8 @@ impl S3 {
     /// A conditional write takes a lock, which a server that has just started cannot give yet.
     pub fn await_locks(&self, c: &Cluster) -> Result<()> {
         let signed = "--aws-sigv4 aws:amz:us-east-1:s3 --user lab:lab-secret";
-        let probe = format!("curl -fsS -m 2 {signed} -X PUT -H 'if-none-match: *' -d 1 http://{ADDRESS}:8333/backups/$SRANDOM");
+        let probe =
+            format!("curl -fsS -m 2 {signed} -X PUT -H 'if-none-match: *' -d 1 http://{ADDRESS}:8333/backups/$SRANDOM");
         c.eventually("S3 to take a conditional write", || c.run(A, &probe).map(drop))
     }
 

@@ -161,7 +161,8 @@ impl World {
             // An order is obeyed even while the other node is cut off and not yet fenced.
             // Beside a witness, that node may also have booted alone just before the order, and stops at its next sweep.
             [true, true]
-                if (self.partitioned || setup.witness) && self.nodes.iter().any(|node| node.record.is_some_and(|it| it.outranks)) => {}
+                if (self.partitioned || setup.witness)
+                    && self.nodes.iter().any(|node| node.record.is_some_and(|it| it.outranks)) => {}
             [true, true] => self.flag(Property::OneCluster),
             [true, false] => self.write_alone(Side::A, setup),
             [false, true] => self.write_alone(Side::B, setup),

@@ -275,7 +275,11 @@ pub fn large() -> Vec<Setup> {
         setup("witness, a rejoin", 1, &[PowerCut, Partition, WitnessDown]).rejoining().lagging().witnessed(),
         setup("witness, orders", 2, &[Order, Partition, WitnessDown]).witnessed(),
         setup("witness, a restore", 2, &[Restore, PowerCut, WitnessDown]).stopped().witnessed(),
-        setup("witness, images", 3, &[ImageTaken, ImageRestored, PowerCut]).witnessed(),
+        Setup { name: "witness, an image of a voter", ..in_order(&[ImageTaken, PowerCut, ImageRestored]).witnessed() },
+        Setup {
+            name: "witness, an image of the only voter",
+            ..in_order(&[ImageTaken, PowerCut, ImageRestored, Sever]).rejoining().witnessed().unrepaired()
+        },
         Setup {
             in_order: true,
             ..setup("witness, a rollback", 4, &[StoreCopied, PowerCut, StoreRolledBack, PowerCut]).witnessed()
@@ -344,7 +348,6 @@ pub fn weakened() -> Vec<(Guard, Property, Setup)> {
         ),
         (Guard::StartAwaitsRecord, OrderWins, missed_order),
         (Guard::OrderIsRecorded, OrderWins, missed_order),
-        (Guard::RivalStops, Recovers, in_order(&[WitnessDown, OrderAlone, Sever]).after_blackout().witnessed().unrepaired()),
         (
             Guard::RollbackIsNoticed,
             NoLostWrite,
@@ -358,7 +361,14 @@ pub fn weakened() -> Vec<(Guard, Property, Setup)> {
     ]
 }
 
-/// The guard that takes too long for the small check, as a link must heal between its two faults.
+/// The guards that take too long for the small check.
 pub fn weakened_large() -> Vec<(Guard, Property, Setup)> {
-    vec![(Guard::HaltBeforeRecord, OneCluster, in_order(&[Partition, Partition]).witnessed())]
+    vec![
+        (
+            Guard::RivalStops,
+            Recovers,
+            in_order(&[WitnessDown, OrderAlone, Sever]).after_blackout().witnessed().unrepaired(),
+        ),
+        (Guard::HaltBeforeRecord, OneCluster, in_order(&[Partition, Partition]).witnessed()),
+    ]
 }

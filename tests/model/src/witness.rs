@@ -175,7 +175,7 @@ impl World {
         let mut look = Look::local(self, side, Occasion::Notify, setup);
         look.read_on(self, Reads::ALL, None);
         let f = facts::facts(&look);
-        let is_held_back = self.nodes.iter().any(|it| it.attributes.force_new_cluster);
+        let is_held_back = self.nodes.iter().any(|it| it.attributes.force_new_cluster) || f.here.dispute().is_some();
         let is_sound = node.disk.wal().is_some_and(|wal| wal.is_current() && !wal.crashes && wal.latest.votes(side));
         let end = look.chain.and_then(|it| it.0).filter(|end| !end.rewritten);
         let is_named = end.zip(f.here.identity()).is_some_and(|(end, me)| end.link.entry.names(me));

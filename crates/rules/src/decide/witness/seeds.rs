@@ -18,7 +18,7 @@ const PEER_BOOTS: Duration = Duration::from_secs(15);
 /// The head start of the node that fencing favours. It covers the second by which one node notices a split sooner.
 const HEAD_START: Duration = Duration::from_millis(2500);
 
-fn consult() -> Decision {
+pub(super) fn consult() -> Decision {
     Rule::Witness.then(Step::Consult, "reading the witness's last record")
 }
 
@@ -131,7 +131,15 @@ pub fn rival(f: &Facts) -> Option<Decision> {
         Role::Paired => is_gone && f.here.etcd.serving().is_none() && (relies(&f.here) || is_bound(f)),
         Role::Crowded | Role::Learner | Role::Left => false,
     };
-    (is_apart && has_rival(&f.here, stance)).then(|| {
+    if !(is_apart && has_rival(&f.here, stance)) {
+        return None;
+    }
+    // This node may have written over that record since.
+    if f.chain == Chain::NotAsked {
+        return Some(consult());
+    }
+    let is_named = f.chain.end().is_some_and(|end| !end.rewritten && end.link.entry.names(stance.member));
+    (!is_named).then(|| {
         let reason = format!("stopping etcd: {} may have gone on, as the witness has {}", f.peer.name, stance.seen);
         Rule::WitnessLost.then(Step::StandDown, reason)
     })

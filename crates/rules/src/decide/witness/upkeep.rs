@@ -36,7 +36,7 @@ pub fn upkeep(f: &Facts) -> Option<Decision> {
     let truth = truth(&f.here).filter(|_| witness.is_current() && (!is_paired || f.peer_active().is_some()));
     let is_untrue = witness.stance.reaches && truth != Some(witness.stance.seen.entry);
     if f.chain == Chain::NotAsked && truth.is_some() && (witness.is_due || is_untrue) {
-        return Some(Rule::Witness.then(Step::Consult, "reading the witness's last record"));
+        return Some(seeds::consult());
     }
     let stance = wanted(f, witness)?;
     let write = match (&f.chain, truth) {
@@ -108,7 +108,9 @@ fn having_read(f: &Facts, witness: &Witness, stance: Stance) -> Stance {
             Stance { reaches: false, past, seen: Link { entry, ..stance.seen }, ..stance }
         }
         // Storing it would only hold a takeover up.
-        Chain::Ends(end) if is_named(end) && f.here.etcd.serving().is_none() => stance,
+        Chain::Ends(end) if is_named(end) && f.here.etcd.serving().is_none() && stance.seen.number <= stance.past => {
+            stance
+        }
         Chain::Ends(end) => {
             let past = if is_named(end) { end.link.number } else { stance.past };
             Stance { reaches: witness.write_fault.is_none(), seen: end.link, past, ..stance }

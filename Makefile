@@ -25,7 +25,7 @@ KILLS := --runs $(shell expr $(RUNS) + 2) --patience 60 etcd_killed
 # The node image supplies the real etcd that the ignored tests run.
 WITH_ETCD := image=$$($(CARGO) run --locked -p lab -- image) && ETCD_BIN_DIR=$$image/usr/bin $(CARGO) test --locked --workspace
 
-BUILD_PACKAGES := gcc libc6-dev pkg-config libssl-dev protobuf-compiler libprotobuf-dev
+BUILD_PACKAGES := curl gcc libc6-dev pkg-config libssl-dev protobuf-compiler libprotobuf-dev
 LAB_PACKAGES := mmdebstrap debian-archive-keyring iproute2 util-linux mount curl xz-utils
 SCRIPTS = $(shell grep -rlIE '^.!/bin/(ba)?sh' $(wildcard .ci ocf packaging tests) --exclude='*.rs' --exclude-dir=target)
 

@@ -145,6 +145,13 @@ groups:
         annotations:
           summary: "{{ $labels.site }} is not set up to send backups off-site."
           runbook_url: file:///usr/share/doc/podman-etcd/monitoring.md#podmanetcdnooffsitecopy
+      - alert: PodmanEtcdWitnessSuspended
+        expr: max by (site) (podman_etcd_witness_state) == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "The witness of {{ $labels.site }} is suspended."
+          runbook_url: file:///usr/share/doc/podman-etcd/monitoring.md#podmanetcdwitnesssuspended
       # The checks that are left out have alerts of their own, as has a pair that is not redundant.
       - alert: PodmanEtcdDoctorFinding
         expr: |

@@ -26,6 +26,7 @@ BuildRequires:  protobuf-devel
 BuildRequires:  rust >= 1.89
 Requires:       pacemaker >= 2.1.6
 Requires:       podman
+Suggests:       curl
 Suggests:       rclone
 # `make rpm` lists the bundled crates here.
 

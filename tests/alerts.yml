@@ -272,3 +272,21 @@ tests:
             exp_annotations:
               summary: "The metrics of podman-etcd are missing, or lack a site label."
               runbook_url: file:///usr/share/doc/podman-etcd/monitoring.md#podmanetcdnositelabel
+
+  - name: a witness that no node has armed is named, and a site without one is not
+    interval: 1m
+    input_series:
+      - {series: 'podman_etcd_witness_state{site="north",instance="a"}', values: 1x60}
+      - {series: 'podman_etcd_witness_state{site="north",instance="b"}', values: 1x60}
+      - {series: 'podman_etcd_witness_state{site="south",instance="a"}', values: 2x60}
+      - {series: 'podman_etcd_witness_state{site="south",instance="b"}', values: 1x60}
+      - {series: 'podman_etcd_witness_state{site="west",instance="a"}', values: 0x60}
+    alert_rule_test:
+      - {alertname: PodmanEtcdWitnessSuspended, eval_time: 20m}
+      - alertname: PodmanEtcdWitnessSuspended
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: warning, site: north}
+            exp_annotations:
+              summary: "The witness of north is suspended."
+              runbook_url: file:///usr/share/doc/podman-etcd/monitoring.md#podmanetcdwitnesssuspended

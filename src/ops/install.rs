@@ -195,7 +195,8 @@ impl Tree {
     fn unit_files(&self) -> Vec<PathBuf> {
         let paths =
             [ENABLED_TIMERS, UNIT_FOLDER].map(|folder| UNITS.map(|(name, _)| self.root.join(folder).join(name)));
-        paths.into_iter().flatten().chain(boot_unit::FILES.map(|file| self.root.join(file))).collect()
+        let others = boot_unit::FILES.into_iter().chain([crate::sys::gate::PATH.trim_start_matches('/')]);
+        paths.into_iter().flatten().chain(others.map(|file| self.root.join(file))).collect()
     }
 
     fn entries(&self) -> Entries {

@@ -22,6 +22,9 @@ fn check<T: Serialize + DeserializeOwned + PartialEq + Debug>(text: &[u8]) {
 fuzz_target!(|text: &[u8]| {
     check::<Record>(text);
     check::<Report>(text);
+    check::<rules::state::witness::Stance>(text);
+    check::<podman_etcd::sys::witness::chain::Record>(text);
+    drop(podman_etcd::config::witness::Credentials::parse(text));
     if let Ok(read) = Memo::decode(text) {
         assert_eq!(Memo::decode(read.encode().as_bytes()).unwrap(), read);
     }

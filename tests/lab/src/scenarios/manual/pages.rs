@@ -14,6 +14,7 @@ const CERTIFICATES: &str = include_str!("../../../../../docs/certificates.md");
 const FAILURES: &str = include_str!("../../../../../docs/failures.md");
 const MONITORING: &str = include_str!("../../../../../docs/monitoring.md");
 const TUNING: &str = include_str!("../../../../../docs/tuning.md");
+const WITNESS: &str = include_str!("../../../../../docs/witness.md");
 const UPKEEP: &str = include_str!("../../../../../docs/upkeep.md");
 /// The nodes have no package manager, and the lab reboots them from outside.
 const PATCH: &str = " && dnf -y upgrade && systemctl reboot";
@@ -29,6 +30,7 @@ pub fn scenarios() -> Vec<Scenario> {
             "The page on backups works, and keys can be read from the data that a restore gave up"
         ),
         scenario!(manual_tuning, "The page on tuning works"),
+        scenario!(manual_witness, "The page on the witness works"),
         scenario!(manual_upkeep, "The page on upkeep works, and both its recipes for authentication let a client in"),
     ];
     all.map(on_new_pair).into()
@@ -64,6 +66,11 @@ fn manual_clients(c: &Cluster) -> Result<()> {
     succeeds(c, A, again, "Issued")?;
     ensure!(certificate()?.contains("CN"), "the common name is missing");
     refuses(c, A, "certs client ../x --no-common-name --yes", "letters")
+}
+
+fn manual_witness(c: &Cluster) -> Result<()> {
+    set_up(c)?;
+    follow(c, WITNESS)
 }
 
 fn manual_backups(c: &Cluster) -> Result<()> {

@@ -72,6 +72,9 @@ fn decide(resource: Option<&str>, peer: &str) -> Result<&'static str, String> {
     let params = Params::lenient(&|name| resource.values.get(name).cloned());
     let name = cib.node_names().into_iter().find(|name| *name != peer).map(String::from);
     let mut agent = Agent::new(params, &resource.id, name, DEFAULT_RUN_ROOT.into(), Deadline::after(PATIENCE));
+    if agent.store.memo().notes.job.is_some_and(|job| job == "seed") {
+        return Ok("an operator has ordered this node to go on");
+    }
     let (mut gate, began) = (Gate::default(), Instant::now());
     loop {
         agent.deadline = Deadline::after(PATIENCE);

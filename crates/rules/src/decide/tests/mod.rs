@@ -12,6 +12,7 @@ mod shell_peer;
 mod start;
 mod stop;
 mod survivor;
+mod witness;
 
 use super::Rule;
 

@@ -10,7 +10,7 @@ use super::{examined, flip_bit, frames, last_segment, overwrite, truncate};
 use crate::sys::etcd::wal::error::Damage;
 use crate::sys::etcd::wal::lock::Locked;
 use crate::sys::etcd::wal::wire::{HardState, Record};
-use crate::sys::etcd::wal::{WalError, commit_tail, in_use, segment};
+use crate::sys::etcd::wal::{WalError, commit_tail, in_use, raise_term, segment};
 
 fn last_state(wal: &Writer) -> HardState {
     let (_, _, record) = frames(&last_segment(wal.dir())).pop().unwrap();
@@ -29,6 +29,14 @@ fn commits_the_tail_once_and_keeps_term_vote_and_file() {
     let patched = fs::read(wal.last()).unwrap();
     assert_eq!(commit_tail(wal.dir()).unwrap(), 0);
     assert_eq!(fs::read(wal.last()).unwrap(), patched);
+}
+
+#[test]
+fn raises_the_term_also_where_nothing_is_left_to_commit() {
+    let mut wal = Writer::pair();
+    commit_tail(wal.put(1, 9).dir()).unwrap();
+    raise_term(wal.dir()).unwrap();
+    assert_eq!(last_state(&wal), HardState { term: 2, vote: 0, commit: 3 });
 }
 
 #[test]

@@ -109,7 +109,9 @@ fn witness_has_news(facts: &Facts, step: &Step) -> bool {
     match (step, facts.here.stance()) {
         (Step::Witness(new, write), Some(old)) => {
             let is_lost = old.reaches && !new.reaches;
-            matches!(write, Some(Write::Record { .. })) || old.relies != new.relies || is_lost
+            // A store that takes no writes is tried again in every sweep.
+            let is_retry = facts.here.witness.as_ref().is_some_and(|it| it.write_fault.is_some());
+            (matches!(write, Some(Write::Record { .. })) && !is_retry) || old.relies != new.relies || is_lost
         }
         _ => true,
     }

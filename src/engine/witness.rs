@@ -94,7 +94,7 @@ pub fn install(
     deadline: Deadline,
 ) -> Result<(), Failure> {
     if setting.has_gate {
-        gate::link(program)?;
+        gate::link()?;
     }
     store.save_witness(setting)?;
     if !boot_unit::is_on() {

@@ -104,6 +104,9 @@ impl<const ADDS: bool> Install<ADDS> {
         }
         if !self.heartbeat {
             entries.refuse_packaged("remove")?;
+            if self.tree.live_cib().is_some_and(|cib| has_witness(&cib)) {
+                return rules::ops::refuse(WITNESS_NEEDS_IT, rules::state::advice::Advice::run(REMOVE_WITNESS));
+            }
             let paths = [entries.agent].into_iter().chain(self.tree.unit_files());
             plan.extend(
                 paths
@@ -156,7 +159,7 @@ impl<const ADDS: bool> Operation for Install<ADDS> {
             }
             return Ok(if self.heartbeat { entries.take_heartbeat() } else { Ok(()) }?);
         }
-        self.tree.warn_if_tuned();
+        self.tree.warn_if_needed();
         entries.give_heartbeat_back()?;
         if !self.heartbeat {
             self.tree.unit_files().iter().chain([&entries.agent]).try_for_each(|path| files::remove(path).map(drop))?;
@@ -169,16 +172,31 @@ impl<const ADDS: bool> Operation for Install<ADDS> {
     }
 }
 
+const WITNESS_NEEDS_IT: &str =
+    "the pair has a witness, and without this agent its fencing fails or etcd starts without quorum";
+const REMOVE_WITNESS: &str = "podman-etcd witness remove";
+
+fn has_witness(cib: &Cib) -> bool {
+    Resource::all(cib).iter().any(|resource| crate::pair::witness::is_in(cib, &resource.id))
+}
+
 fn this_program() -> Result<Vec<u8>, FileError> {
     let this = Path::new("/proc/self/exe");
     fs::read(this).map_err(failed_to("read", this))
 }
 
 impl Tree {
-    /// Only a warning, as a package's removal must not fail.
-    fn warn_if_tuned(&self) {
+    fn live_cib(&self) -> Option<Cib> {
         let is_live = self.root == Path::new("/") && Process::controller().is_some();
-        let Some(cib) = is_live.then(|| Cib::query(Deadline::after(PATIENCE)).ok()).flatten() else { return };
+        is_live.then(|| Cib::query(Deadline::after(PATIENCE)).ok()).flatten()
+    }
+
+    /// Only warnings, as a package's removal must not fail.
+    fn warn_if_needed(&self) {
+        let Some(cib) = self.live_cib() else { return };
+        if has_witness(&cib) {
+            log::warn(format_args!("{WITNESS_NEEDS_IT}; first run: {REMOVE_WITNESS}"));
+        }
         if Resource::all(&cib).iter().any(|resource| cib.has("alert", &tuning::alert(&resource.id))) {
             log::warn(
                 "without this agent, a node that this one fences stays off; run on both nodes: podman-etcd tune --undo",

@@ -14,6 +14,7 @@ use super::instance::{Instance, PATIENCE};
 use crate::config::witness::{Choice, Place};
 use crate::deadline::Deadline;
 use crate::sys::pacemaker::attributes::name_and_scope;
+use crate::sys::pacemaker::cib::Cib;
 use crate::sys::{boot_unit, gate, pacemaker};
 
 /// The JSON keys are a promise to scripts: add, but do not rename.
@@ -26,6 +27,8 @@ pub struct WitnessView {
     pub last_record: Option<RecordView>,
     /// Why it is not armed, or is about to be suspended.
     pub problem: Option<String>,
+    #[serde(skip)]
+    wants_gate: bool,
 }
 
 #[derive(Clone, Serialize)]
@@ -41,6 +44,12 @@ pub fn choice(instance: &Instance) -> Option<Choice> {
     Choice::parse(instance.cib.as_ref()?.property(&name_and_scope(Attribute::Witness, &instance.resource.id).0)?)
 }
 
+/// Whether the CIB has anything that `witness remove` would take out.
+pub fn is_in(cib: &Cib, resource: &str) -> bool {
+    cib.is_gate(&pacemaker::gate::id(resource))
+        || cib.property(&name_and_scope(Attribute::Witness, resource).0).is_some()
+}
+
 impl RecordView {
     fn of(Link { number, entry, .. }: Link) -> RecordView {
         let (kind, members) = match entry {
@@ -54,8 +63,14 @@ impl RecordView {
 }
 
 impl WitnessView {
-    pub const NONE: WitnessView =
-        WitnessView { state: WitnessState::None, place: None, chain: None, last_record: None, problem: None };
+    pub const NONE: WitnessView = WitnessView {
+        state: WitnessState::None,
+        place: None,
+        chain: None,
+        last_record: None,
+        problem: None,
+        wants_gate: false,
+    };
 
     pub fn of(instance: &Instance, f: &Facts) -> WitnessView {
         let setting = match instance.agent(Deadline::after(PATIENCE)).store.witness() {
@@ -65,7 +80,7 @@ impl WitnessView {
                 let problem =
                     Some(lack.err().map_or(format!("{} does not have it", instance.node), |why| why.to_string()));
                 let (place, chain) = (Some(place), Some(chain.to_string()));
-                return WitnessView { state: WitnessState::Suspended, place, chain, last_record: None, problem };
+                return WitnessView { state: WitnessState::Suspended, place, chain, problem, ..WitnessView::NONE };
             }
         };
         let seen = f.here.stance().filter(|stance| stance.chain == setting.chain).map(|stance| stance.seen);
@@ -75,6 +90,7 @@ impl WitnessView {
             chain: Some(setting.chain.to_string()),
             last_record: f.chain.end().map(|end| end.link).or(seen).map(RecordView::of),
             problem: witness_fault(f),
+            wants_gate: setting.has_gate,
         }
     }
 
@@ -109,7 +125,7 @@ impl WitnessView {
         );
         if !cib.has_gate(id, &instance.pair()) {
             let risk = says(&"no gate: in a split the winner can be fenced, and etcd is then out until it has booted");
-            findings.push(match instance.params.plain.is_some() && gate::can_be_linked() {
+            findings.push(match self.wants_gate {
                 true => risk.advise(Level::Warning, "a gate before each fence device", self.set_again()),
                 false => risk,
             });
@@ -118,13 +134,15 @@ impl WitnessView {
     }
 }
 
-/// Pacemaker can fence nobody through a gate that it cannot run.
-pub fn missing_gate(instance: &Instance) -> Option<Finding> {
-    let is_missing = instance.cib.as_ref()?.is_gate(&pacemaker::gate::id(&instance.resource.id)) && !gate::is_linked();
-    let link = Advice::run(format!("ln -sf {} {}", instance.agent_path(), gate::PATH));
-    is_missing.then(|| {
-        found(Check::Witness, format!("{} is missing", gate::PATH)).advise(Level::Error, "the gate's agent", link)
-    })
+/// Pacemaker can fence nobody through a gate that it cannot use.
+pub fn broken_gate(instance: &Instance) -> Option<Finding> {
+    let (cib, id) = (instance.cib.as_ref()?, &instance.resource.id);
+    let link = Advice::run(format!("ln -sf {} {}", gate::PROGRAM, gate::PATH));
+    let problem = match cib.is_gate(&pacemaker::gate::id(id)) && !gate::is_linked() {
+        true => link.cures(format!("{} is missing", gate::PATH)),
+        false => cib.gate_problem(id, &instance.pair())?,
+    };
+    Some(found(Check::Witness, problem.why).advise(Level::Error, "a gate that Pacemaker can use", problem.cure))
 }
 
 impl fmt::Display for WitnessView {

@@ -10,6 +10,9 @@ pub const AGENT: &str = "fence_podman_etcd";
 /// Pacemaker looks for fence agents nowhere else.
 pub const PATH: &str = "/usr/sbin/fence_podman_etcd";
 
+/// The one name that is always this program. The heartbeat name can go back to the shell agent.
+pub const PROGRAM: &str = "/usr/lib/ocf/resource.d/tnf/podman-etcd";
+
 pub fn is_linked() -> bool {
     access(PATH, AccessFlags::X_OK).is_ok()
 }
@@ -18,11 +21,11 @@ pub fn can_be_linked() -> bool {
     is_linked() || access(folder_of(PATH.as_ref()), AccessFlags::W_OK).is_ok()
 }
 
-pub fn link(program: &str) -> Result<(), FileError> {
+pub fn link() -> Result<(), FileError> {
     let path = Path::new(PATH);
     if !is_linked() {
         files::remove(path)?;
-        std::os::unix::fs::symlink(program, path).map_err(failed_to("create", path))?;
+        std::os::unix::fs::symlink(PROGRAM, path).map_err(failed_to("create", path))?;
     }
     files::sync_folder(folder_of(path))
 }

@@ -53,6 +53,11 @@ impl Operation for Remove {
             }
             false => ("Turns off", "booting alone".into()),
         });
+        if pair.facts.peer.report.known().is_none() {
+            let peer = &pair.facts.peer.name;
+            let what = format!("{peer} is not heard, and keeps the witness until it votes again. After a `seed` or a");
+            plan.push(("Risk", format!("{what} `restore` here, it could boot alone and make a second cluster")));
+        }
         Ok(Proposal::Begin(plan, ()))
     }
 

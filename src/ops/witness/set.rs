@@ -2,8 +2,10 @@
 
 use std::path::PathBuf;
 
+use rules::fencing::command::command;
+use rules::fencing::device::Device;
 use rules::fencing::route::Route;
-use rules::health::WitnessState;
+use rules::health::{Pair, WitnessState};
 use rules::ops::next::Next;
 use rules::ops::witness::{Sight, Step, check_set, next_to_set, risks};
 use rules::ops::{Lines, Plan, refuse};
@@ -75,10 +77,7 @@ impl Set {
             return refuse("an S3 store needs credentials", self.again());
         }
         let routes = Route::both(cib, &instance.pair());
-        let can_be_gated = routes.iter().flatten().all(|route| route.power_level().is_some());
-        // OpenShift's operator deletes every fence device that it has not made.
-        let is_plain = instance.params.plain.is_some();
-        let has_gate = is_plain && can_be_gated && gate::can_be_linked();
+        let has_gate = cib.is_gate(&pacemaker::gate::id(&instance.resource.id)) || can_be_gated(instance, &routes)?;
         let defers = routes.filter(|_| !has_gate).and_then(|routes| {
             let [one, other] = routes.map(|route| (route.span(false).least, route.node));
             (one.0 != other.0).then(|| one.min(other).1.into())
@@ -123,6 +122,39 @@ impl Set {
     }
 }
 
+/// Behind the gate, Pacemaker asks a device for an off and an on in place of a reboot.
+fn can_be_gated(instance: &Instance, routes: &Option<[Route; 2]>) -> Result<bool, Error> {
+    // OpenShift's operator deletes every fence device that it has not made.
+    let is_allowed = instance.params.plain.is_some() && gate::can_be_linked() && !instance.live_cib()?.is_opt_in();
+    let Some(routes) = routes.as_ref().filter(|it| is_allowed && it.iter().all(|it| it.power_level().is_some())) else {
+        return Ok(false);
+    };
+    for Device { id, agent, parameters, .. } in routes.iter().flat_map(Route::devices) {
+        let method = parameters.get("method").map(String::as_str);
+        if !pacemaker::fencing::reboots_in_halves(agent, method, Deadline::after(PATIENCE))? {
+            return Ok(false);
+        }
+        if let (Some(time), None) = (parameters.get("pcmk_reboot_timeout"), parameters.get("pcmk_off_timeout")) {
+            let give = command(["pcs", "stonith", "update", id, &format!("pcmk_off_timeout={time}")]);
+            let why = format!("{id} would be asked for an off in place of a reboot, and has no timeout for that");
+            return refuse(why, Advice::run(give));
+        }
+    }
+    Ok(true)
+}
+
+/// A share that only this node lacks looks like a store that was lost.
+fn check_new_chain(pair: &Pair, old: &Choice) -> Result<(), Error> {
+    match pair.facts.peer_active().and_then(|it| it.witness).is_some_and(|it| it.chain == old.chain && it.reaches) {
+        true => {
+            let why = format!("this node cannot use the pair's chain in {}, and its peer still can", old.place);
+            let hint = "Mount the share here. If the files are lost, try again once this says `suspended` on the peer:";
+            refuse(why, Advice::see("podman-etcd witness").after(hint))
+        }
+        false => Ok(()),
+    }
+}
+
 /// What Pacemaker lacks.
 fn settings(instance: &Instance, setting: &Setting) -> Result<Lines, Error> {
     let (cib, id, mut lines) = (instance.live_cib()?, &instance.resource.id, Lines::new());
@@ -132,6 +164,7 @@ fn settings(instance: &Instance, setting: &Setting) -> Result<Lines, Error> {
     if setting.has_gate && !cib.has_gate(id, &instance.pair()) {
         let gate = pacemaker::gate::id(id);
         lines.push(("Adds", format!("{gate} before each fence device, so that the loser of a split does not fence")));
+        lines.push(("Changes", "each reboot by a fence device into an off and an on".into()));
     }
     Ok(lines)
 }
@@ -150,15 +183,20 @@ impl Operation for Set {
         Some("Give the pair this witness?".into())
     }
 
-    fn plan(&mut self, run: &mut Run, _: Option<&Earlier<Self>>) -> Result<Proposal<ChainId>, Error> {
+    fn plan(&mut self, run: &mut Run, earlier: Option<&Earlier<Self>>) -> Result<Proposal<ChainId>, Error> {
         let (pair, instance) = (run.look()?, run.known()?);
         let setting = self.wanted(&instance)?;
         let (store, changes) = (run.agent()?.store, settings(&instance, &setting)?);
         let is_installed = witness::is_installed(&store, &setting);
-        if is_installed && changes.is_empty() && WitnessState::of(&pair.facts) == WitnessState::Armed {
+        // A run that was cut short may have given a new key to this node alone.
+        let is_whole = is_installed && changes.is_empty() && earlier.is_none();
+        if is_whole && WitnessState::of(&pair.facts) == WitnessState::Armed {
             return Ok(Proposal::Nothing("The pair has this witness already, and it is armed.".into()));
         }
         check_set(&pair)?;
+        if let Some(old) = choice(&instance).filter(|old| old.place == self.place && old.chain != setting.chain) {
+            check_new_chain(&pair, &old)?;
+        }
         let mut plan = Plan::default();
         plan.push(match (setting.chain == self.new_chain, choice(&instance)) {
             (false, _) => ("Witness", format!("{}, with the chain that the pair has there", self.place)),

@@ -70,7 +70,7 @@ fn configuration(instance: &Instance, cib: &Cib, status: Option<&Status>, deadli
         let in_force = status.and_then(|_| cib.meta_in_force(id, name, deadline).ok());
         in_force.unwrap_or_else(|| cib.meta(id, name).map(str::to_owned))
     };
-    findings.extend(resource::audit(cib, etcd, meta).into_iter().chain(super::witness::missing_gate(instance)));
+    findings.extend(resource::audit(cib, etcd, meta).into_iter().chain(super::witness::broken_gate(instance)));
     findings.extend(status.and_then(|status| tuned::audit(instance, cib, status, Totem::here())));
     findings
 }

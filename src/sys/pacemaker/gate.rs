@@ -1,23 +1,29 @@
 //! The gate in the CIB: a fence device that stands first on each of the two nodes' fencing levels.
 
 use quick_xml::escape::escape;
+use rules::fencing::command::command;
+use rules::fencing::device::Device;
 use rules::fencing::gate::SILENCE;
 use rules::fencing::route::Route;
+use rules::state::advice::{Advice, Problem};
 
-use super::ask;
 use super::cib::Cib;
 use super::edit::{self, pairs};
 use super::xml::Element;
+use super::{ask, is_true};
 use crate::deadline::Deadline;
 use crate::sys::gate::AGENT;
 use crate::sys::host::program::ProgramError;
+
+/// Pacemaker has no higher fencing level.
+const LAST_LEVEL: u8 = 9;
 
 pub fn id(resource: &str) -> String {
     format!("{resource}-gate")
 }
 
 fn devices(level: &Element) -> Vec<&str> {
-    level.get("devices").unwrap_or_default().split(',').map(str::trim).collect()
+    level.get("devices").unwrap_or_default().split(',').map(str::trim).filter(|id| !id.is_empty()).collect()
 }
 
 impl Cib {
@@ -33,7 +39,42 @@ impl Cib {
     /// Whether a real device follows the gate wherever Pacemaker would ask it to fence this node.
     pub fn is_gate_backed(&self, node: &str) -> bool {
         let levels = self.levels_of(node);
-        !levels.is_empty() && levels.iter().all(|level| devices(level).iter().any(|id| !self.is_gate(id)))
+        !levels.is_empty() && levels.iter().all(|level| self.has_device(level))
+    }
+
+    fn has_device(&self, level: &Element) -> bool {
+        devices(level).iter().any(|id| !self.is_gate(id))
+    }
+
+    /// In such a cluster Pacemaker uses a device only where a constraint allows it.
+    pub fn is_opt_in(&self) -> bool {
+        self.property("symmetric-cluster").is_some_and(|it| !is_true(it))
+    }
+
+    /// Why the gate fails every fencing of one of these nodes, if it does.
+    pub fn gate_problem(&self, resource: &str, pair: &[&str]) -> Option<Problem> {
+        let id = Some(id(resource)).filter(|id| self.is_gate(id))?;
+        let is_allowed = |node| {
+            let mut constraints = self.0.at("configuration/constraints/rsc_location").into_iter();
+            !self.is_opt_in() || constraints.any(|it| it.has("rsc", &id) && it.has("node", node))
+        };
+        pair.iter().find_map(|node| {
+            let bare = self.levels_of(node).into_iter().find(|level| !self.has_device(level));
+            let (why, fix) = match (bare.and_then(|level| level.get("index")), self.ban(&id, node)) {
+                (Some(index), _) => (
+                    format!("has no device behind it on level {index} of {node}"),
+                    command(["pcs", "stonith", "level", "delete", index, "target", node]),
+                ),
+                _ if self.is_disabled(&id) => ("is disabled".into(), command(["pcs", "stonith", "enable", &id])),
+                (_, Some(ban)) => (format!("is banned from {node}"), command(["pcs", "constraint", "delete", ban])),
+                _ if is_allowed(node) => return None,
+                _ => (
+                    format!("is not allowed on {node}"),
+                    command(["pcs", "constraint", "location", &id, "prefers", &format!("{node}=0")]),
+                ),
+            };
+            Some(Advice::run(fix).cures(format!("the gate {id} {why}, so fencing fails")))
+        })
     }
 
     /// Whether the gate stands before every device of both nodes.
@@ -66,14 +107,25 @@ pub fn add(cib: &Cib, resource: &str, routes: &[Route; 2], deadline: Deadline) -
                 escape(&rest)
             );
         };
-        let own = cib.levels_of(route.node);
+        let (own, bare): (Vec<_>, Vec<_>) = cib.levels_of(route.node).into_iter().partition(|it| cib.has_device(it));
+        bare.into_iter().try_for_each(|level| delete_level(level, deadline))?;
         own.iter().for_each(|it| add(it.get("id").unwrap_or_default(), it.get("index").unwrap_or("1"), devices(it)));
-        for (level, index) in route.levels.iter().zip(1..).filter(|_| own.is_empty()) {
+        // A device that is disabled now needs a level too, or it would never be asked again.
+        let found: Vec<Vec<&str>> = match route.is_inherited {
+            true => route.levels.iter().map(|level| level.devices.iter().map(|it| it.id).collect()).collect(),
+            false => Device::all(cib, route.node).iter().map(|device| vec![device.id]).collect(),
+        };
+        for (devices, index) in found.into_iter().zip(1..=LAST_LEVEL).filter(|_| own.is_empty()) {
             let name = format!("{id}-level-{:.8}-{index}", crate::digest::digest(&[route.node.into()]));
-            add(&name, &index.to_string(), level.devices.iter().map(|device| device.id).collect());
+            add(&name, &index.to_string(), devices);
         }
     }
     change_levels(&levels, deadline)
+}
+
+fn delete_level(level: &Element, deadline: Deadline) -> Result<(), ProgramError> {
+    let xml = format!(r#"<fencing-level id="{}"/>"#, escape(level.get("id").unwrap_or_default()));
+    ask("cibadmin", &["--delete", "--xml-text", &xml], deadline).map(drop)
 }
 
 fn change_levels(levels: &str, deadline: Deadline) -> Result<(), ProgramError> {
@@ -91,7 +143,7 @@ pub fn remove(cib: &Cib, resource: &str, deadline: Deadline) -> Result<(), Progr
         // Beside a level that somebody has added since, a device without a level would never be asked.
         let stands_alone = all.iter().all(|other| is_ours(other) || other.get("target") != level.get("target"));
         if rest.is_empty() || stands_alone {
-            ask("cibadmin", &["--delete", "--xml-text", &format!(r#"<fencing-level id="{name}"/>"#)], deadline)?;
+            delete_level(level, deadline)?;
         } else {
             change_levels(&format!(r#"<fencing-level id="{name}" devices="{}"/>"#, escape(&rest)), deadline)?;
         }
@@ -119,5 +171,14 @@ mod tests {
         for levels in [String::new(), level("etcd-gate"), level("etcd-gate,bmc") + &level("etcd-gate")] {
             assert!(!cib(&levels).is_gate_backed("b"), "{levels}");
         }
+    }
+
+    #[test]
+    fn a_level_that_has_lost_its_device_is_named_with_its_cure() {
+        let level = |index, devices| format!("<fencing-level target='b' index='{index}' devices='{devices}'/>");
+        let problem = |levels: &str| cib(levels).gate_problem("etcd", &["a", "b"]).map(|it| it.cure);
+        assert_eq!(problem(&level(1, "etcd-gate,bmc")), None);
+        let cure = Advice::run("pcs stonith level delete 2 target b");
+        assert_eq!(problem(&(level(1, "etcd-gate,bmc") + &level(2, "etcd-gate"))), Some(cure));
     }
 }

@@ -80,7 +80,11 @@ impl Chain<'_> {
         let (last, mark) = match next? {
             None => (first, mark?),
             Some(next) => {
-                let last = self.last_from(next)?;
+                // A new node would otherwise search the whole chain, which can take longer than a sweep may.
+                let last = self.last_from(match known > next.link.number {
+                    true => self.record(known)?.ok_or(WitnessError::Missing(known))?,
+                    false => next,
+                })?;
                 let mark = self.mark(last.link.number)?;
                 (last, mark)
             }

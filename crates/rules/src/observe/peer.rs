@@ -62,7 +62,7 @@ fn keep_time(f: &mut Facts, memory: &mut Memory, now: Duration) {
         Fact::Absent | Fact::Unknown(_) => {}
     }
     f.peer.unheard_for = memory.since.track(Since::PeerUnheard, !f.here.launched && is_unheard(f), now);
-    // The last release cannot read a memo with this timer, and a pair with a witness does not go back to it.
+    // Only a pair with a witness gets this timer, as a release without witnesses cannot read a memo that has it.
     let is_lost = f.here.witness.is_some() && f.presence() == Some(Presence::Doubtful) && serving.is_none();
     f.peer.lost_for = memory.since.track(Since::PeerLost, is_lost, now);
     let Some(attributes) = f.attributes.known() else { return };

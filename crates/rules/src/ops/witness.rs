@@ -9,6 +9,7 @@ use super::{Lines, Refusal, refuse};
 use crate::decide::witness::{is_bound, relies};
 use crate::health::{Pair, WitnessState, witness_fault};
 use crate::state::advice::Advice;
+use crate::state::attributes::Attribute;
 use crate::state::witness::{Chain, ChainId};
 
 /// Longer than a sweep, in which the peer's report shows what its node has been given.
@@ -106,7 +107,8 @@ pub fn next_to_set(journal: &Journal<ChainId, Step>, sight: Sight) -> Next<Step>
         return step;
     }
     if WitnessState::of(f) == WitnessState::Armed && peer_has_it {
-        return Next::done("The witness is armed.");
+        let key = format!(" If you have changed the key, run this on {peer} too, which has a copy of its own.");
+        return Next::done(format!("The witness is armed.{}", if sight.reaches_peer { "" } else { &key }));
     }
     let why = witness_fault(f).map(|why| format!(": {why}")).unwrap_or_default();
     let stop =
@@ -139,7 +141,11 @@ pub fn next_to_remove(journal: &Journal<(), Step>, pair: &Pair, reaches_peer: bo
 /// What becomes of an order at the witness, as a line of its plan.
 pub(super) fn of_order(pair: &Pair) -> Option<(&'static str, String)> {
     let (f, peer) = (&pair.facts, &pair.facts.peer.name);
-    f.here.witness.as_ref()?.chain?;
+    if f.here.witness.as_ref().and_then(|witness| witness.chain).is_none() {
+        f.attributes.known()?.here(Attribute::Witness)?;
+        let what = format!("this node lacks the pair's witness, so {peer} could boot alone and make a second cluster");
+        return Some(("Risk", what));
+    }
     Some(match &f.chain {
         Chain::Ends(end) if !end.rewritten => ("Witness", format!("records the order, so {peer} does not boot alone")),
         _ => (

@@ -49,7 +49,8 @@ fn level<'a>(cib: &'a Cib, level: &'a Element) -> Option<TopologyLevel<'a>> {
         }
         (None, None) => level.get("target-pattern").and(Some(Target::Pattern))?,
     };
-    let devices = level.get("devices").map(|ids| ids.split(',').map(str::trim).filter(|id| !cib.is_gate(id)).collect());
+    let ids = level.get("devices").map(|ids| ids.split(',').map(str::trim).filter(|id| !cib.is_gate(id)));
+    let devices = ids.map(Vec::from_iter).filter(|ids| !ids.is_empty());
     Some(TopologyLevel { target, index: level.get("index").map(rank), devices })
 }
 

@@ -87,6 +87,13 @@ fn witness_is_kept(c: &Cluster) -> Result<()> {
     restores::round_trip(c, B)?;
     armed(c)?;
 
+    refuses(c, A, "uninstall", "witness remove")?;
+    let bare = r#"<fencing-level id=\"bare\" index=\"5\" target=\"$PEER\" devices=\"etcd-gate\"/>"#;
+    c.run(A, &format!("cibadmin --create --scope fencing-topology --xml-text \"{bare}\""))?;
+    expect(c, A, "status", 1, "pcs stonith level delete 5")?;
+    c.run(A, "pcs stonith level delete 5 target $PEER")?;
+    armed(c)?;
+
     c.may_fail(&[B]);
     c.fail_over(B)?;
     let replace = format!("replace {} --yes", c.name(B));

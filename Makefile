@@ -20,6 +20,7 @@ PAIR_SECONDS := 600
 AT_SCALE := etcd_by_hand leader_power_cut ca_rotation backup_and_restore
 COMPARED := monitor_cost leader_power_cut partition standby_leader graceful_reboot disable_enable restart_no_leave
 CUTS := leader_power_cut follower_power_cut
+WITNESSED := --witness --profile fast --fence-seconds 10
 # This outage turns on the monitor's phase, so it gets two more runs.
 KILLS := --runs $(shell expr $(RUNS) + 2) --patience 60 etcd_killed
 # The node image supplies the real etcd that the ignored tests run.
@@ -126,6 +127,8 @@ bench: lab
 	$(BENCH) --agent $(AGENT) --runs $(RUNS) --profile steady --fence-seconds 3 --profile-chart $(RELEASE)/profiles.svg $(CUTS)
 	$(BENCH) --agent $(AGENT) --runs 20 --profile fast --fence-seconds 3 split
 	$(BENCH) --agent $(AGENT) --runs 20 --profile steady --fence-seconds 3 split
+	$(BENCH) --agent $(AGENT) --runs $(RUNS) $(WITNESSED) monitor_cost $(CUTS) witness_leader_dead_device witness_follower_dead_device witness_lone_boot
+	$(BENCH) --agent $(AGENT) --runs 20 $(WITNESSED) witness_split
 	$(BENCH) --agent $(AGENT) --runs 1 --profile fast saturated
 	$(BENCH) --agent $(AGENT) --runs 20 standby_leader
 	$(BENCH) --agent shell $(KILLS) || test $$? = 1

@@ -7,9 +7,13 @@ use crate::shell::pause;
 use anyhow::{Context, Result};
 
 const TIMED: &str = r#"TIMEFORMAT='%3R %3U %3S'; timed() { { time "$@" &>/dev/null; } 2>&1; }"#;
+/// A pair that `setup` has made has parameters that the lab does not know.
+const PARAMETERS: &str = r#"for name in image ca_file cert_file key_file settings_file run_cmd drop_in_dependency; do
+      if value=$(crm_resource --resource etcd --get-parameter $name 2>/dev/null); then export "OCF_RESKEY_$name=$value"; fi
+    done"#;
 
 fn numbers(c: &Cluster, script: &str) -> Result<Vec<f64>> {
-    let output = c.run(A, &format!("{AS_MONITOR}\n{TIMED}\n{script}"))?;
+    let output = c.run(A, &format!("{AS_MONITOR}\n{PARAMETERS}\n{TIMED}\n{script}"))?;
     output.split_whitespace().map(|word| word.parse().with_context(|| output.clone())).collect()
 }
 

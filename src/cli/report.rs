@@ -81,7 +81,7 @@ fn gather(instance: &Instance, deadline: Deadline) -> Vec<Part> {
             ("version.txt", format!("podman-etcd {}\n", env!("CARGO_PKG_VERSION"))),
             (
                 "status.json",
-                json(&View::of(&instance.resource.id, instance.source, &pair).with_warnings(&instance, agent, &pair)),
+                json(&View::of(&instance.resource.id, instance.source, &pair).with_warnings(instance, agent, &pair)),
             ),
             ("doctor.json", json(&audit)),
             (

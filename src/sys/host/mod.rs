@@ -47,6 +47,11 @@ pub fn disk_bytes(path: &Path) -> Option<u64> {
     Some(disk.blocks().saturating_mul(disk.fragment_size()))
 }
 
+/// A number that no other call gives, on any node. It is no secret.
+pub fn random() -> u64 {
+    std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), ())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -58,9 +63,4 @@ mod tests {
         assert_eq!(listened_on(&[1, port]), Some(port));
         assert_eq!(listened_on(&[1]), None);
     }
-}
-
-/// A number that no other call gives, on any node. It is no secret.
-pub fn random() -> u64 {
-    std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), ())
 }

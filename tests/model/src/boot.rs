@@ -14,8 +14,10 @@ use crate::property::Property;
 use crate::setup::Setup;
 use crate::world::{Quorum, SIDES, Side, Standing, World};
 
+type Question = (Look, bool, bool);
+
 thread_local! {
-    static ANSWERS: RefCell<HashMap<(Look, bool, bool), Option<Option<Write>>>> = RefCell::default();
+    static ANSWERS: RefCell<HashMap<Question, Option<Option<Write>>>> = RefCell::default();
 }
 
 impl World {

@@ -8,6 +8,7 @@ use crate::state::fact::Fact;
 use crate::state::report::{Active, Report};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[expect(clippy::large_enum_variant, reason = "one value exists at a time, for a moment")]
 pub enum Move {
     /// Publish this report, and read the reports again.
     Publish(Report),

@@ -274,7 +274,8 @@ pub fn large() -> Vec<Setup> {
         setup("witness, slow looks", 1, INTERRUPTIONS).stalling().witnessed(),
         setup("witness, a rejoin", 1, &[PowerCut, Partition, WitnessDown]).rejoining().lagging().witnessed(),
         setup("witness, orders", 2, &[Order, Partition, WitnessDown]).witnessed(),
-        setup("witness, a restore and a power cut", 2, &[Restore, PowerCut]).stopped().witnessed(),
+        Setup { name: "witness, a power cut in a restore", ..in_order(&[Restore, PowerCut]).stopped().witnessed() },
+        Setup { name: "witness, a restore after a power cut", ..in_order(&[PowerCut, Restore]).stopped().witnessed() },
         setup("witness, a restore and an outage", 2, &[Restore, WitnessDown]).stopped().witnessed(),
         Setup { name: "witness, an image of a voter", ..in_order(&[ImageTaken, PowerCut, ImageRestored]).witnessed() },
         Setup {

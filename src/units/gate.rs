@@ -79,7 +79,13 @@ fn decide(resource: Option<&str>, peer: &str) -> Result<&'static str, String> {
     loop {
         agent.deadline = Deadline::after(PATIENCE);
         let Some(fencer) = fencer(&agent).filter(|it| !it.is_suspended()) else { return Ok("no witness is in use") };
-        match gate.next(&fencer, &witness::read(&agent, Some(fencer.stance)), began.elapsed()) {
+        // Pacemaker starts nothing while this fencing is pending, and asks again if it still wants one.
+        let is_back = began.elapsed() >= LOOK_EVERY && Cib::query(agent.deadline).is_ok_and(|it| it.is_member(peer));
+        let next = match gate.next(&fencer, &witness::read(&agent, Some(fencer.stance)), began.elapsed()) {
+            Next::Contend(_) | Next::Wait if is_back => Next::Shut("it is back in the cluster".into()),
+            next => next,
+        };
+        match next {
             Next::Open(why) => return Ok(why),
             Next::Shut(why) => {
                 let event =

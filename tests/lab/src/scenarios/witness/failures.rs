@@ -7,7 +7,7 @@ use crate::scenarios::prelude::*;
 use crate::scenarios::setup::allow_ssh;
 use crate::shell::lock;
 
-pub fn plain() -> [Scenario; 8] {
+pub fn plain() -> [Scenario; 9] {
     [
         scenario!(witness_blackout, "One node comes back alone, twice, and the stale one waits and says why"),
         scenario!(witness_dead_device, "The survivor serves beside a device that is dead or slow"),
@@ -17,6 +17,7 @@ pub fn plain() -> [Scenario; 8] {
         scenario!(witness_outage, "Without its witness the pair suspends it, fails over, and arms it again"),
         scenario!(witness_lost_with_peer, "A node that loses both waits, and goes on once the witness is back"),
         scenario!(witness_clean_stops, "A leave is recorded, and a pair that was shut down comes back as one node"),
+        scenario!(witness_voter_returns, "An only voter that boots while its peer waits at the gate is not held up"),
     ]
 }
 
@@ -151,6 +152,22 @@ fn witness_splits(c: &Cluster) -> Result<()> {
     c.eventually("the loser's etcd to end", || c.run(winner.peer(), "! pgrep -x etcd"))?;
     c.mend_partition()?;
     BOTH.into_iter().for_each(|node| c.set_fence_device(node, FenceDevice::Works));
+    armed(c)
+}
+
+fn witness_voter_returns(c: &Cluster) -> Result<()> {
+    witnessed_pair(c)?;
+    c.standby(B)?;
+    c.await_alone(A)?;
+    let since = now();
+    c.cut_power(&[A])?;
+    c.eventually("the gate to wait", || {
+        c.run(B, "pgrep -f fence_podman_[e]tcd && sleep 2 && pgrep -f fence_podman_[e]tcd")
+    })?;
+    c.boot(A)?;
+    c.await_write(Some(A), now())?;
+    ensure!(lock(&c.rack.fencings).iter().all(|it| it.at < since), "the node that came back was fenced");
+    c.unstandby(B)?;
     armed(c)
 }
 

@@ -352,7 +352,7 @@ pub fn weakened() -> Vec<(Guard, Property, Setup)> {
         (Guard::OrderIsRecorded, OrderWins, missed_order),
         (
             Guard::RollbackIsNoticed,
-            NoLostWrite,
+            OneCluster,
             in_order(&[StoreCopied, Partition, StoreRolledBack]).witnessed().unrepaired(),
         ),
         (

@@ -20,6 +20,7 @@ mod pair;
 mod sys;
 #[cfg(feature = "fuzzing")]
 pub mod sys;
+mod threads;
 mod units;
 
 use std::process::ExitCode;

@@ -17,9 +17,9 @@ use crate::pair::history::Events;
 use crate::pair::inspection::Inspection;
 use crate::pair::instance::{Instance, PATIENCE};
 use crate::pair::look::Look;
-use crate::pair::look::joined;
 use crate::pair::report::secrets::{self, Secrets};
 use crate::pair::report::{Part, or_why, outputs, own_files, pack};
+use crate::threads::joined;
 
 const EXAMPLES: &str = "\
 It describes this node, so make one on each. It holds no etcd data, key, pull secret or fencing password.

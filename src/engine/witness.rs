@@ -17,7 +17,7 @@ use crate::deadline::{Deadline, secs};
 use crate::log;
 use crate::sys::store::Store;
 use crate::sys::store::history::{self, Event};
-use crate::sys::witness::chain::{Chain, Record};
+use crate::sys::witness::chain::Chain;
 use crate::sys::witness::{Objects, WitnessError};
 use crate::sys::{boot_unit, gate};
 
@@ -33,7 +33,7 @@ pub fn chain<'a>(setting: &'a Setting, node: &'a str, deadline: Deadline) -> Cha
 }
 
 /// The chain's end, as a node with this stance finds it.
-pub fn end(chain: Chain, stance: Option<Stance>) -> Result<(witness::End, Record), WitnessError> {
+pub fn end(chain: Chain, stance: Option<Stance>) -> Result<witness::End, WitnessError> {
     let stance = stance.filter(|stance| stance.chain == chain.id).unwrap_or_default();
     chain.end(stance.seen, stance.past)
 }
@@ -44,9 +44,7 @@ fn setting(agent: &Agent) -> Result<Setting, Failure> {
 
 pub fn read(agent: &Agent, stance: Option<Stance>) -> witness::Chain {
     let read = |setting: Setting| Ok(end(chain(&setting, &agent.node.name, agent.deadline.within(READING)), stance)?);
-    setting(agent)
-        .and_then(read)
-        .map_or_else(|why| witness::Chain::Unusable(why.to_string()), |(end, _)| witness::Chain::Ends(end))
+    setting(agent).and_then(read).map_or_else(|why| witness::Chain::Unusable(why.to_string()), witness::Chain::Ends)
 }
 
 /// Writes to the witness, and notes whether it can be written. With `must_win`, it fails if the peer was quicker.
@@ -75,7 +73,7 @@ pub fn record_order(agent: &Agent) -> Result<(), Failure> {
 
 fn append_order(chain: Chain, stance: Option<Stance>) -> Result<Link, WitnessError> {
     loop {
-        let (end, _) = end(chain, stance)?;
+        let end = end(chain, stance)?;
         if end.rewritten {
             return Err(WitnessError::Missing(stance.unwrap_or_default().seen.number));
         }
@@ -111,7 +109,7 @@ pub fn make_due(agent: &mut Agent) {
 
 /// Whether [`install`] would change nothing.
 pub fn is_installed(store: &Store, setting: &Setting) -> bool {
-    let has_unit = boot_unit::is_on() || boot_unit::is_on_for_witness();
+    let has_unit = boot_unit::is_enabled();
     store.witness().is_ok_and(|it| it.as_ref() == Some(setting)) && has_unit && (!setting.has_gate || gate::is_linked())
 }
 
@@ -125,7 +123,7 @@ pub fn uninstall(store: &Store, deadline: Deadline) -> Result<(), Failure> {
 
 /// The chain that this node has, if the pair no longer has it. Only the CIB of two voters is sure to be the pair's.
 pub fn given_up(f: &Facts) -> Option<ChainId> {
-    let (own, chosen) = (f.here.witness.as_ref()?.chain?, f.attributes.known()?.here(Attribute::Witness));
+    let (own, chosen) = (f.here.witness_chain()?, f.attributes.known()?.here(Attribute::Witness));
     let is_whole = f.here.etcd.serving().is_some_and(|it| it.role() == Role::Paired) && f.peer_active().is_some();
     let is_other = chosen.is_none_or(|text| Choice::parse(text).is_some_and(|choice| choice.chain != own));
     (is_whole && is_other).then_some(own)

@@ -18,11 +18,11 @@ use crate::error::Error;
 use crate::format::table;
 use crate::pair::audit::{self, MATCHINGS, Route, command};
 use crate::pair::instance::{Instance, PATIENCE};
-use crate::pair::look::joined;
 use crate::sys::corosync::{Totem, TotemFile};
 use crate::sys::pacemaker::fencing;
 use crate::sys::pacemaker::key::{Key, SetKey};
 use crate::sys::pacemaker::tuning::OFF_MS;
+use crate::threads::joined;
 
 const TRIAL_READS: usize = 10;
 /// A member without quorum keeps a read waiting, so this is also how exact the times are.

@@ -19,13 +19,13 @@ use crate::deadline::{Deadline, millis, secs};
 use crate::engine::act::signals;
 use crate::error::Error;
 use crate::pair::instance::{Instance, PATIENCE};
-use crate::pair::look::joined;
 use crate::sys::host::command_lock;
 use crate::sys::host::process::Process;
 use crate::sys::pacemaker::cib::Cib;
 use crate::sys::pacemaker::operations::{Claim, Claims};
 use crate::sys::pacemaker::report::Reports;
 use crate::sys::pacemaker::status::Status;
+use crate::threads::joined;
 
 const BEAT: Duration = secs(1);
 /// Several times what a killed command's claim takes to lapse.

@@ -21,10 +21,10 @@ use crate::engine::{cure, payload};
 use crate::error::Error;
 use crate::input::quote;
 use crate::pair::instance::{Instance, PATIENCE};
-use crate::pair::look::joined;
 use crate::sys::etcd::snapshot;
 use crate::sys::pacemaker::edit::{self, Canary};
 use crate::sys::podman;
+use crate::threads::joined;
 
 #[derive(Default)]
 pub struct Upgrade {

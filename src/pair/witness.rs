@@ -15,7 +15,7 @@ use crate::config::witness::{Choice, Place};
 use crate::deadline::Deadline;
 use crate::sys::pacemaker::attributes::name_and_scope;
 use crate::sys::pacemaker::cib::Cib;
-use crate::sys::{boot_unit, gate, pacemaker};
+use crate::sys::{boot_unit, gate, pacemaker, ssh};
 
 /// The JSON keys are a promise to scripts: add, but do not rename.
 #[derive(Clone, Serialize)]
@@ -37,6 +37,19 @@ pub struct RecordView {
     kind: &'static str,
     members: Vec<String>,
     pub text: String,
+}
+
+/// The value of `requires` with which Pacemaker starts the resource without quorum, and beside a peer that is not fenced.
+pub const NOTHING: &str = "nothing";
+
+pub fn requires_nothing(cib: &Cib, resource: &str) -> bool {
+    cib.meta(resource, "requires") == Some(NOTHING)
+}
+
+/// The command that gives both nodes whatever they lack.
+pub fn set_again(place: &Place) -> Advice {
+    let file = if matches!(place, Place::Bucket(_)) { " --credentials FILE" } else { "" };
+    Advice::run(format!("podman-etcd witness set {}{file}", word(place)))
 }
 
 /// What the CIB says that the pair's witness is.
@@ -94,39 +107,29 @@ impl WitnessView {
         }
     }
 
-    /// The command that gives both nodes whatever they lack.
-    fn set_again(&self) -> Advice {
-        let file = if matches!(self.place, Some(Place::Bucket(_))) { " --credentials FILE" } else { "" };
-        Advice::run(format!("podman-etcd witness set {}{file}", self.place.as_ref().map_or("PLACE".into(), word)))
-    }
-
     pub fn findings(&self, instance: &Instance) -> Vec<Finding> {
         let says = |text: &dyn fmt::Display| found(Check::Witness, text);
-        if self.state == WitnessState::None {
+        let Some(place) = self.place.as_ref().filter(|_| self.state != WitnessState::None) else {
             return vec![says(&"none: a dead fence device, or a node that does not come back, takes an operator")];
-        }
-        let mend = self
-            .set_again()
+        };
+        let mend = set_again(place)
             .after("Mend the store, or the way to it. If it is lost or rolled back, or a node lacks it:");
         let is_sound = self.state == WitnessState::Armed && self.problem.is_none();
         let mut findings = vec![if is_sound { says(self) } else { says(self).advise(Level::Warning, "armed", mend) }];
         let (Some(cib), id) = (&instance.cib, &instance.resource.id) else { return findings };
         let lacks = [
-            (!boot_unit::is_on() && !boot_unit::is_on_for_witness(), "the unit that boots a node alone is not enabled"),
-            (
-                instance.params.plain.is_some() && cib.meta(id, "requires") != Some("nothing"),
-                "the resource lacks requires=nothing",
-            ),
+            (!boot_unit::is_enabled(), "the unit that boots a node alone is not enabled"),
+            (instance.params.plain.is_some() && !requires_nothing(cib, id), "the resource lacks requires=nothing"),
         ];
         let lacking = lacks.into_iter().filter(|(is_lacking, _)| *is_lacking);
         findings.extend(
             lacking
-                .map(|(_, what)| says(&what).advise(Level::Warning, "all that `witness set` sets", self.set_again())),
+                .map(|(_, what)| says(&what).advise(Level::Warning, "all that `witness set` sets", set_again(place))),
         );
         if !cib.has_gate(id, &instance.pair()) {
             let risk = says(&"no gate: in a split the winner can be fenced, and etcd is then out until it has booted");
             findings.push(match self.wants_gate {
-                true => risk.advise(Level::Warning, "a gate before each fence device", self.set_again()),
+                true => risk.advise(Level::Warning, "a gate before each fence device", set_again(place)),
                 false => risk,
             });
         }
@@ -137,7 +140,7 @@ impl WitnessView {
 /// Pacemaker can fence nobody through a gate that it cannot use.
 pub fn broken_gate(instance: &Instance) -> Option<Finding> {
     let (cib, id) = (instance.cib.as_ref()?, &instance.resource.id);
-    let link = Advice::run(format!("ln -sf {} {}", gate::PROGRAM, gate::PATH));
+    let link = Advice::run(format!("ln -sf {} {}", ssh::PROGRAM, gate::PATH));
     let problem = match cib.is_gate(&pacemaker::gate::id(id)) && !gate::is_linked() {
         true => link.cures(format!("{} is missing", gate::PATH)),
         false => cib.gate_problem(id, &instance.pair())?,

@@ -28,17 +28,14 @@ fn heading(command: &str) -> String {
     format!("# Written by `podman-etcd {command}`.\n")
 }
 
-fn is_enabled() -> bool {
-    FILES.iter().all(|file| Path::new("/").join(file).exists())
+/// Whether booting alone is on, be it by `tune` or for a witness.
+pub fn is_enabled() -> bool {
+    FILES.iter().all(|file| Path::new("/").join(file).exists()) && !is_unasked()
 }
 
 /// Whether `tune` has turned booting alone on.
 pub fn is_on() -> bool {
-    is_enabled() && !is_unasked() && !is_from(BY_WITNESS)
-}
-
-pub fn is_on_for_witness() -> bool {
-    is_enabled() && is_from(BY_WITNESS)
+    is_enabled() && !is_from(BY_WITNESS)
 }
 
 /// Whether the unit is one that the `setup` of 0.1.0 wrote on every pair. Such a unit does nothing, and the agent

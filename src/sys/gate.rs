@@ -4,14 +4,12 @@ use std::path::Path;
 
 use nix::unistd::{AccessFlags, access};
 
+use super::ssh::PROGRAM;
 use crate::files::{self, FileError, failed_to, folder_of};
 
 pub const AGENT: &str = "fence_podman_etcd";
 /// Pacemaker looks for fence agents nowhere else.
 pub const PATH: &str = "/usr/sbin/fence_podman_etcd";
-
-/// The one name that is always this program. The heartbeat name can go back to the shell agent.
-pub const PROGRAM: &str = "/usr/lib/ocf/resource.d/tnf/podman-etcd";
 
 pub fn is_linked() -> bool {
     access(PATH, AccessFlags::X_OK).is_ok()
@@ -21,6 +19,7 @@ pub fn can_be_linked() -> bool {
     is_linked() || access(folder_of(PATH.as_ref()), AccessFlags::W_OK).is_ok()
 }
 
+/// The link leads to the one name that is always this program, as the heartbeat name can go back to the shell agent.
 pub fn link() -> Result<(), FileError> {
     let path = Path::new(PATH);
     if !is_linked() {

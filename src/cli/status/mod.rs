@@ -16,8 +16,9 @@ use crate::error::Outcome;
 use crate::files::{self, failed_to, folder_of};
 use crate::pair::doctor::{Audit, Remotes};
 use crate::pair::instance::{Instance, PATIENCE};
-use crate::pair::look::{Look, joined};
+use crate::pair::look::Look;
 use crate::pair::trends::Trends;
+use crate::threads::joined;
 
 const EXAMPLES: &str = "\
 Exits 0 if redundant, 1 if degraded, 2 if down and 3 if unknown.

@@ -17,6 +17,7 @@ use crate::log;
 use crate::sys::host;
 use crate::sys::host::process::Process;
 use crate::sys::podman::helper::Helper;
+use crate::threads::joined;
 
 const READING: &str = ".podman-etcd-reading-";
 const GLANCE: Duration = millis(20);
@@ -123,7 +124,7 @@ impl WorkDir {
                 must_end.store(true, Relaxed);
                 self.end_tool();
             }
-            worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+            joined(worker)
         });
         // Ctrl-C reaches the programs too, and is then the cause of their failure.
         let interrupted = if done.is_err() { meter.measure(stage, 0, bytes.end) } else { Ok(()) };

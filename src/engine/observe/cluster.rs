@@ -15,6 +15,7 @@ use crate::sys::pacemaker::cib::Cib;
 use crate::sys::pacemaker::plan::Plan;
 use crate::sys::pacemaker::report::Reports;
 use crate::sys::pacemaker::status::Status;
+use crate::threads::joined;
 use rules::observe::{self, Patience, PeerReadings, Planned, Scheduled, Told};
 use rules::state::fact::Fact;
 use rules::state::facts::{Bundle, Facts, Here, Occasion};
@@ -99,10 +100,6 @@ fn ask_peer(agent: &Agent, facts: &Facts) -> PeerReadings {
             machine::is_being_deleted(&peer.name, &agent.params.kubeconfig, agent.deadline.keeping(AFTER_MACHINE_CHECK))
         });
     PeerReadings { etcd, problem, being_deleted }
-}
-
-fn joined<T>(query: thread::ScopedJoinHandle<T>) -> T {
-    query.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
 fn unknown<T>(error: &ProgramError) -> Fact<T> {

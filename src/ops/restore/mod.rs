@@ -31,6 +31,7 @@ use crate::pair::instance::{Instance, PATIENCE};
 use crate::pair::look::Look;
 use crate::sys::etcd::wal;
 use crate::sys::pacemaker::attributes;
+use crate::threads::joined;
 use snapshot::Snapshot;
 
 #[derive(Default)]
@@ -56,7 +57,7 @@ fn look(instance: &Instance) -> Pair {
     std::thread::scope(|scope| {
         let facts = scope.spawn(|| facts(instance));
         let pair = Look::at(instance, Deadline::after(PATIENCE)).pair;
-        Pair { facts: crate::pair::look::joined(facts), ..pair }
+        Pair { facts: joined(facts), ..pair }
     })
 }
 

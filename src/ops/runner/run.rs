@@ -19,10 +19,11 @@ use crate::error::Error;
 use crate::ops::lock::Lock;
 use crate::ops::peer::Peer;
 use crate::pair::instance::{DEFAULT_RESOURCE, Instance, PATIENCE};
-use crate::pair::look::{Look, joined};
+use crate::pair::look::Look;
 use crate::sys::pacemaker::{self, cib::Cib};
 use crate::sys::store::StoreError;
 use crate::sys::store::history::{self, Event};
+use crate::threads::joined;
 
 pub(super) const LOOK_EVERY: Duration = millis(300);
 /// These only end the wait, so that the command can clear up.

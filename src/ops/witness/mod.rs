@@ -15,9 +15,6 @@ use crate::sys::pacemaker::key::Key;
 pub use remove::Remove;
 pub use set::Set;
 
-/// The value of `requires` with which Pacemaker starts the resource without quorum, and beside a peer that is not fenced.
-const NOTHING: &str = "nothing";
-
 fn requires(instance: &Instance) -> Key {
     Key::meta(&instance.resource.id, "requires")
 }

@@ -5,23 +5,19 @@ use rules::ops::next::Next;
 use rules::ops::witness::{Step, check_remove, next_to_remove};
 use rules::state::attributes::Attribute;
 
-use super::{NOTHING, change_here, requires};
+use super::{change_here, requires};
 use crate::deadline::Deadline;
 use crate::error::Error;
 use crate::ops::peer::Request;
 use crate::ops::{Earlier, JournalOf, Operation, Proposal, Run};
-use crate::pair::instance::{Instance, PATIENCE};
-use crate::pair::witness::choice;
+use crate::pair::instance::PATIENCE;
+use crate::pair::witness::{NOTHING, choice, requires_nothing};
 use crate::sys::boot_unit;
 use crate::sys::pacemaker::key::SetKey;
 use crate::sys::pacemaker::operations::record_key;
 use crate::sys::pacemaker::{attributes, gate};
 
 pub struct Remove;
-
-fn requires_nothing(instance: &Instance) -> Result<bool, Error> {
-    Ok(instance.live_cib()?.meta(&instance.resource.id, "requires") == Some(NOTHING))
-}
 
 impl Operation for Remove {
     type Goal = ();
@@ -46,7 +42,10 @@ impl Operation for Remove {
             format!("the witness{}, from both nodes", place.map(|it| format!(" {it}")).unwrap_or_default()),
         )]);
         plan.extend(has_gate.then(|| ("Removes", format!("{gate}, from each fencing level"))));
-        plan.extend(requires_nothing(&instance)?.then(|| ("Removes", format!("requires={NOTHING}"))));
+        plan.extend(
+            requires_nothing(instance.live_cib()?, &instance.resource.id)
+                .then(|| ("Removes", format!("requires={NOTHING}"))),
+        );
         plan.push(match boot_unit::is_on() {
             true => {
                 ("Risk", "booting alone stays on, as `tune` has set it, and can again make a second cluster".into())
@@ -72,7 +71,7 @@ impl Operation for Remove {
         match step {
             Step::Try => Ok(()),
             Step::Pacemaker => {
-                if requires_nothing(&instance)? {
+                if requires_nothing(instance.live_cib()?, &resource) {
                     requires(&instance).set(None, soon)?;
                 }
                 Ok(gate::remove(instance.live_cib()?, &resource, soon)?)

@@ -9,11 +9,11 @@ use rules::health::{Pair, WitnessState};
 use rules::ops::next::Next;
 use rules::ops::witness::{Sight, Step, check_set, next_to_set, risks};
 use rules::ops::{Lines, Plan, refuse};
-use rules::state::advice::{Advice, word};
+use rules::state::advice::Advice;
 use rules::state::attributes::Attribute;
 use rules::state::witness::{ChainId, Entry};
 
-use super::{NOTHING, change_here, requires, try_here};
+use super::{change_here, requires, try_here};
 use crate::config::witness::{Choice, Credentials, Place, Setting};
 use crate::deadline::{Deadline, secs};
 use crate::engine::witness;
@@ -21,7 +21,7 @@ use crate::error::Error;
 use crate::ops::peer::{Peer, Request};
 use crate::ops::{Earlier, JournalOf, Operation, Proposal, Run};
 use crate::pair::instance::{Instance, PATIENCE};
-use crate::pair::witness::choice;
+use crate::pair::witness::{NOTHING, choice, requires_nothing, set_again};
 use crate::sys::pacemaker::key::SetKey;
 use crate::sys::pacemaker::{self, attributes};
 use crate::sys::witness::WitnessError;
@@ -47,7 +47,8 @@ impl Set {
             return refuse("an S3 store needs --credentials", None);
         }
         if let Some(why) = peer.unreached() {
-            let later = self.again().after("Leave --witness out. Once the pair is set up, run this on each node:");
+            let later =
+                set_again(&self.place).after("Leave --witness out. Once the pair is set up, run this on each node:");
             return refuse(format!("--witness needs ssh to {}, and {why}", peer.node), later);
         }
         let what =
@@ -64,17 +65,12 @@ impl Set {
         }
     }
 
-    fn again(&self) -> Advice {
-        let file = if matches!(self.place, Place::Bucket(_)) { " --credentials FILE" } else { "" };
-        Advice::run(format!("podman-etcd witness set {}{file}", word(&self.place)))
-    }
-
     fn wanted(&self, instance: &Instance) -> Result<Setting, Error> {
         let (cib, store) = (instance.live_cib()?, instance.agent(Deadline::after(PATIENCE)).store);
         let stored = store.witness().ok().flatten().filter(|it| it.place == self.place).and_then(|it| it.credentials);
         let credentials = self.given_credentials()?.or(stored);
         if credentials.is_none() && matches!(self.place, Place::Bucket(_)) {
-            return refuse("an S3 store needs credentials", self.again());
+            return refuse("an S3 store needs credentials", set_again(&self.place));
         }
         let routes = Route::both(cib, &instance.pair());
         let has_gate = cib.is_gate(&pacemaker::gate::id(&instance.resource.id)) || can_be_gated(instance, &routes)?;
@@ -88,7 +84,7 @@ impl Set {
         let chain = witness::chain(&known, &instance.node, Deadline::after(secs(10)));
         let stance = store.stance().ok().flatten().filter(|it| it.chain == chosen.chain);
         match witness::end(chain, stance) {
-            Ok((end, _)) if !end.rewritten => setting = known,
+            Ok(end) if !end.rewritten => setting = known,
             // A node that has never seen the chain may only be looking in another folder of the same name.
             Ok(_) | Err(WitnessError::Missing(_) | WitnessError::Format(..) | WitnessError::Misplaced(_))
                 if stance.is_some() => {}
@@ -158,7 +154,7 @@ fn check_new_chain(pair: &Pair, old: &Choice) -> Result<(), Error> {
 /// What Pacemaker lacks.
 fn settings(instance: &Instance, setting: &Setting) -> Result<Lines, Error> {
     let (cib, id, mut lines) = (instance.live_cib()?, &instance.resource.id, Lines::new());
-    if instance.params.plain.is_some() && cib.meta(id, "requires") != Some(NOTHING) {
+    if instance.params.plain.is_some() && !requires_nothing(cib, id) {
         lines.push(("Sets", format!("requires={NOTHING} on {id}, so that it can start beside a dead fence device")));
     }
     if setting.has_gate && !cib.has_gate(id, &instance.pair()) {
@@ -212,7 +208,7 @@ impl Operation for Set {
                 .map(|it| ("Stores", format!("the key for {}, in a file for root alone", it.endpoint))),
         );
         plan.extend(
-            (!boot_unit::is_on() && !boot_unit::is_on_for_witness())
+            (!boot_unit::is_enabled())
                 .then(|| ("Turns on", "booting alone, for a node that the witness shows to be current".into())),
         );
         plan.extend(changes.into_iter().chain(risks(setting.has_gate, pair.plain)));
@@ -226,7 +222,7 @@ impl Operation for Set {
 
     fn next(&mut self, run: &mut Run, journal: &JournalOf<Self>) -> Result<Next<Step>, Error> {
         let (pair, reaches_peer) = (run.look()?, run.mapped_peer()?.is_some_and(|peer| peer.unreached().is_none()));
-        let (chain, there) = (journal.goal, self.again().on(&pair.facts.peer.name));
+        let (chain, there) = (journal.goal, set_again(&self.place).on(&pair.facts.peer.name));
         Ok(next_to_set(journal, Sight { pair: &pair, chain, is_known: chain != self.new_chain, reaches_peer, there }))
     }
 

@@ -13,8 +13,9 @@ use crate::deadline::Deadline;
 use crate::error::Error;
 use crate::pair::audit::{self, Finding, Level};
 use crate::pair::instance::{Instance, PATIENCE, Target};
-use crate::pair::look::{Look, joined};
+use crate::pair::look::Look;
 use crate::pair::witness::WitnessView;
+use crate::threads::joined;
 
 #[derive(Serialize)]
 pub struct Audit {

@@ -61,7 +61,7 @@ fn cure_for_race(
 
 fn boot_alone(instance: &Instance, deadline: Deadline) -> Vec<Finding> {
     let has_witness = matches!(instance.agent(deadline).store.witness(), Ok(Some(_)));
-    if has_witness && (boot_unit::is_on() || boot_unit::is_on_for_witness()) {
+    if has_witness && boot_unit::is_enabled() {
         return vec![found(Check::BootAlone, "on, for a node that the armed witness shows to be current")];
     }
     if !boot_unit::is_on() {

@@ -3,7 +3,7 @@
 pub mod scheduler;
 
 use std::net::SocketAddr;
-use std::thread::{self, ScopedJoinHandle};
+use std::thread;
 
 use rules::health::{Pair, Side};
 use rules::state::etcd::Etcd;
@@ -26,6 +26,7 @@ use crate::sys::pacemaker::fence_history;
 use crate::sys::pacemaker::operations::Claims;
 use crate::sys::pacemaker::plan::Plan;
 use crate::sys::pacemaker::status::Status;
+use crate::threads::joined;
 use rules::memory::Stage;
 
 pub struct Look {
@@ -110,7 +111,7 @@ pub fn facts(instance: &Instance, deadline: Deadline) -> (Facts, Option<Notes>) 
     let here = observe::here(&mut agent, Occasion::Monitor);
     let occasion = if agent.memo.state.stage == Stage::Launched { Occasion::Monitor } else { Occasion::Start };
     let mut facts = observe::beyond(&mut agent, here, occasion);
-    if facts.chain == Chain::NotAsked && facts.here.witness.as_ref().is_some_and(|it| it.chain.is_some()) {
+    if facts.chain == Chain::NotAsked && facts.here.witness_chain().is_some() {
         facts.chain = witness::read(&agent, facts.here.stance());
     }
     (facts, agent.peer_notes)
@@ -131,10 +132,6 @@ pub fn members(agent: &Agent) -> [Etcd; 2] {
         let peer = scope.spawn(|| ask(agent.peer.as_ref()));
         [ask(Some(&agent.node)), joined(peer)]
     })
-}
-
-pub fn joined<T>(work: ScopedJoinHandle<T>) -> T {
-    work.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
 fn own_expiry(agent: &Agent) -> Option<i64> {

@@ -12,12 +12,12 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 
 use super::instance::Instance;
-use super::look::joined;
 use crate::deadline::Deadline;
 use crate::engine::agent::Agent;
 use crate::files;
 use crate::input::document::MAX_BYTES;
 use crate::sys::host::program;
+use crate::threads::joined;
 
 pub fn outputs(instance: &Instance, deadline: Deadline) -> [Part; 6] {
     let (tag, data_dir) =

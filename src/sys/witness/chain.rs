@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::{Objects, Request, WitnessError};
 use crate::sys::host::random;
 use crate::sys::store::versioned;
+use crate::threads::joined;
 
 /// How often two creations are raced. A store that checks and then writes lets both through in most races.
 const RACES: u32 = 8;
@@ -40,10 +41,6 @@ pub struct Chain<'a> {
     pub node: &'a str,
 }
 
-fn joined<T>(work: thread::ScopedJoinHandle<T>) -> T {
-    work.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-}
-
 impl Chain<'_> {
     fn name(&self, number: u32, ending: &str) -> String {
         format!("{}-{number:08}.{ending}", self.id)
@@ -68,7 +65,7 @@ impl Chain<'_> {
     }
 
     /// Reads on from a record that has been `seen`. The record `known`, which the peer has seen, must be there too.
-    pub fn end(&self, seen: Link, known: u32) -> Result<(End, Record), WitnessError> {
+    pub fn end(&self, seen: Link, known: u32) -> Result<End, WitnessError> {
         // Mostly nothing has been added, and then one round trip does.
         let (first, next, mark) = thread::scope(|scope| {
             let (next, mark) =
@@ -92,7 +89,7 @@ impl Chain<'_> {
         if last.link.number < known {
             return Err(WitnessError::Missing(known));
         }
-        Ok((End { link: last.link, index: last.index.max(mark.index), pulse: mark.pulse, rewritten }, last))
+        Ok(End { link: last.link, index: last.index.max(mark.index), pulse: mark.pulse, rewritten })
     }
 
     /// The numbers have no gap, so the stride can double until it overshoots. That needs no right to list the store.

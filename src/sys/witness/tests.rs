@@ -29,11 +29,11 @@ fn finds_the_end_of_a_chain_of_any_length_and_the_index_under_it() {
     in_folder(|chain, _| {
         for number in 1..20 {
             let link = chain.contend(number, alone(1), 5).unwrap();
-            assert_eq!(chain.end(Link::default(), 0).unwrap().0.link, link);
+            assert_eq!(chain.end(Link::default(), 0).unwrap().link, link);
         }
-        assert_eq!(chain.end(Link::default(), 19).unwrap().0.index, 5);
+        assert_eq!(chain.end(Link::default(), 19).unwrap().index, 5);
         chain.store_index(19, 90).unwrap();
-        assert_eq!(chain.end(Link::default(), 0).unwrap().0.index, 90);
+        assert_eq!(chain.end(Link::default(), 0).unwrap().index, 90);
     });
 }
 
@@ -55,7 +55,7 @@ fn a_store_that_is_rolled_back_rewritten_or_gone_is_told_from_a_sound_one() {
         std::fs::remove_file(folder.join("0000000000000007-00000001.json")).unwrap();
         assert!(matches!(chain.end(seen, 0), Err(WitnessError::Missing(1))));
         chain.contend(1, alone(2), 0).unwrap();
-        assert!(chain.end(seen, 0).unwrap().0.rewritten);
+        assert!(chain.end(seen, 0).unwrap().rewritten);
         assert!(matches!(Chain { id: ChainId(8), ..chain }.end(Link::default(), 0), Err(WitnessError::Missing(0))));
         std::fs::remove_dir_all(folder).unwrap();
         assert!(chain.create(2, alone(2), 0).is_err() && !folder.exists());
@@ -68,7 +68,7 @@ fn opens_a_version_1_record_and_names_one_that_is_damaged() {
         let path = folder.join("0000000000000007-00000001.json");
         let text = r#"{"version":1,"chain":7,"number":1,"nonce":9,"entry":{"both_vote":[18446744073709551615,[1,2]]},"index":4,"node":"a","at":"2026-01-02T03:04:05Z"}"#;
         std::fs::write(&path, text).unwrap();
-        assert_eq!(chain.end(Link::default(), 0).unwrap().0.link.to_string(), "record 1: members 1 and 2 both vote");
+        assert_eq!(chain.end(Link::default(), 0).unwrap().link.to_string(), "record 1: members 1 and 2 both vote");
         std::fs::write(&path, &text[..40]).unwrap();
         assert!(chain.end(Link::default(), 0).unwrap_err().to_string().contains("00000001.json is damaged"));
     });

@@ -17,9 +17,8 @@ pub(super) fn decide(f: &Facts) -> Decision {
     let decision = choose(f);
     let decision = if decision.rule == Rule::Unfit { decision.advising(unfit::way_out(f)) } else { decision };
     // A failure brings a stop, which costs the permit. With no peer to go on instead, nobody could serve again.
-    let peer_is_gone = matches!(f.presence(), Some(Presence::Offline | Presence::Doubtful));
     let last_hope =
-        peer_is_gone && f.here.holds_permit() && f.here.role() == Some(Role::Paired) && !f.here.is_seeding();
+        f.peer_is_gone() && f.here.holds_permit() && f.here.role() == Some(Role::Paired) && !f.here.is_seeding();
     match decision.step {
         Step::Fail | Step::Yield if last_hope => Decision { step: Step::Wait(Until::Repair), ..decision },
         _ => decision,

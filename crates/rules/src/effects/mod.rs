@@ -32,7 +32,7 @@ pub fn of(step: &Step, f: &Facts) -> Vec<Effect> {
 }
 
 fn recording_order(f: &Facts) -> Vec<Effect> {
-    Vec::from_iter(f.here.witness.as_ref().and_then(|witness| witness.chain).map(|_| RecordOrder))
+    Vec::from_iter(f.here.witness_chain().map(|_| RecordOrder))
 }
 
 fn list(step: &Step, f: &Facts) -> Option<Vec<Effect>> {

@@ -23,7 +23,7 @@ impl WitnessState {
     pub fn of(f: &Facts) -> WitnessState {
         let is_alone = f.here.role() == Some(Role::Alone);
         let peer = f.peer_active().filter(|_| !is_alone).map(|active| active.witness.is_some_and(|it| it.relies));
-        match f.here.witness.as_ref().and_then(|witness| witness.chain) {
+        match f.here.witness_chain() {
             None => WitnessState::None,
             // A node that does not vote has no part in it, and shows the only voter's state.
             Some(_) if f.peer_active().is_some_and(|it| it.alone) && peer == Some(true) => WitnessState::Armed,

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::memory::{Memory, Since};
 use crate::state::etcd::{Etcd, Who};
-use crate::state::facts::{Facts, Occasion, Presence};
+use crate::state::facts::{Facts, Occasion};
 use crate::state::log::Role;
 
 /// No election takes this long, so a longer wait points to a slow host.
@@ -50,9 +50,8 @@ impl Patience {
     /// just when every moment is an outage.
     pub fn for_peer(f: &Facts, memory: &Memory, now: Duration) -> Option<Patience> {
         let here = &f.here;
-        let is_gone = matches!(f.presence(), Some(Presence::Offline | Presence::Doubtful));
         let is_self_sufficient = here.holds_permit() || here.role() == Some(Role::Alone);
-        let is_needless = here.launched && (here.is_seeding() || (is_gone && is_self_sufficient));
+        let is_needless = here.launched && (here.is_seeding() || (f.peer_is_gone() && is_self_sufficient));
         if is_needless || here.single || super::cluster::is_routine(f.occasion, here) {
             return None;
         }

@@ -89,7 +89,7 @@ fn may_serve(Prospect { mut facts, fences_unseen_nodes, problem }: Prospect) -> 
         return Err(format!("etcd runs on {}", facts.peer.name));
     }
     let changes = keep_off::while_unheard(&facts).unwrap_or_default();
-    if facts.here.witness.as_ref().is_some_and(|witness| witness.chain.is_some()) {
+    if facts.here.witness_chain().is_some() {
         return by_witness(facts).map(|record| Preparation { record, changes });
     }
     let was_alone = facts.here.holding().alone;

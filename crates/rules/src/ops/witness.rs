@@ -141,7 +141,7 @@ pub fn next_to_remove(journal: &Journal<(), Step>, pair: &Pair, reaches_peer: bo
 /// What becomes of an order at the witness, as a line of its plan.
 pub(super) fn of_order(pair: &Pair) -> Option<(&'static str, String)> {
     let (f, peer) = (&pair.facts, &pair.facts.peer.name);
-    if f.here.witness.as_ref().and_then(|witness| witness.chain).is_none() {
+    if f.here.witness_chain().is_none() {
         f.attributes.known()?.here(Attribute::Witness)?;
         let what = format!("this node lacks the pair's witness, so {peer} could boot alone and make a second cluster");
         return Some(("Risk", what));

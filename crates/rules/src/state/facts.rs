@@ -14,7 +14,7 @@ use super::fact::Fact;
 use super::log::{Identity, Role};
 use super::orders::Orders;
 use super::report::{Active, Offer, Report};
-use super::witness::{Chain, Stance, Witness};
+use super::witness::{Chain, ChainId, Stance, Witness};
 
 /// A member is stranded after this long without quorum, which is more than any election or restart in place takes.
 pub const STRANDED: Duration = Duration::from_secs(10);
@@ -230,6 +230,11 @@ impl Here {
         Report::Offer(Offer { holding: self.holding(), starting, fit, witness: self.stance() })
     }
 
+    /// The chain that is set on this node.
+    pub fn witness_chain(&self) -> Option<ChainId> {
+        self.witness.as_ref()?.chain
+    }
+
     /// What this node tells its peer about the witness.
     pub fn stance(&self) -> Option<Stance> {
         self.witness.as_ref()?.published()
@@ -264,6 +269,11 @@ impl Facts {
 
     pub fn peer_is_online(&self) -> bool {
         matches!(self.presence(), Some(Presence::Stopped | Presence::Starting | Presence::Running))
+    }
+
+    /// Whether Pacemaker has lost the peer, fenced or not.
+    pub fn peer_is_gone(&self) -> bool {
+        matches!(self.presence(), Some(Presence::Offline | Presence::Doubtful))
     }
 
     pub fn peer_offer(&self) -> Option<&Offer> {

@@ -20,6 +20,7 @@ use crate::sys::etcd::setup::Setup;
 use crate::sys::etcd::snapshot;
 use crate::sys::host::program::{Output, ProgramError, garbage};
 use crate::sys::podman::{self, helper::Helper, image::Image};
+use crate::threads::joined;
 
 /// An etcd with no data that has not served within this time never will.
 const LONGEST: Duration = secs(30);
@@ -69,7 +70,7 @@ impl Scratch {
             if !has_ended {
                 end(&helper, agent.deadline, || etcd.is_finished());
             }
-            (exercised, (etcd.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), has_ended))
+            (exercised, (joined(etcd), has_ended))
         });
         let why = match (exercised, ended) {
             (Ok(()), _) => return Ok(scratch),

@@ -62,8 +62,7 @@ pub fn refusal(f: &Facts) -> Option<Decision> {
 /// the decision to take instead.
 pub fn takeover(f: &Facts) -> Option<Result<String, Box<Decision>>> {
     let is_complete = f.here.own_record().is_some_and(|record| record.complete && record.dispute.is_none());
-    let is_gone = matches!(f.presence(), Some(Presence::Doubtful | Presence::Offline));
-    if !(relies(&f.here) && is_complete && is_gone && f.here.data.role() == Some(Role::Paired)) {
+    if !(relies(&f.here) && is_complete && f.peer_is_gone() && f.here.data.role() == Some(Role::Paired)) {
         return None;
     }
     Some(
@@ -125,10 +124,9 @@ pub(super) fn has_rival(here: &Here, stance: &Stance) -> bool {
 /// Stops an etcd whose node has lost. It would go on serving old reads, or a second cluster.
 pub fn rival(f: &Facts) -> Option<Decision> {
     let stance = &f.here.witness.as_ref().filter(|it| it.is_current())?.stance;
-    let is_gone = matches!(f.presence(), Some(Presence::Doubtful | Presence::Offline));
     let is_apart = match f.here.role()? {
         Role::Alone => !is_peer_heard(f) && (f.peer.report.known().is_some() || f.peer.report.is_absent()),
-        Role::Paired => is_gone && f.here.etcd.serving().is_none() && (relies(&f.here) || is_bound(f)),
+        Role::Paired => f.peer_is_gone() && f.here.etcd.serving().is_none() && (relies(&f.here) || is_bound(f)),
         Role::Crowded | Role::Learner | Role::Left => false,
     };
     if !(is_apart && has_rival(&f.here, stance)) {

@@ -116,6 +116,12 @@ fn witness_old_image(c: &Cluster) -> Result<()> {
     comes_back(c, A)
 }
 
+fn await_winner(c: &Cluster, apart: f64) -> Result<Node> {
+    c.eventually("a winner", || {
+        BOTH.into_iter().find(|node| c.ledger().first_ack_after(apart, Some(*node)).is_some()).context("none serves")
+    })
+}
+
 /// Lets the race run, and waits for two voters. Records `winner_off`, as 0 or 1.
 pub fn split(c: &Cluster) -> Result<bool> {
     let since = now();
@@ -123,9 +129,7 @@ pub fn split(c: &Cluster) -> Result<bool> {
     c.may_fail(&BOTH);
     c.partition()?;
     let apart = now();
-    let winner = c.eventually("a winner", || {
-        BOTH.into_iter().find(|node| c.ledger().first_ack_after(apart, Some(*node)).is_some()).context("none serves")
-    })?;
+    let winner = await_winner(c, apart)?;
     c.until("a fencing", || Ok(lock(&c.rack.fencings).iter().any(|it| it.at > since)))?;
     armed(c)?;
     let winner_off = lock(&c.rack.fencings).iter().any(|it| it.at > since && it.victim == winner);
@@ -145,9 +149,7 @@ fn witness_splits(c: &Cluster) -> Result<()> {
     BOTH.into_iter().for_each(|node| c.set_fence_device(node, FenceDevice::Fails));
     c.partition()?;
     let apart = now();
-    let winner = c.eventually("a winner", || {
-        BOTH.into_iter().find(|node| c.ledger().first_ack_after(apart, Some(*node)).is_some()).context("none serves")
-    })?;
+    let winner = await_winner(c, apart)?;
     c.await_log(winner.peer(), apart, "[witness-lost]")?;
     c.eventually("the loser's etcd to end", || c.run(winner.peer(), "! pgrep -x etcd"))?;
     c.mend_partition()?;

@@ -121,7 +121,7 @@ bench: lab
 	$(BENCH) --agent $(AGENT) --runs $(RUNS) --election-ms 2500 leader_power_cut
 	$(BENCH) --agent $(AGENT) --runs $(RUNS) --database-mib 200 $(AT_SCALE)
 	$(BENCH) --agent $(AGENT) --runs $(RUNS) --database-mib 2048 $(AT_SCALE)
-	$(BENCH) --agent $(AGENT) --runs $(RUNS) setup_defrag_upgrade power_cut_after_2_gib
+	$(BENCH) --agent $(AGENT) --runs $(RUNS) setup_defrag_upgrade power_cut_after_2_gib archive_turn archive_restore archive_at_risk
 	$(BENCH) --agent $(AGENT) --runs $(RUNS) $(CUTS)
 	$(BENCH) --agent $(AGENT) --runs $(RUNS) --profile fast $(CUTS)
 	$(BENCH) --agent $(AGENT) --runs $(RUNS) --profile steady --fence-seconds 3 --profile-chart $(RELEASE)/profiles.svg $(CUTS)

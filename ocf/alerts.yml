@@ -138,6 +138,23 @@ groups:
         annotations:
           summary: "{{ $labels.site }} has sent no recent backup off-site."
           runbook_url: file:///usr/share/doc/podman-etcd/monitoring.md#podmanetcdbackupnotoffsite
+      - alert: PodmanEtcdArchiveBehind
+        expr: >-
+          min by (site) (podman_etcd_member_archive_unsent_seconds) > 300
+          or time() - max by (site) (podman_etcd_member_archive_timestamp_seconds) > 300
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.site }} has writes that its archive or its remote lacks."
+          runbook_url: file:///usr/share/doc/podman-etcd/monitoring.md#podmanetcdarchivebehind
+      - alert: PodmanEtcdArchiveUnproven
+        expr: >-
+          max by (site) (podman_etcd_member_archive_proof_failed) == 1
+          or time() - max by (site) (podman_etcd_member_archive_proof_timestamp_seconds) > 3 * 86400
+        labels: {severity: warning}
+        annotations:
+          summary: "An archive at {{ $labels.site }} has failed its proof, or has no recent one."
+          runbook_url: file:///usr/share/doc/podman-etcd/monitoring.md#podmanetcdarchiveunproven
       - alert: PodmanEtcdNoOffSiteCopy
         expr: max by (site) (podman_etcd_member_backup_has_remote) == 0
         for: 2h

@@ -38,6 +38,11 @@ pub fn age(since: jiff::Timestamp) -> String {
     format!("{} {unit}", seconds / length)
 }
 
+/// The local time of a number of seconds since the epoch.
+pub fn second(at: i64) -> String {
+    jiff::Timestamp::from_second(at).map(local_time).unwrap_or_default()
+}
+
 pub fn local_time(at: jiff::Timestamp) -> String {
     at.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S").to_string()
 }

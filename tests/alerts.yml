@@ -232,6 +232,32 @@ tests:
               summary: "A node of south has no recent proven backup."
               runbook_url: file:///usr/share/doc/podman-etcd/monitoring.md#podmanetcdbackupold
 
+  - name: an archive is behind only if neither node keeps up, and one failed proof is enough
+    interval: 1m
+    input_series:
+      - {series: 'podman_etcd_member_archive_unsent_seconds{site="north",instance="a",member="a"}', values: 0+60x30}
+      - {series: 'podman_etcd_member_archive_unsent_seconds{site="north",instance="b",member="b"}', values: 40x30}
+      - {series: 'podman_etcd_member_archive_unsent_seconds{site="south",instance="a",member="a"}', values: 0+60x30}
+      - {series: 'podman_etcd_member_archive_timestamp_seconds{site="south",instance="a",member="a"}', values: 0+60x30}
+      - {series: 'podman_etcd_member_archive_proof_failed{site="north",instance="a",member="a"}', values: 1x30}
+      - {series: 'podman_etcd_member_archive_proof_failed{site="north",instance="b",member="b"}', values: 0x30}
+    alert_rule_test:
+      - {alertname: PodmanEtcdArchiveBehind, eval_time: 15m}
+      - alertname: PodmanEtcdArchiveBehind
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: warning, site: south}
+            exp_annotations:
+              summary: "south has writes that its archive or its remote lacks."
+              runbook_url: file:///usr/share/doc/podman-etcd/monitoring.md#podmanetcdarchivebehind
+      - alertname: PodmanEtcdArchiveUnproven
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: warning, site: north}
+            exp_annotations:
+              summary: "An archive at north has failed its proof, or has no recent one."
+              runbook_url: file:///usr/share/doc/podman-etcd/monitoring.md#podmanetcdarchiveunproven
+
   - name: drift on a redundant site
     interval: 1m
     input_series:

@@ -67,6 +67,11 @@ impl Change {
         }
     }
 
+    /// For a command that changes nothing.
+    pub fn reading(target: Target, timeout: u32, layout: Layout) -> Options {
+        Change { target, timeout, ..Change::plain(false, layout) }.options(Reach::default())
+    }
+
     pub fn options(&self, reach: Reach) -> Options {
         Options {
             dry_run: self.dry_run,

@@ -59,6 +59,11 @@ impl Terminal {
         }
     }
 
+    /// For a command whose own output has standard output to itself.
+    pub fn aside() -> Terminal {
+        Terminal::new(Format::Json)
+    }
+
     fn is_terminal(&self) -> bool {
         if self.format == Format::Json { std::io::stderr().is_terminal() } else { std::io::stdout().is_terminal() }
     }
@@ -155,6 +160,9 @@ impl Console for Terminal {
             self.print(&format!("{:>3} s  {stage}", self.began.elapsed().as_secs()));
         }
         (self.percent, self.stage) = (percent.min(100), stage);
+        if self.stage.is_empty() {
+            self.redraw("");
+        }
         self.tick();
     }
 

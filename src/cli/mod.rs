@@ -4,6 +4,7 @@ mod backup;
 mod can_stop;
 mod certs;
 mod change;
+mod changes;
 mod console;
 mod doctor;
 mod explain;
@@ -63,6 +64,7 @@ enum Command {
     Rejoin(recovery::Rejoin),
     Restart(upkeep::Restart),
     Backup(backup::Backup),
+    Changes(changes::Changes),
     Restore(recovery::Restore),
     Report(report::Report),
     Init(setup::Init),
@@ -99,6 +101,7 @@ impl Command {
             Command::Rejoin(rejoin) => rejoin.run(),
             Command::Restart(restart) => restart.run(),
             Command::Backup(backup) => backup.run(),
+            Command::Changes(changes) => changes.run(),
             Command::Restore(restore) => restore.run(),
             Command::Report(report) => report.run(),
             Command::Init(init) => init.run(),

@@ -17,6 +17,7 @@ Examples:
   podman-etcd setup --image registry.example/etcd:v3.6.13
   podman-etcd setup --image registry.example/etcd:v3.6.13 --client-compacts --certificates /root/pki
   podman-etcd setup --join podman-etcd-node2.json
+  podman-etcd setup --from s3:bucket/site-12 --recovery-key /mnt/usb/recovery.key
   podman-etcd setup --set election_timeout=2000
   podman-etcd setup --undo";
 
@@ -45,6 +46,13 @@ pub struct Setup {
     /// The file with the credentials of an S3 witness
     #[arg(long, value_name = "FILE", requires = "witness")]
     credentials: Option<PathBuf>,
+    /// Rebuild a lost site from its rclone remote, with its data, CA, settings and parameters
+    #[arg(long, value_name = "REMOTE:PATH", value_parser = super::options::RemoteArgument, requires = "recovery_key")]
+    #[arg(conflicts_with_all = ["join", "undo", "client_compacts"])]
+    from: Option<crate::config::backup::Remote>,
+    /// With --from, the file that `backup keygen` made
+    #[arg(long, value_name = "FILE", requires = "from")]
+    recovery_key: Option<PathBuf>,
     /// Stop etcd, and remove the resource, the keys and the timers from both nodes
     #[arg(long, conflicts_with_all = ["image", "join", "certificates", "client_compacts", "set", "witness"])]
     undo: bool,
@@ -63,7 +71,15 @@ pub struct Setup {
 impl Setup {
     pub fn run(self) -> Outcome {
         let Setup { image, certificates, client_compacts, set, witness, credentials, .. } = self;
-        let wishes = Wishes { image, certificates, client_compacts, set, witness, credentials };
+        let wishes = Wishes {
+            image,
+            certificates,
+            client_compacts,
+            set,
+            witness,
+            credentials,
+            from: self.from.zip(self.recovery_key),
+        };
         let Setup { join, undo, delete_data, delete_backups, reach, change, .. } = self;
         match undo {
             true => change.run(Undo::new(delete_data, delete_backups), reach),

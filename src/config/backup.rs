@@ -12,6 +12,7 @@ use super::params::Params;
 use crate::files;
 use crate::input::document::{self, DocumentError, MAX_BYTES};
 use crate::input::{self, BadFile, Unreadable, quote};
+use crate::sys::recovery_key::{self, Recipient};
 
 pub const FILE: &str = "/etc/podman-etcd/backup.yaml";
 /// The default folder of backups. It is outside the data directory, which OpenShift's restore script empties.
@@ -24,6 +25,8 @@ pub struct Settings {
     pub former: Option<PathBuf>,
     /// The remotes that backups are sent to. The file names one at most, and `--to` adds another.
     pub to: Vec<Remote>,
+    /// The public key to which the site's files are encrypted.
+    pub recipient: Option<Recipient>,
     pub retention: Retention,
     /// The share of the folder's disk that stays free. By default it is as much as the kubelet wants before it evicts
     /// pods.
@@ -38,7 +41,7 @@ pub enum Problem {
     Document(#[from] DocumentError),
     #[error("must hold lines such as `keep_last: 24`")]
     NoMap,
-    #[error("has the key {}, and takes folder, to, keep_last, keep_daily and keep_free_percent", quote(.0))]
+    #[error("has the key {}, and takes folder, to, recipient, keep_last, keep_daily and keep_free_percent", quote(.0))]
     UnknownKey(String),
     #[error("{0} {1}")]
     BadValue(String, String),
@@ -64,15 +67,11 @@ impl Settings {
             folder,
             former,
             to: Vec::new(),
+            recipient: None,
             retention: Retention { last: 24, daily: 7 },
             keep_free_percent: 15,
         };
-        let entries = match document::yaml_or_json(text)? {
-            Value::Object(entries) => entries,
-            Value::Null => Default::default(),
-            _ => return Err(Problem::NoMap),
-        };
-        for (key, value) in entries {
+        for (key, value) in entries(text)? {
             let text = value.as_str().map_or_else(|| value.to_string(), |text| text.trim().to_owned());
             let bad = |why: String| Problem::BadValue(key.clone(), why);
             let number = |least: u16, most: u16| {
@@ -81,10 +80,13 @@ impl Settings {
                     .ok_or_else(|| bad(format!("must be a whole number from {least} to {most}, not {}", quote(&text))))
             };
             match key.as_str() {
-                "folder" | "to" if value.is_null() || text.is_empty() => {}
+                "folder" | "to" | "recipient" if value.is_null() || text.is_empty() => {}
                 "folder" if text.starts_with('/') => (settings.folder, settings.former) = (text.into(), None),
                 "folder" => return Err(bad(format!("must be an absolute path, not {}", quote(&text)))),
                 "to" => settings.to.push(text.parse().map_err(|why: NoRemote| bad(why.to_string()))?),
+                "recipient" => {
+                    settings.recipient = Some(text.parse().map_err(|why: recovery_key::Problem| bad(why.to_string()))?)
+                }
                 "keep_last" => settings.retention.last = number(1, 9999)?.into(),
                 "keep_daily" => settings.retention.daily = number(0, 9999)?.into(),
                 "keep_free_percent" => settings.keep_free_percent = number(0, 99)?.into(),
@@ -93,6 +95,21 @@ impl Settings {
         }
         Ok(settings)
     }
+}
+
+fn entries(text: &[u8]) -> Result<serde_json::Map<String, Value>, Problem> {
+    match document::yaml_or_json(text)? {
+        Value::Object(entries) => Ok(entries),
+        Value::Null => Ok(Default::default()),
+        _ => Err(Problem::NoMap),
+    }
+}
+
+/// The same settings, with `to` as a comment.
+pub fn without_remote(text: &str) -> Result<String, Problem> {
+    let line = |(key, value): (String, Value)| format!("{}{key}: {value}\n", if key == "to" { "# " } else { "" });
+    let is_plain = |key: &String| key.chars().all(|letter| letter.is_ascii_lowercase() || letter == '_');
+    Ok(entries(text.as_bytes())?.into_iter().filter(|(key, _)| is_plain(key)).map(line).collect())
 }
 
 /// A place that rclone knows, as `NAME:PATH`.
@@ -130,6 +147,10 @@ impl TryFrom<String> for Remote {
 impl Remote {
     pub fn join(&self, name: &str) -> String {
         format!("{self}{}{name}", if self.0.ends_with([':', '/']) { "" } else { "/" })
+    }
+
+    pub fn folder(&self, name: &str) -> Remote {
+        Remote(self.join(name))
     }
 
     /// The folder and the name of a file.
@@ -198,6 +219,17 @@ mod tests {
     }
 
     #[test]
+    fn a_rebuilt_site_has_its_settings_but_for_the_remote() {
+        let rest = format!(
+            "folder: /mnt/a b\nkeep_last: 3\nrecipient: {}\n",
+            recovery_key::Key::generate().unwrap().recipient().unwrap()
+        );
+        let rebuilt = without_remote(&format!("to: s3:b/site\n{rest}")).unwrap();
+        assert_eq!(parse(rebuilt.as_bytes()).unwrap(), parse(rest.as_bytes()).unwrap());
+        assert_eq!(parse(rebuilt.replace("# ", "").as_bytes()).unwrap().to[0].to_string(), "s3:b/site");
+    }
+
+    #[test]
     fn a_mistake_is_named() {
         for (text, words) in [
             ("keep: 3", "has the key \"keep\""),
@@ -205,6 +237,7 @@ mod tests {
             ("keep_daily: a week", "not \"a week\""),
             ("folder: backups", "folder must be an absolute path"),
             ("to: /mnt/usb", "to must be REMOTE:PATH"),
+            ("recipient: /root/recovery.key", "recipient must be a public key"),
             ("keep_last=3", "must hold lines"),
         ] {
             let message = parse(text.as_bytes()).unwrap_err();

@@ -3,4 +3,5 @@
 pub mod backup;
 pub mod manifest;
 pub mod params;
+pub mod time;
 pub mod witness;

@@ -15,7 +15,9 @@ use crate::sys::etcd::setup::SetupError;
 use crate::sys::etcd::tls::DialError;
 use crate::sys::etcd::wal::WalError;
 use crate::sys::host::program::ProgramError;
+use crate::sys::recovery_key;
 use crate::sys::store::StoreError;
+use crate::sys::store::archive::piece;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {
@@ -47,6 +49,16 @@ pub enum Failure {
     Log(#[from] WalError),
     #[error(transparent)]
     Snapshot(#[from] BadFile<Flaw>),
+    #[error(transparent)]
+    Piece(#[from] BadFile<piece::Flaw>),
+    #[error("the archive breaks off after revision {revision}: {why}")]
+    ArchiveEnds { revision: u64, why: String },
+    #[error("etcd could not replay the archive: {0}")]
+    Replay(String),
+    #[error("the archive's replay differs from what etcd had: {0}")]
+    Differs(String),
+    #[error(transparent)]
+    Encryption(#[from] BadFile<recovery_key::Problem>),
     #[error(transparent)]
     BackupSettings(#[from] BadFile<backup::Problem>),
     #[error("the image has no etcdutl that can do this, as etcd's has from 3.5.10: {0}")]

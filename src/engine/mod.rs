@@ -2,6 +2,7 @@
 
 pub mod act;
 pub mod agent;
+pub mod archive;
 pub mod backup;
 pub mod cure;
 pub mod drive;

@@ -60,6 +60,9 @@ pub struct Provisioning {
     pub backup_settings: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub witness: Option<Setting>,
+    /// The remote from which `setup --from` restores the first cluster.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub restores: Option<backup::Remote>,
     /// The sender has booting alone from `tune`.
     #[serde(default, rename = "boots_alone_by_tune")]
     boots_alone: bool,
@@ -119,6 +122,11 @@ impl Payload {
     pub fn with_authorities(self, current: &Authority, next: Option<&Authority>) -> Result<Payload, ErrorStack> {
         let pem = |authority: &Authority| authority.0.to_pem().map(text);
         Ok(Payload { authority: Some(pem(current)?), next_authority: next.map(pem).transpose()?, ..self })
+    }
+
+    /// The CA that issues, if the payload has its key.
+    pub fn authority(&self) -> Result<Option<Authority>, certs::Problem> {
+        self.authority.as_ref().map(|pem| Leaf::parse(pem, pem).map(Authority)).transpose()
     }
 
     pub fn encode(&self) -> String {

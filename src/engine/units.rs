@@ -10,7 +10,8 @@ use crate::files;
 use crate::sys::host::{program, services};
 use crate::sys::store::versioned;
 
-const TIMERS: [&str; 3] = ["podman-etcd-backup.timer", "podman-etcd-defrag.timer", "podman-etcd-metrics.timer"];
+const TIMERS: [&str; 4] =
+    ["podman-etcd-archive.timer", "podman-etcd-backup.timer", "podman-etcd-defrag.timer", "podman-etcd-metrics.timer"];
 const BOOT_LINKS: &str = "/etc/systemd/system/multi-user.target.wants";
 const TIMER_LINKS: &str = "/etc/systemd/system/timers.target.wants";
 /// Names the services that were disabled before `setup`, so that its undo disables no others.

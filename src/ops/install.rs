@@ -29,7 +29,9 @@ macro_rules! unit {
         ($name, include_str!(concat!("../../packaging/systemd/", $name)))
     };
 }
-const UNITS: [(&str, &str); 6] = [
+const UNITS: [(&str, &str); 8] = [
+    unit!("podman-etcd-archive.service"),
+    unit!("podman-etcd-archive.timer"),
     unit!("podman-etcd-backup.service"),
     unit!("podman-etcd-backup.timer"),
     unit!("podman-etcd-defrag.service"),

@@ -1,17 +1,21 @@
 //! What `backup list` shows. The JSON keys are a promise to scripts: add, but do not rename.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use jiff::Timestamp;
 use serde::Serialize;
 
+use super::spans::{self, SpanView};
 use crate::config::backup::Remote;
 use crate::deadline::{Deadline, secs};
+use crate::engine::archive::{self, Archive};
 use crate::engine::backup::{self, off_site};
 use crate::error::Error;
 use crate::pair::instance::{Instance, PATIENCE, Target};
 use crate::sys::etcd::database::Database;
+use crate::sys::store::archive::{self as stored, Note, Progress};
 use crate::sys::store::aside;
 use crate::sys::store::backups::{Backup, Catalog};
 
@@ -24,6 +28,7 @@ pub struct Listing {
     /// The newest first, as are the copies.
     pub backups: Vec<Entry>,
     pub set_aside: Vec<Entry>,
+    pub spans: Vec<SpanView>,
     pub warnings: Vec<String>,
 }
 
@@ -54,13 +59,20 @@ pub fn list(target: &Target, from: Option<&Remote>) -> Result<Listing, Error> {
     if let Some(remote) = from {
         let mut catalog = off_site::catalog(remote, Deadline::after(secs(120)))?;
         catalog.backups.retain(|backup| backup.found_bytes.is_some());
-        return Ok(Listing::of(catalog, Vec::new()));
+        let resources = BTreeSet::from_iter(catalog.backups.iter().map(|it| &it.about.resource));
+        let pieces = resources.into_iter().map(|it| archive::list_remote(remote, it, Deadline::after(secs(120))));
+        let archive = Archive::of(catalog.backups.clone(), pieces.collect::<Result<Vec<_>, _>>()?.concat(), None);
+        return Ok(Listing::of(catalog, Vec::new(), &archive));
     }
     let deadline = Deadline::after(PATIENCE);
     let agent = Instance::find(target, deadline)?.agent(deadline);
-    let mut catalog = backup::catalog(&backup::settings(&agent)?, Catalog::PATIENCE)?;
+    let settings = backup::settings(&agent)?;
+    let (mut catalog, folder) =
+        (backup::catalog(&settings, Catalog::PATIENCE)?, archive::folder(&settings, &agent.resource));
+    let own = catalog.backups.iter().filter(|it| it.about.resource == agent.resource).cloned();
+    let archive = Archive::of(own, stored::list(&folder)?, Progress::load(&folder, &agent.node.name).as_ref());
     let doubts = confirm(&mut catalog.backups);
-    let mut listing = Listing::of(catalog, aside::databases(&agent.params));
+    let mut listing = Listing::of(catalog, aside::databases(&agent.params), &archive);
     listing.warnings.extend(doubts);
     Ok(listing)
 }
@@ -82,9 +94,10 @@ fn confirm(backups: &mut [Backup]) -> Vec<String> {
 }
 
 impl Listing {
-    fn of(catalog: Catalog, set_aside: Vec<(SystemTime, PathBuf)>) -> Listing {
+    fn of(catalog: Catalog, set_aside: Vec<(SystemTime, PathBuf)>, archive: &Archive) -> Listing {
         Listing {
             version: 1,
+            spans: spans::list(archive),
             backups: catalog.backups.into_iter().filter_map(Entry::of_backup).collect(),
             set_aside: set_aside.iter().map(|(made, path)| Entry::of_copy(*made, path)).collect(),
             warnings: catalog.unread.iter().map(ToString::to_string).collect(),

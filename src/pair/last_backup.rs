@@ -5,10 +5,11 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::Serialize;
 
+use super::spans::ArchiveView;
 use crate::deadline::secs;
 use crate::engine::agent::Agent;
-use crate::engine::backup;
 use crate::engine::failure::Failure;
+use crate::engine::{archive, backup};
 use crate::format::age;
 
 #[derive(Serialize)]
@@ -20,6 +21,8 @@ pub struct LastBackup {
     pub has_remote: bool,
     /// When the newest that has been sent off-site was taken.
     pub off_site: Option<Timestamp>,
+    /// `None` if the log has never been archived here.
+    pub archive: Option<ArchiveView>,
 }
 
 impl LastBackup {
@@ -33,6 +36,11 @@ impl LastBackup {
         Ok(LastBackup {
             taken: here.map(|it| it.about.taken),
             path: here.map(|it| it.path.display().to_string()),
+            archive: ArchiveView::of(
+                &archive::folder(&settings, &agent.resource),
+                &agent.node.name,
+                settings.to.first(),
+            ),
             has_remote: !settings.to.is_empty(),
             off_site: own.iter().find(|it| it.sound_at().iter().any(counts)).map(|it| it.about.taken),
         })

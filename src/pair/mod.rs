@@ -11,6 +11,7 @@ pub mod last_backup;
 pub mod look;
 pub mod operations;
 pub mod report;
+pub mod spans;
 pub mod trends;
 pub mod warnings;
 pub mod witness;

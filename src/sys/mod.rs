@@ -10,6 +10,7 @@ pub mod openshift;
 pub mod pacemaker;
 pub mod podman;
 pub mod rclone;
+pub mod recovery_key;
 pub mod ssh;
 pub mod store;
 pub mod witness;

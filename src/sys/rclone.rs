@@ -26,20 +26,25 @@ fn run(words: &[&dyn AsRef<OsStr>], input: &str, deadline: Deadline) -> Result<O
 
 /// Copies a file, but skips one that is there already, by its size and, where the remote has one, its hash.
 pub fn copy(from: &dyn AsRef<OsStr>, to: &dyn AsRef<OsStr>, deadline: Deadline) -> Result<(), ProgramError> {
-    transfer("--checksum", [from.as_ref(), to.as_ref()], deadline)
+    transfer(&["copyto", "--checksum"], [from.as_ref(), to.as_ref()], "", deadline)
 }
 
 /// Copies a file over any that is there. Without a hash, a damaged file at the remote would pass for the same.
 pub fn overwrite(from: &dyn AsRef<OsStr>, to: &dyn AsRef<OsStr>, deadline: Deadline) -> Result<(), ProgramError> {
-    transfer("--ignore-times", [from.as_ref(), to.as_ref()], deadline)
+    transfer(&["copyto", "--ignore-times"], [from.as_ref(), to.as_ref()], "", deadline)
 }
 
-/// Copies one file. rclone would begin by creating an S3 bucket, which few keys may, so it gets to do that only where
-/// there is none.
-fn transfer(comparison: &str, places: [&OsStr; 2], deadline: Deadline) -> Result<(), ProgramError> {
+/// Copies the files of a folder whose names are these, and does not list the remote.
+pub fn send(folder: &Path, names: &[String], to: &Remote, deadline: Deadline) -> Result<(), ProgramError> {
+    let words = ["copy", "--checksum", "--no-traverse", "--files-from-raw=-"];
+    transfer(&words, [folder.as_ref(), to.to_string().as_ref()], &names.join("\n"), deadline)
+}
+
+/// rclone would begin by creating an S3 bucket, which few keys may, so it gets to do that only where there is none.
+fn transfer(command: &[&str], places: [&OsStr; 2], input: &str, deadline: Deadline) -> Result<(), ProgramError> {
     let attempt = |flags: &[&str]| {
-        let words = ["copyto", comparison].into_iter().chain(flags.iter().copied()).chain(IMPATIENT);
-        program::run(RCLONE, words.map(OsStr::new).chain(places), deadline)
+        let words = command.iter().chain(flags).copied().chain(IMPATIENT);
+        program::run_fed(RCLONE, words.map(OsStr::new).chain(places), input.as_bytes(), deadline)
     };
     let mut output = attempt(&["--s3-no-check-bucket"])?;
     if !output.status.success() && output.stderr.contains("NoSuchBucket") {
@@ -61,6 +66,16 @@ pub fn list(folder: &Remote, deadline: Deadline) -> Result<BTreeMap<String, u64>
     let entries: Vec<Entry> =
         serde_json::from_str(text.as_deref().unwrap_or("[]")).map_err(|why| garbage(RCLONE, why))?;
     Ok(entries.into_iter().map(|entry| (entry.name, entry.size.try_into().unwrap_or(0))).collect())
+}
+
+/// Hands over the name and the size of each file in a folder that may have very many.
+pub fn list_each(folder: &Remote, deadline: Deadline, mut take: impl FnMut(&str, u64)) -> Result<(), ProgramError> {
+    let words = ["lsf", "--files-only", "--format=sp", "--separator=;", &folder.to_string()].map(String::from);
+    let output = program::run_listing(RCLONE, words.iter().map(String::as_str).chain(IMPATIENT), deadline)?;
+    let text = if NOT_FOUND.contains(&output.status.code()) { String::new() } else { output.checked()? };
+    let files = text.lines().filter_map(|line| line.split_once(';'));
+    files.for_each(|(size, name)| take(name, size.parse().unwrap_or(0)));
+    Ok(())
 }
 
 /// Copies the files of a folder whose names are these.

@@ -10,6 +10,7 @@ use crate::format::{age, local_time, or_dash, size, table};
 use crate::log::one_line;
 use crate::ops::backup::term;
 use crate::pair::backups::{self, Entry, Listing};
+use crate::pair::spans::SpanView;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -17,7 +18,7 @@ Examples:
   podman-etcd backup list --from s3:bucket/site-12
   podman-etcd backup list --format json | jq -r '.backups[0].path'";
 
-/// List this node's backups and set-aside copies, or a remote's backups
+/// List the backups, the spans of the archive and the set-aside copies, on this node or at a remote
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct List {
@@ -77,6 +78,18 @@ impl fmt::Display for Listing {
             f.write_str(&table(
                 [heads.map(String::from)].into_iter().chain(self.backups.iter().map(Entry::backup_row)),
             ))?;
+        }
+        if !self.spans.is_empty() {
+            let heads = ["RESTORABLE FROM", "TO", "REVISIONS", "ENDS"].map(String::from);
+            let row = |it: &SpanView| {
+                [
+                    local_time(it.from),
+                    local_time(it.to),
+                    format!("{} to {}", it.first_revision, it.last_revision),
+                    it.why.clone(),
+                ]
+            };
+            write!(f, "\n{}", table([heads].into_iter().chain(self.spans.iter().map(row))))?;
         }
         if !self.set_aside.is_empty() {
             let heads = ["TAKEN", "AGE", "SIZE", "REVISION", "SET ASIDE"].map(String::from);

@@ -8,10 +8,10 @@ use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp};
 
 use super::change::{Change, Reach};
-use super::options::RemoteArgument;
+use super::options::{Layout, RemoteArgument};
 use crate::config::backup::Remote;
 use crate::error::Outcome;
-use crate::ops::backup::{self, delete, verify};
+use crate::ops::backup::{self, archive, delete, keygen, proof, verify};
 
 const EXAMPLES: &str = "\
 /etc/podman-etcd/backup.yaml sets the folder, the remote and how many of the timer's are kept. One that you take
@@ -47,6 +47,46 @@ enum Command {
     List(list::List),
     Verify(Verify),
     Delete(Delete),
+    Archive(Archive),
+    Keygen(Keygen),
+}
+
+const ARCHIVE: &str = "\
+podman-etcd-archive.timer runs this each minute. If the log continues no backup, it starts one.
+
+Examples:
+  systemctl enable --now podman-etcd-archive.timer
+  podman-etcd backup archive";
+
+/// Copy the new entries of etcd's log into the archive, and send them off-site
+#[derive(clap::Args)]
+#[command(after_help = ARCHIVE)]
+struct Archive {
+    /// For a timer: exit 0 on a node that does not serve
+    #[arg(long)]
+    scheduled: bool,
+    #[command(flatten)]
+    change: Change,
+}
+
+const KEYGEN: &str = "\
+Keep the file offline, and put what this prints into backup.yaml as `recipient`. One key can serve many sites.
+If the file has a key already, this prints that key's public half.
+
+Examples:
+  podman-etcd backup keygen /mnt/usb/recovery.key";
+
+/// Make the key that `setup --from` needs, and print its public half
+#[derive(clap::Args)]
+#[command(after_help = KEYGEN)]
+struct Keygen {
+    /// Where the secret key goes
+    file: PathBuf,
+    /// Check and show what would be done, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    layout: Layout,
 }
 
 const VERIFY: &str = "\
@@ -54,6 +94,7 @@ Exits 0 if it is sound, 1 if it is damaged, and 3 if that could not be found out
 
 Examples:
   podman-etcd backup verify
+  podman-etcd backup verify --archive
   podman-etcd backup verify s3:bucket/site-12/backup-20260102T030405Z-node-a.db";
 
 /// Check a snapshot, and restore it on trial
@@ -62,6 +103,9 @@ Examples:
 struct Verify {
     /// Whatever `restore` takes. By default, this node's newest backup
     file: Option<PathBuf>,
+    /// Check this node's archive instead: each piece, and a replay from one backup to the next
+    #[arg(long, conflicts_with = "file")]
+    archive: bool,
     #[command(flatten)]
     change: Change,
 }
@@ -88,6 +132,14 @@ impl Backup {
     pub fn run(self) -> Outcome {
         match self.command {
             Some(Command::List(list)) => list.run(),
+            Some(Command::Archive(Archive { scheduled: true, change })) => {
+                change.run_for_timer(archive::Archive::default(), Reach::default())
+            }
+            Some(Command::Archive(it)) => it.change.run(archive::Archive::default(), Reach::default()),
+            Some(Command::Keygen(it)) => {
+                Change::plain(it.dry_run, it.layout).run(keygen::Keygen::new(it.file), Reach::default())
+            }
+            Some(Command::Verify(it)) if it.archive => it.change.run(proof::VerifyArchive::default(), Reach::default()),
             Some(Command::Verify(it)) => it.change.run(verify::Verify::new(it.file), Reach::default()),
             Some(Command::Delete(it)) => it.change.run(delete::Delete::new(it.files), Reach::default()),
             None => self.change.run(backup::Backup::new(self.to, self.keep, self.scheduled), Reach::default()),

@@ -94,6 +94,8 @@ fn members(page: &mut Page, view: &View) {
 
 fn this_member(page: &mut Page, view: &View) {
     let (own, backup) = (view.nodes.first().map_or("", |node| &node.name), view.backup.as_ref());
+    let archive = backup.and_then(|last| last.archive.as_ref());
+    let proof = archive.and_then(|it| it.proof.as_ref());
     for (name, help, value) in [
         (
             "database_quota_bytes",
@@ -115,6 +117,22 @@ fn this_member(page: &mut Page, view: &View) {
             "When the last backup that this node sent off-site was taken; 0 if its remote has none.",
             backup.filter(|last| last.has_remote).map(|last| seconds(last.off_site)),
         ),
+        (
+            "archive_timestamp_seconds",
+            "This node's archive has every write before this time.",
+            archive.map(|it| seconds(it.until)),
+        ),
+        (
+            "archive_unsent_seconds",
+            "The seconds of writes that this node has not yet made restorable off-site.",
+            archive.and_then(|it| it.unsent_seconds),
+        ),
+        (
+            "archive_proof_timestamp_seconds",
+            "When a replay was last compared with a backup.",
+            proof.map(|it| it.at.as_second()),
+        ),
+        ("archive_proof_failed", "Whether the two differed.", proof.map(|it| it.problem.is_some().into())),
     ] {
         page.add(&format!("member_{name}"), help, value.map(|value| (vec![("member", own)], value)));
     }

@@ -40,6 +40,7 @@ impl fmt::Display for View {
             .chain(fencing)
             .chain(self.witness.place.iter().map(|_| format!("witness: {}", self.witness)))
             .chain(backup)
+            .chain(self.backup.iter().flat_map(|last| &last.archive).map(|it| format!("archive: {it}")))
             .chain(warnings)
             .chain(source);
         let notes: Vec<_> = notes.map(|note| one_line(&note)).collect();

@@ -13,7 +13,7 @@ mod work_dir;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-pub use trial::{prove, stage};
+pub use trial::{DATA, Volumes, WORK_DIR, prove, restore_for_replay, stage};
 pub use work_dir::{Meter, WorkDir};
 
 use super::agent::Agent;
@@ -25,6 +25,15 @@ use crate::sys::store::backups::{Backup, Catalog};
 
 pub fn settings(agent: &Agent) -> Result<Settings, Failure> {
     Ok(Settings::read(Path::new(FILE), &agent.params)?)
+}
+
+/// The absence of the data directory can mean a missing mount, so it must not come into being on the way to a folder.
+pub fn must_have_disk(agent: &Agent, settings: &Settings) -> Result<(), FileError> {
+    let data_dir = &agent.params.data_dir;
+    if settings.folder.starts_with(data_dir) {
+        data_dir.metadata().map_err(files::failed_to("find", data_dir))?;
+    }
+    Ok(())
 }
 
 /// All that is on this node, with what has yet to leave the former folder.

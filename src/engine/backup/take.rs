@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use rules::ops::archive::Mark;
 use rules::ops::backup::Room;
 use rules::state::etcd::Status;
 
@@ -17,6 +18,7 @@ use crate::config::backup::Settings;
 use crate::deadline::{millis, secs};
 use crate::engine::act::crash::crash_point;
 use crate::engine::agent::Agent;
+use crate::engine::archive::cut::now_or_later;
 use crate::engine::failure::Failure;
 use crate::files::{self, failed_to};
 use crate::sys::etcd::database::{Checksum, Database};
@@ -58,18 +60,21 @@ pub fn take(
         off_site: Vec::new(),
         label,
         ancestors: Some(ancestors),
+        mark: None,
     };
     about.taken = Timestamp::from_second(about.taken.as_second()).unwrap_or(about.taken);
     await_free_name(agent, settings, &mut about)?;
     let draft = work_dir.folder.join("snapshot.db");
     let growing = Growing { stage: "taking a snapshot", folder: &work_dir.folder, bytes: 0..status.size };
-    let (sha256, database, keys) = work_dir.watch(growing, meter, |must_end| {
+    let (sha256, database, keys, at) = work_dir.watch(growing, meter, |must_end| {
         let (mut file, mut checksum) =
             (File::create(&draft).map_err(failed_to("create", &draft))?, Checksum::default());
         let mut connection = agent.connect(&agent.node)?;
         // So that the snapshot holds every write that was acknowledged before it.
         connection.read_linearizably(agent.deadline.within(PATIENCE))?;
+        let mut at = None;
         connection.snapshot(PATIENCE, |piece| {
+            at.get_or_insert_with(now_or_later);
             checksum.add(piece);
             file.write_all(piece).map_err(failed_to("write", &draft))?;
             if must_end.load(Relaxed) { Err(Failure::CutShort("ended")) } else { Ok(()) }
@@ -78,13 +83,14 @@ pub fn take(
         let sha256 = checksum.finish(true).map_err(|flaw| flaw.of(&draft))?;
         let database = Database::read(&draft)?;
         let keys = connection.count_keys(database.revision, agent.deadline.within(PATIENCE)).ok();
-        Ok((sha256, database, keys))
+        Ok((sha256, database, keys, at))
     })?;
     crash_point("backup-saved");
     super::prove(agent, work_dir, &draft, meter)?;
 
     let (revision, size_bytes, proven) = (database.revision, database.size, Some(Timestamp::now()));
-    let mut about = Description { revision, keys, size_bytes, sha256, proven, ..about };
+    let mark = at.map(|at| Mark { index: database.index, at, revision });
+    let mut about = Description { revision, keys, size_bytes, sha256, proven, mark, ..about };
     // Another resource on this node shares the folder, and not the lock.
     await_free_name(agent, settings, &mut about)?;
     about.save_in(&settings.folder)?;

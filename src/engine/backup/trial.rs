@@ -1,9 +1,10 @@
-//! Restores a snapshot with the image's own `etcdutl`: on trial, or for use.
+//! Restores a snapshot with the image's own `etcdutl`: on trial, for use, or for a replay.
 
 use std::os::unix::fs::symlink;
 use std::path::Path;
 
 use rules::ops::backup::ROOM_FOR_LOG;
+use tempfile::TempDir;
 
 use super::work_dir::{Growing, Meter, WorkDir};
 use crate::engine::act::{container, data};
@@ -11,17 +12,25 @@ use crate::engine::agent::Agent;
 use crate::engine::failure::Failure;
 use crate::files::{self, failed_to};
 use crate::sys::etcd::database::{Database, Flaw};
-use crate::sys::etcd::{snapshot, wal};
+use crate::sys::etcd::{replayer, snapshot, wal};
 use crate::sys::host::program::{Problem, ProgramError};
 
 /// Where the container sees the snapshot and the work dir.
 const SNAPSHOT: &str = "/podman-etcd/snapshot.db";
-const WORK_DIR: &str = "/podman-etcd/work";
-const DATA: &str = "data";
+pub const WORK_DIR: &str = "/podman-etcd/work";
+pub const DATA: &str = "data";
+
+#[derive(Clone, Copy, PartialEq)]
+enum Purpose {
+    Trial,
+    /// The revision is raised by this much.
+    Use(u64),
+    Replay,
+}
 
 pub fn prove(agent: &Agent, work_dir: &WorkDir, file: &Path, meter: &mut dyn Meter) -> Result<(), Failure> {
     let database = Database::read(file)?;
-    let restored = restore(agent, work_dir, (file, &database), None, meter)?;
+    let restored = restore(agent, work_dir, (file, &database), Purpose::Trial, meter)?;
     expect_revision(file, restored.revision, database.revision)?;
     Ok(files::remove_tree(&work_dir.folder.join(DATA))?)
 }
@@ -36,9 +45,22 @@ pub fn stage(
 ) -> Result<(), Failure> {
     let database = Database::read(file)?;
     let bump = revision.saturating_sub(database.last_key);
-    let restored = restore(agent, work_dir, (file, &database), Some(bump), meter)?;
+    let restored = restore(agent, work_dir, (file, &database), Purpose::Use(bump), meter)?;
     expect_revision(file, restored.revision, revision)?;
     Ok(files::sync_folder(&snapshot::database(&work_dir.folder.join(DATA)))?)
+}
+
+/// Leaves the data of the member that replays in the work dir.
+pub fn restore_for_replay(
+    agent: &Agent,
+    work_dir: &WorkDir,
+    file: &Path,
+    meter: &mut dyn Meter,
+) -> Result<Database, Failure> {
+    let database = Database::read(file)?;
+    files::remove_tree(&work_dir.folder.join(DATA))?;
+    let restored = restore(agent, work_dir, (file, &database), Purpose::Replay, meter)?;
+    expect_revision(file, restored.revision, database.revision).map(|()| restored)
 }
 
 fn expect_revision(file: &Path, found: u64, wanted: u64) -> Result<(), Failure> {
@@ -50,20 +72,25 @@ fn restore(
     agent: &Agent,
     work_dir: &WorkDir,
     (file, database): (&Path, &Database),
-    bump: Option<u64>,
+    purpose: Purpose,
     meter: &mut dyn Meter,
 ) -> Result<Database, Failure> {
     work_dir.check_room(database.size.saturating_add(ROOM_FOR_LOG))?;
     let (setup, data_dir) = (agent.container_setup()?, work_dir.folder.join(DATA));
-    let volumes = [volume(agent, file, SNAPSHOT)? + ":ro", volume(agent, &work_dir.folder, WORK_DIR)?];
-    let options = ["--entrypoint=etcdutl", &work_dir.tool.option(), &volumes[0], &volumes[1]];
+    let volumes = Volumes::new(agent, &[(file, &format!("{SNAPSHOT}:ro")), (&work_dir.folder, WORK_DIR)])?;
+    let options = ["--entrypoint=etcdutl", &work_dir.tool.option(), &volumes.options[0], &volumes.options[1]];
     let etcdutl = |arguments: &[String]| {
         let output = container::run_once(agent, &setup, &options, arguments.iter().map(String::as_str));
         output.map(drop).map_err(|error| blame(file, error))
     };
+    let (bump, stage) = match purpose {
+        Purpose::Trial => (None, "restoring it on trial"),
+        Purpose::Use(bump) => (Some(bump), "making the new data, beside the old"),
+        Purpose::Replay => (None, "copying the backup for a replay"),
+    };
     let mut arguments = data::restoring(agent, SNAPSHOT.as_ref(), &Path::new(WORK_DIR).join(DATA), bump);
     arguments.extend((!database.has_hash).then(|| "--skip-hash-check".into()));
-    let stage = if bump.is_some() { "making the new data, beside the old" } else { "restoring it on trial" };
+    arguments.extend(replayer::restore_flags().into_iter().filter(|_| purpose == Purpose::Replay));
     let made = snapshot::database(&data_dir);
     work_dir.watch(Growing { stage, folder: files::folder_of(&made), bytes: 0..database.size }, meter, |_| {
         // A restore reads few pages. With no hash to vouch for the others, this walks them all.
@@ -76,13 +103,26 @@ fn restore(
     Ok(Database::read(&made)?)
 }
 
-/// The option that mounts `host` at `inside`. It goes through a link, as podman's option cannot hold a path with a
-/// colon.
-fn volume(agent: &Agent, host: &Path, inside: &str) -> Result<String, Failure> {
-    let link = agent.store.transient(&files::name_of(inside.as_ref()).to_string());
-    files::remove(&link)?;
-    host.canonicalize().and_then(|target| symlink(target, &link)).map_err(failed_to("link", host))?;
-    Ok(format!("--volume={}:{inside}", link.display()))
+/// The options that mount paths of the host. They go through links, as podman's option cannot hold a path with a colon.
+pub struct Volumes {
+    pub options: Vec<String>,
+    _links: TempDir,
+}
+
+impl Volumes {
+    /// Each mount is a path on the host, and the rest of podman's option.
+    pub fn new(agent: &Agent, mounts: &[(&Path, &str)]) -> Result<Volumes, Failure> {
+        let parent = agent.store.transient("volumes");
+        files::make_private_folder(&parent)?;
+        let links = tempfile::tempdir_in(&parent).map_err(failed_to("write to", &parent))?;
+        let option = |(at, (host, inside)): (usize, &(&Path, &str))| {
+            let link = links.path().join(at.to_string());
+            host.canonicalize().and_then(|target| symlink(target, &link)).map_err(failed_to("link", host))?;
+            Ok(format!("--volume={}:{inside}", link.display()))
+        };
+        let options = mounts.iter().enumerate().map(option).collect::<Result<_, Failure>>()?;
+        Ok(Volumes { options, _links: links })
+    }
 }
 
 /// Blames a failed restore on the snapshot, the image or podman. `etcdutl` exits 1 for an error and 2 for a panic.

@@ -30,8 +30,8 @@ pub trait Meter {
 
 pub struct WorkDir {
     pub folder: PathBuf,
-    /// The container in which `etcdutl` runs.
-    pub(super) tool: Helper,
+    /// The container in which `etcdutl` or a replay runs.
+    pub tool: Helper,
     /// What must stay free on the folder's disk.
     pub reserve: u64,
 }
@@ -48,10 +48,7 @@ impl WorkDir {
     /// On the disk of the backups, whose folder the nodes may share.
     pub fn for_backup(agent: &Agent, settings: &Settings) -> Result<WorkDir, Failure> {
         let (params, node) = (&agent.params, &agent.node.name);
-        // Its absence can mean a missing mount, so it must not come into being on the way.
-        if settings.folder.starts_with(&params.data_dir) {
-            params.data_dir.metadata().map_err(failed_to("find", &params.data_dir))?;
-        }
+        super::must_have_disk(agent, settings)?;
         WorkDir::open(agent, &settings.folder.join(format!(".podman-etcd-{node}-{}", params.name)))
     }
 
@@ -61,14 +58,15 @@ impl WorkDir {
         WorkDir::open(agent, &agent.store.restoring())
     }
 
-    /// For reading a snapshot before anything is agreed to. It takes no lock, and touches no other command's files.
+    /// For reading a snapshot before anything is agreed to. It takes no lock, and touches no running command's files.
     pub fn for_reading(agent: &Agent) -> Result<WorkDir, Failure> {
         umask(Mode::S_IRWXG | Mode::S_IRWXO);
         let data_dir = &agent.params.data_dir;
         data_dir.metadata().map_err(failed_to("find", data_dir))?;
+        clear_readings(agent)?;
         let folder = data_dir.join(format!("{READING}{}", std::process::id()));
         files::make_private_folder(&folder)?;
-        Ok(WorkDir { folder, tool: Helper::new(&agent.params.name, "reading"), reserve: 0 })
+        Ok(WorkDir { folder, tool: reader(agent, std::process::id()), reserve: 0 })
     }
 
     /// The caller must hold the lock on this node's backups.
@@ -83,17 +81,20 @@ impl WorkDir {
             work_dir.end_tool();
             files::remove_tree(left)?;
         }
-        let is_left = |path: &PathBuf| {
-            let pid = files::name_of(path).to_string().strip_prefix(READING).and_then(|pid| pid.parse().ok());
-            pid.is_some_and(|pid| Process::with_pid(pid).is_none())
-        };
-        files::paths_in(&agent.params.data_dir)
-            .unwrap_or_default()
-            .iter()
-            .filter(|it| is_left(it))
-            .try_for_each(|it| files::remove_tree(it))?;
+        clear_readings(agent)?;
         files::make_private_folder(folder)?;
         Ok(work_dir)
+    }
+
+    /// Whether a backup or a restore on this node may have a work dir.
+    pub fn is_any_open(agent: &Agent) -> bool {
+        agent.store.lock_backups(Deadline::after(Duration::ZERO)).is_err()
+            || readings(agent).any(|(_, is_live, _)| is_live)
+    }
+
+    /// Leaves etcd, whose disk this is, the room for its log.
+    pub fn spare_etcd(&mut self) {
+        self.reserve = rules::ops::backup::ROOM_FOR_LOG;
     }
 
     pub fn check_room(&self, bytes: u64) -> Result<(), Failure> {
@@ -134,6 +135,27 @@ impl WorkDir {
     fn end_tool(&self) {
         self.tool.end(Deadline::after(secs(10))).unwrap_or_else(log::warn);
     }
+}
+
+fn reader(agent: &Agent, pid: impl std::fmt::Display) -> Helper {
+    Helper::new(&agent.params.name, &format!("reading-{pid}"))
+}
+
+/// The folders for reading, each with whether its command still runs, and that command's PID.
+fn readings(agent: &Agent) -> impl Iterator<Item = (PathBuf, bool, i32)> {
+    files::paths_in(&agent.params.data_dir).unwrap_or_default().into_iter().filter_map(|path| {
+        let pid = files::name_of(&path).to_string().strip_prefix(READING)?.parse().ok()?;
+        Some((path, Process::with_pid(pid).is_some(), pid))
+    })
+}
+
+/// Removes what commands that were killed while they read have left, and ends their containers.
+fn clear_readings(agent: &Agent) -> Result<(), Failure> {
+    for (path, _, pid) in readings(agent).filter(|(_, is_live, _)| !is_live) {
+        reader(agent, pid).end(Deadline::after(secs(10))).unwrap_or_else(log::warn);
+        files::remove_tree(&path)?;
+    }
+    Ok(())
 }
 
 impl Drop for WorkDir {

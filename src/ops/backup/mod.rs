@@ -1,6 +1,9 @@
 //! `backup`: takes a snapshot, proves it, prunes older ones and sends it off-site.
 
+pub mod archive;
 pub mod delete;
+pub mod keygen;
+pub mod proof;
 pub mod verify;
 
 use jiff::Timestamp;
@@ -17,6 +20,7 @@ use super::{History, Scope};
 use crate::config::backup::{Remote, Settings};
 use crate::deadline::secs;
 use crate::engine::agent::Agent;
+use crate::engine::archive::site;
 use crate::engine::backup::{self, WorkDir, off_site, relocate, take, tidy};
 use crate::engine::failure::Failure;
 use crate::engine::observe;
@@ -80,6 +84,7 @@ impl Operation for Backup {
             Ok(Turn::Take(status)) => {
                 plan.extend(describe(&agent, &settings, status, &label, run.options.dry_run)?);
                 steps.extend([Step::Take].into_iter().chain((!settings.to.is_empty()).then_some(Step::Send)));
+                steps.extend((self.is_scheduled && proof::is_in_use(&agent, &settings)).then_some(Step::Prove));
                 self.status = Some(status.clone());
             }
             Ok(Turn::Skip(refusal)) if steps.is_empty() && self.is_scheduled => {
@@ -98,7 +103,7 @@ impl Operation for Backup {
 
     fn act(&mut self, run: &mut Run, _: &Vec<Step>, step: &Step) -> Result<(), Error> {
         let (agent, settings, label) = self.read(run)?;
-        match (step, &self.status, &self.work_dir) {
+        match (step, &self.status, &mut self.work_dir) {
             (Step::Take, Some(status), _) => {
                 let outcome = take_and_prune(&agent, &settings, status, label, run);
                 let (work_dir, taken) = outcome.map_err(|failure| explained(&agent, &settings, failure))?;
@@ -107,6 +112,9 @@ impl Operation for Backup {
             }
             (Step::Send, _, Some(work_dir)) => send(&agent, &settings, work_dir, run).inspect_err(|_| {
                 self.taken.iter().for_each(|taken| run.say(&format!("Took and proved {taken}.")));
+            }),
+            (Step::Prove, _, Some(work_dir)) => proof::after_backup(run, &settings, work_dir).map_err(|error| {
+                Error::Unfinished(format!("the backup is taken, but {}", error.why()), error.advice().cloned())
             }),
             _ => Ok(relocate::run(&agent, &settings, run)?),
         }
@@ -127,6 +135,13 @@ fn send(agent: &Agent, settings: &Settings, work_dir: &WorkDir, run: &mut Run) -
             Error::Unfinished(why, Some(again.after("Mend the remote, with `rclone config` if need be. Then:")))
         })?;
         run.say(&format!("Sent {count} to {to}."));
+    }
+    let Some(recipient) = &settings.recipient else { return Ok(()) };
+    let Some(files) = site::gather(run.known()?.payload_for(&agent.node.name))? else { return Ok(()) };
+    for to in &settings.to {
+        if site::send(&files, recipient, to, agent.deadline)? {
+            run.say(&format!("Sent the site's files to {to}."));
+        }
     }
     Ok(())
 }
@@ -190,6 +205,7 @@ fn take_and_prune(
     work_dir.reserve = room.reserve;
     let taken = take::take(agent, settings, &work_dir, (status, label), run)?;
     work_dir.reserve = 0;
+    proof::catch_up(agent, settings);
     for old in tidy::expired(settings, &backup::own(agent, settings)?) {
         tidy::delete(settings, old).unwrap_or_else(log::warn);
     }

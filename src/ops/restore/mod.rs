@@ -1,14 +1,16 @@
 //! `restore`: puts a snapshot in the place of both nodes' data.
 
+pub mod changes;
 mod choice;
+pub mod keys;
+mod moment;
 mod origin;
 mod outcome;
 mod plan;
 mod snapshot;
 
-use std::path::{Path, PathBuf};
-
 use rules::health::Pair;
+use rules::ops::archive::Moment;
 use rules::ops::next::Next;
 use rules::ops::restore::steps::{Goal, Step, Stopping, is_committed, is_within_reach, until_commit};
 use rules::ops::restore::{self, Readiness, readiness};
@@ -20,10 +22,9 @@ use rules::state::log::ClusterId;
 
 use super::members;
 use super::{Earlier, JournalOf, Operation, Proposal, Run};
-use crate::config::backup::Remote;
 use crate::deadline::Deadline;
 use crate::engine::act::{self, crash::crash_point, data};
-use crate::engine::backup::{self, WorkDir, descent, source};
+use crate::engine::backup::{self, WorkDir, descent};
 use crate::engine::failure::Failure;
 use crate::engine::observe;
 use crate::error::Error;
@@ -32,13 +33,14 @@ use crate::pair::look::Look;
 use crate::sys::etcd::wal;
 use crate::sys::pacemaker::attributes;
 use crate::threads::joined;
-use snapshot::Snapshot;
+pub use choice::Shelf;
+pub use moment::Way;
+pub use snapshot::Wanted;
+use snapshot::{Snapshot, recorded};
 
 #[derive(Default)]
 pub struct Restore {
-    /// `None` for the latest backup.
-    file: Option<PathBuf>,
-    from: Option<Remote>,
+    wanted: Wanted,
     snapshot: Option<Snapshot>,
     /// The clusters that the restored one descends from.
     ancestors: Vec<String>,
@@ -61,26 +63,21 @@ fn look(instance: &Instance) -> Pair {
     })
 }
 
-/// A snapshot's name as it goes on record.
-fn recorded(name: &Path) -> String {
-    if source::remote_in(name).is_some() || !name.exists() { name.display().to_string() } else { super::absolute(name) }
-}
-
 impl Restore {
-    pub fn new(file: Option<PathBuf>, from: Option<Remote>) -> Restore {
-        Restore { file, from, ..Restore::default() }
+    pub fn new(wanted: Wanted) -> Restore {
+        Restore { wanted, ..Restore::default() }
     }
 
-    /// `pinned` is the snapshot that an earlier run of the same command chose.
-    fn choose(&self, run: &mut Run, pinned: Option<&Path>) -> Result<choice::Choice, Error> {
-        let (instance, settings) = (run.known()?, backup::settings(&run.agent()?)?);
-        choice::make(&instance, &settings, pinned.or(self.file.as_deref()), self.from.as_ref(), run)
-    }
-
-    /// Whether this command asks for the snapshot of the earlier run, in the same words or in others.
+    /// Whether this command asks for the data of the earlier run, in the same words or in others.
     fn is_same(&self, run: &mut Run, earlier: &Earlier<Self>) -> bool {
+        let goal = &earlier.journal.goal;
         earlier.has_same_arguments
-            || self.choose(run, None).is_ok_and(|it| recorded(&it.name) == earlier.journal.goal.name)
+            || match (self.wanted.moment, goal.moment) {
+                (None | Some(Moment::Latest), None) | (Some(Moment::Latest), Some(Moment::Latest)) => {
+                    self.wanted.name(run).is_ok_and(|name| recorded(&name) == goal.name)
+                }
+                (asked, on_record) => asked == on_record,
+            }
     }
 
     fn stage(&mut self, run: &mut Run, goal: &Goal) -> Result<(), Error> {
@@ -88,11 +85,16 @@ impl Restore {
         let (instance, agent) = (run.known()?, run.agent()?);
         let Snapshot { choice, source, .. } = self.snapshot.as_ref().ok_or(Failure::Changed("the snapshot"))?;
         let work_dir = WorkDir::for_restore(&agent)?;
+        // Once etcd has stopped, no turn can archive its last entries, which a second run may need.
+        if let Ok(settings) = backup::settings(&agent) {
+            super::backup::proof::catch_up(&run.known()?.agent(run.deadline.within(6 * PATIENCE)), &settings);
+        }
         if agent.store.rebuilt().exists() {
             instance.in_turn(|agent| data::remove_unrecorded(agent))?;
         }
-        backup::stage(&agent, &work_dir, &source.path, goal.revision, run)
-            .map_err(|failure| snapshot::refusal(&agent, self.file.is_none().then_some(&choice.name), failure))?;
+        backup::stage(&agent, &work_dir, &source.path, goal.revision, run).map_err(|failure| {
+            snapshot::refusal(&agent, self.wanted.file.is_none().then_some(&choice.name), failure)
+        })?;
         descent::note(&agent, &agent.store.staged(), &self.ancestors);
         let log = wal::read(&agent.store.staged()).map_err(Failure::from)?.ok_or(Failure::Changed("the new data"))?;
         self.staged = Some((work_dir, log.identity.cluster));
@@ -126,8 +128,7 @@ impl Operation for Restore {
     const STOPS_ETCD: bool = true;
 
     fn arguments(&self) -> Vec<String> {
-        let what = self.file.as_deref().map_or("--latest".into(), recorded);
-        [what].into_iter().chain(self.from.iter().map(|remote| format!("--from={remote}"))).collect()
+        self.wanted.arguments()
     }
 
     fn question(&self) -> Option<String> {
@@ -151,7 +152,7 @@ impl Operation for Restore {
             }
             if self.was_committed {
                 let keeps =
-                    format!("the data of {name}, which is in force, and every write since; nothing is restored again");
+                    format!("the data from {name} that is in force, and every write since; nothing is restored again");
                 return Ok(Proposal::Finish(Plan::from([("Keeps", keeps)])));
             }
             // Only that node is sure to have the snapshot, and to know whether its commit came about.
@@ -165,15 +166,23 @@ impl Operation for Restore {
         let snapshot = match self.snapshot.take().filter(Snapshot::is_as_checked) {
             Some(snapshot) => snapshot,
             None => {
-                let pinned = same.filter(|it| it.is_here && it.is_recent).map(|it| Path::new(&it.journal.goal.name));
-                let choice = self.choose(run, pinned)?;
-                Snapshot::read(run, choice, self.file.is_none())?
+                let mut wanted = self.wanted.clone();
+                if let Some(earlier) = same.filter(|it| it.is_recent) {
+                    let Goal { name, moment, .. } = &earlier.journal.goal;
+                    match moment {
+                        Some(Moment::Revision(_) | Moment::Time(_)) => wanted.moment = *moment,
+                        _ if earlier.is_here => (wanted.file, wanted.moment) = (Some(name.into()), *moment),
+                        _ => {}
+                    }
+                }
+                Snapshot::read(run, &wanted)?
             }
         };
-        let (pair, Snapshot { choice, source, database, .. }) = (look(&instance), &*self.snapshot.insert(snapshot));
+        let (pair, Snapshot { choice, source, database, moment, lines, .. }) =
+            (look(&instance), &*self.snapshot.insert(snapshot));
         let origin = origin::Origin::of(&agent, &pair, choice, source, database);
         let mut plan = plan::of_source(&mut agent, &pair, &choice.name, source, database)?;
-        plan.extend(origin.warning());
+        plan.extend(lines.iter().cloned().chain(origin.warning()));
         plan.append(restore::check(&pair, database.revision, instance.params.max_backup_snapshots)?);
         plan.extend(restore::side_effects(database.has_auth, &database.alarms));
         self.ancestors = origin.ancestors;
@@ -181,7 +190,10 @@ impl Operation for Restore {
         let was_disabled = instance.live_cib()?.is_disabled(&instance.resource.id)
             && earlier.is_none_or(|it| it.journal.goal.was_disabled);
         let (name, node) = (recorded(&choice.name), instance.node.clone());
-        Ok(Proposal::Begin(plan, Goal { name, node, revision: restore::revision(&pair, known), was_disabled }))
+        Ok(Proposal::Begin(
+            plan,
+            Goal { name, node, revision: restore::revision(&pair, known), was_disabled, moment: *moment },
+        ))
     }
 
     fn next(&mut self, run: &mut Run, journal: &JournalOf<Self>) -> Result<Next<Step>, Error> {

@@ -53,7 +53,8 @@ pub fn of_source(agent: &mut Agent, pair: &Pair, name: &Path, source: &Source, f
         return refuse(full.to_string(), if pair.facts.here.rebuilt { finish } else { cure::of(agent, &full).cure });
     }
 
-    let about = source.about.as_ref();
+    // After a replay, the description is that of the backup which it began with.
+    let about = source.about.as_ref().filter(|it| it.revision == file.revision);
     let taken = about.map(|it| format!(", taken on {} at {} ({} ago)", it.node, local_time(it.taken), age(it.taken)));
     let holds = contents(file.revision, about.and_then(|it| it.keys));
     let mut plan = Plan::from([("Restores", shown(&name.to_string(), source))]);

@@ -96,6 +96,17 @@ pub fn run<O: Operation>(mut operation: O, options: &Options, console: &mut dyn 
     Report { plan: run.plan.clone(), changed: run.changed, outcome }
 }
 
+/// Lends a run to a command that changes nothing, but works for long enough to show progress and to be interrupted.
+pub fn read<T>(
+    options: &Options,
+    console: &mut dyn Console,
+    work: impl FnOnce(&mut Run) -> Result<T, Error>,
+) -> Result<T, Error> {
+    let outcome = work(&mut Run::new(options, console)?);
+    console.measure(0, "");
+    outcome
+}
+
 /// Runs an operation as one step of another, whose plan, lock and record cover it.
 pub(super) fn within<O: Operation>(run: &mut Run, mut operation: O) -> Result<(), Error> {
     run.forget();
@@ -186,7 +197,9 @@ fn agree<O: Operation>(operation: &mut O, run: &mut Run) -> Result<Result<Observ
             _ => return Ok(Ok(now)),
         };
         release(run);
-        if run.options.yes {
+        // The same earlier command is finished, only no longer by its own node.
+        let moves_here = matches!((&shown.proposal, &now.proposal), (Proposal::FinishThere, Proposal::Finish(_)));
+        if run.options.yes && !moves_here {
             run.console.plan(&now.plan);
             return refuse(why, None);
         }

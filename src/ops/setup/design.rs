@@ -7,6 +7,7 @@ use rules::ops::{Lines, refuse};
 use rules::state::advice::{Advice, word};
 
 use super::survey::Survey;
+use crate::config::backup::Remote;
 use crate::config::params::{Node, PARAMETERS, Params};
 use crate::config::witness::Place;
 use crate::deadline::Deadline;
@@ -43,6 +44,8 @@ pub struct Wishes {
     pub witness: Option<Place>,
     /// The file with the witness's credentials.
     pub credentials: Option<PathBuf>,
+    /// The remote from which the site is rebuilt, and the file with the key to its files.
+    pub from: Option<(Remote, PathBuf)>,
 }
 
 impl Wishes {
@@ -74,14 +77,20 @@ pub struct Design {
 }
 
 impl Design {
-    pub fn draw(wishes: &Wishes, survey: &Survey) -> Result<Design, Error> {
-        let values = parameters(wishes, survey)?;
+    /// `site` has the files of a site that is rebuilt.
+    pub fn draw(wishes: &Wishes, survey: &Survey, site: Option<&Payload>) -> Result<Design, Error> {
+        let values = parameters(wishes, survey, site)?;
         let params = Params::parse(&|name| values.get(name).cloned())
             .or_else(|why| refuse::<_, Error>(why.to_string(), None))?;
         let map = &params.node_ip_map;
         let (Some(own), Some(peer)) = (map.get(&survey.node), map.peer_of(&survey.node)) else {
             return refuse(format!("node_ip_map must name {} and one other node", survey.node), None);
         };
+        if let Some(site) = site {
+            return Ok(Design {
+                payloads: [rebuilt(wishes, site, &values, own)?, rebuilt(wishes, site, &values, peer)?],
+            });
+        }
         let mut provisioning = Provisioning::of_this_node(&params)?;
         provisioning.settings = Some(settings(&params, provisioning.settings, wishes.client_compacts)?);
         // That of an earlier try, which the peer may have been given.
@@ -106,24 +115,22 @@ impl Design {
         let nodes: Vec<_> = params.node_ip_map.nodes().iter().map(|it| format!("{} at {}", it.name, it.ip)).collect();
         let certificates = match &wishes.certificates {
             Some(folder) => format!("yours, from {}", folder.display()),
+            None if wishes.from.is_some() => "new ones for the nodes, from the site's CA".into(),
             None => "from a new CA, whose key both nodes keep".into(),
         };
-        let compacts = if wishes.client_compacts { "the client compacts" } else { "etcd compacts by itself" };
+        let (cluster, compacts) = match (&wishes.from, wishes.client_compacts) {
+            (Some(_), _) => ("the site's data", "the site's"),
+            (None, true) => ("a new, empty cluster", "the client compacts"),
+            (None, false) => ("a new, empty cluster", "etcd compacts by itself"),
+        };
         vec![
             ("Nodes", nodes.join(", ")),
-            (
-                "Runs",
-                format!(
-                    "{}, with a new, empty cluster in {}",
-                    params.image.unwrap_or_default(),
-                    params.data_dir.display()
-                ),
-            ),
+            ("Runs", format!("{}, with {cluster} in {}", params.image.unwrap_or_default(), params.data_dir.display())),
             ("Certificates", certificates),
             ("Settings", format!("{}; {compacts}", params.settings_file.unwrap_or_default().display())),
             ("Creates", format!("the resource {DEFAULT_RESOURCE}, and sets start-failure-is-fatal=false")),
             ("Takes", "the first backup".into()),
-            ("Schedules", "backups, defragmentation and the metrics file".into()),
+            ("Schedules", "backups, the archive, defragmentation and the metrics file".into()),
             ("Enables", "corosync and Pacemaker at boot, on both nodes".into()),
         ]
     }
@@ -144,7 +151,24 @@ impl Design {
     }
 }
 
-fn parameters(wishes: &Wishes, survey: &Survey) -> Result<Values, Error> {
+/// A node's files for a site that is rebuilt. The clients' certificates go on working, as the CA is the same.
+fn rebuilt(wishes: &Wishes, site: &Payload, values: &Values, node: &Node) -> Result<Payload, Error> {
+    let mut payload = if wishes.certificates.is_some() { Payload::default() } else { site.clone() };
+    (payload.node, payload.resource) = (node.name.clone(), DEFAULT_RESOURCE.into());
+    (payload.parameters, payload.provisioning) = (values.clone(), site.provisioning.clone());
+    match (&wishes.certificates, site.authority()) {
+        (Some(folder), _) => from_folder(payload, folder, node),
+        (None, Ok(Some(ca))) => {
+            Ok(payload.with_leaf(&ca.for_node(&node.name, node.ip, Validity::days(LEAF_DAYS))?)?)
+        }
+        (None, Ok(None)) => {
+            refuse("the site had certificates of your own CA; give the new nodes' with --certificates", None)
+        }
+        (None, Err(why)) => refuse(format!("the site's CA {why}"), None),
+    }
+}
+
+fn parameters(wishes: &Wishes, survey: &Survey, site: Option<&Payload>) -> Result<Values, Error> {
     // One file for a certificate and its key lets a renewal replace both at once.
     let [cert, key] = if wishes.certificates.is_some() { ["node.crt", "node.key"] } else { ["node.pem"; 2] };
     let files = [("ca_file", "ca.crt"), ("cert_file", cert), ("key_file", key)];
@@ -153,12 +177,17 @@ fn parameters(wishes: &Wishes, survey: &Survey) -> Result<Values, Error> {
         [("settings_file", SETTINGS_FILE), ("drop_in_dependency", "true")]
             .map(|(name, value)| (name.into(), value.into())),
     );
+    if let Some(site) = site {
+        values.retain(|name, _| files.iter().any(|(file, _)| file == name));
+        values
+            .extend(site.parameters.clone().into_iter().filter(|(name, _)| files.iter().all(|(file, _)| file != name)));
+    }
     let asked = wishes.values()?;
     // They would be written over.
     if let Some((name, _)) = files.iter().find(|(name, _)| asked.contains_key(*name)) {
         return refuse(format!("setup makes {name} itself; give your own files with --certificates"), None);
     }
-    if !asked.contains_key("image") {
+    if !asked.contains_key("image") && !values.contains_key("image") {
         return refuse(
             "this pair is not set up yet, and needs an image",
             Advice::run("podman-etcd setup --image IMAGE"),

@@ -3,6 +3,7 @@
 mod design;
 mod mend;
 mod parameters;
+mod rebuild;
 mod survey;
 pub mod undo;
 
@@ -16,6 +17,7 @@ use rules::state::advice::Advice;
 use super::peer::{self, Request, receive};
 use super::upgrade::Upgrade;
 use super::{Scope, backup, init, members, runner};
+use crate::config::backup::Remote;
 use crate::config::params::Node;
 use crate::deadline::Deadline;
 use crate::engine::payload::Payload;
@@ -67,6 +69,10 @@ impl Setup {
         Setup { wishes, join, files: None, is_replacement: false, carried: None }
     }
 
+    fn goal(&self) -> Goal {
+        self.wishes.from.as_ref().map_or(Goal::New, |(from, _)| Goal::Rebuild(from.to_string()))
+    }
+
     fn plan_new(
         &mut self,
         run: &mut Run,
@@ -74,7 +80,9 @@ impl Setup {
         earlier: Option<&Earlier<Self>>,
     ) -> Result<Proposal<Goal>, Error> {
         survey.check()?;
-        let design = Design::draw(&self.wishes, survey)?;
+        let site =
+            self.wishes.from.as_ref().map(|(from, key)| rebuild::read_site(run, survey, from, key)).transpose()?;
+        let design = Design::draw(&self.wishes, survey, site.as_ref().map(|(site, _)| site))?;
         receive::check(&design.payloads[0])?;
         let peer = run.peer(&design.payloads[1].node)?;
         // A second CA would meet the first when the two files are taken in.
@@ -89,6 +97,9 @@ impl Setup {
         let verifiers = peer::verifiers(receive::agent_for(&design.payloads[0]), Some(&peer));
         design.payloads.iter().try_for_each(|payload| verifiers.check(payload))?;
         let mut plan = Plan::from(design.plan(&self.wishes).into_iter().chain([peer.plan()]));
+        if let Some(((_, lines), (from, _))) = site.zip(self.wishes.from.as_ref()) {
+            plan.extend([lines, rebuild::data(run, from)?, rebuild::for_review(&design.payloads[0])?].concat());
+        }
         if let Some(set) = self.wishes.witness() {
             plan.extend(set.plan_for_new_pair(&peer)?);
         }
@@ -96,11 +107,11 @@ impl Setup {
             plan.push(("Ends", format!("with this node prepared; `setup --join` on {} does the rest", peer.node)));
         }
         self.files = Some(Files::ForBoth(Box::new(design)));
-        Ok(Proposal::Begin(plan, if peer.route.is_ok() { Goal::New } else { Goal::FirstOfTwo }))
+        Ok(Proposal::Begin(plan, if peer.route.is_ok() { self.goal() } else { Goal::FirstOfTwo }))
     }
 
     /// Beside a resource that exists, this is a replacement's new node, and the agent does the rest.
-    fn plan_join(&mut self, file: &Path, survey: &Survey) -> Result<Proposal<Goal>, Error> {
+    fn plan_join(&mut self, run: &mut Run, file: &Path, survey: &Survey) -> Result<Proposal<Goal>, Error> {
         let payload = receive::read(file)?;
         if payload.provisioning.is_none() {
             return refuse("that file is from `podman-etcd certs`", Advice::run("podman-etcd certs install FILE"));
@@ -108,7 +119,11 @@ impl Setup {
         let mut plan = receive::check(&payload)?;
         plan.push(receive::origin(file, &payload));
         self.is_replacement = survey.resource.as_ref().is_some_and(|resource| resource.id == payload.resource);
-        if !self.is_replacement {
+        let from = payload.provisioning.as_ref().and_then(|it| it.restores.clone());
+        if let Some(from) = &from {
+            survey.check()?;
+            plan.extend(rebuild::data(run, from)?);
+        } else if !self.is_replacement {
             survey.check()?;
             plan.push((
                 "Creates",
@@ -116,7 +131,8 @@ impl Setup {
             ));
         }
         self.files = Some(Files::Received(Box::new(payload)));
-        Ok(Proposal::Begin(plan, if self.is_replacement { Goal::Replacement } else { Goal::New }))
+        let goal = from.map_or(Goal::New, |from| Goal::Rebuild(from.to_string()));
+        Ok(Proposal::Begin(plan, if self.is_replacement { Goal::Replacement } else { goal }))
     }
 
     fn prepare(&mut self, run: &mut Run, files: &Files) -> Result<(), Error> {
@@ -154,8 +170,15 @@ impl Operation for Setup {
     const STOPS_ETCD: bool = true;
 
     fn arguments(&self) -> Vec<String> {
-        let Wishes { image, certificates, client_compacts, set, witness, credentials } = &self.wishes;
-        let paths = [("join", &self.join), ("certificates", certificates), ("credentials", credentials)].into_iter();
+        let Wishes { image, certificates, client_compacts, set, witness, credentials, from } = &self.wishes;
+        let key = from.as_ref().map(|(_, key)| key.clone());
+        let paths = [
+            ("join", &self.join),
+            ("certificates", certificates),
+            ("credentials", credentials),
+            ("recovery-key", &key),
+        ]
+        .into_iter();
         let paths = paths.filter_map(|(name, path)| Some(format!("--{name}={}", super::absolute(path.as_ref()?))));
         let set = set.iter().map(|given| match given.split_once('=') {
             Some((name, _)) if FREE_TEXT.contains(&name.trim()) => format!("--set={name}=VALUE"),
@@ -163,6 +186,7 @@ impl Operation for Setup {
         });
         let image = image.iter().map(|image| format!("--image={image}"));
         let image = image.chain(witness.iter().map(|place| format!("--witness={place}")));
+        let image = image.chain(from.iter().map(|(from, _)| format!("--from={from}")));
         image.chain(paths).chain(super::flags([(*client_compacts, "--client-compacts")])).chain(set).collect()
     }
 
@@ -190,24 +214,42 @@ impl Operation for Setup {
             return refuse("an undo of the set-up was cut short", Advice::run("podman-etcd setup --undo"));
         }
         if let Some(id) = survey.unfinished() {
-            let plan =
+            let mut plan =
                 Plan::from([("Finishes", format!("the set-up of the resource {id}, with the parameters that it has"))]);
-            return Ok(match earlier.filter(|it| matches!(it.journal.goal, Goal::New)) {
+            // With the site's CA in place, an empty cluster would be served to the old clients.
+            let marked = survey.cib.meta(id, edit::UNFINISHED).and_then(|mark| mark.parse::<Remote>().ok());
+            let from = self.wishes.from.as_ref().map(|(from, _)| from).or(marked.as_ref()).map(Remote::to_string);
+            plan.extend(
+                from.iter().map(|from| ("Restores", format!("the newest data of {from}, unless the pair has data"))),
+            );
+            return Ok(match earlier.filter(|it| it.journal.goal.creates()) {
                 // The node that was killed while it made the cluster may still run that etcd.
                 Some(it)
                     if !it.is_here
-                        && it.journal.begun == Some(Step::MakeCluster)
+                        && matches!(it.journal.begun, Some(Step::MakeCluster | Step::Restore))
                         && it.is_left_there(&*run.look()?) =>
                 {
                     Proposal::FinishThere
                 }
-                Some(_) => Proposal::Finish(plan),
-                None => Proposal::Begin(plan, Goal::New),
+                _ if from.is_some() && marked.is_none() => {
+                    return refuse(
+                        "a set-up with an empty cluster was cut short",
+                        Advice::run("podman-etcd setup --undo"),
+                    );
+                }
+                // Another remote or backup may be what mends a restore that has failed.
+                Some(it) if self.wishes.from.is_none() || it.has_same_arguments => Proposal::Finish(plan),
+                _ => Proposal::Begin(plan, from.map_or(Goal::New, Goal::Rebuild)),
             });
         }
         match (self.join.clone(), &survey.resource) {
             (Some(file), Some(_)) if files::is_absent(&file) && earlier.is_some() => Ok(mend::nothing()),
-            (Some(file), _) => self.plan_join(&file, &survey),
+            (Some(file), _) => self.plan_join(run, &file, &survey),
+            (None, Some(_)) if self.wishes.from.is_some() => {
+                let restore =
+                    Advice::run("podman-etcd restore --latest --from REMOTE:PATH").after("To replace only its data:");
+                refuse("the pair is set up already, and --from takes two bare nodes", restore)
+            }
             (None, Some(_)) => mend::plan(run, &self.wishes, &survey),
             (None, None) => self.plan_new(run, &survey, earlier),
         }
@@ -215,7 +257,7 @@ impl Operation for Setup {
 
     fn next(&mut self, run: &mut Run, journal: &JournalOf<Self>) -> Result<Next<Step>, Error> {
         let is_created = self.files.is_none() || journal.has_done(&Step::Create);
-        if !(is_created && matches!(journal.goal, Goal::New)) {
+        if !(is_created && journal.goal.creates()) {
             return Ok(next(journal, None, self.carried.as_ref()));
         }
         let (pair, instance) = (run.look()?, run.known()?);
@@ -232,7 +274,7 @@ impl Operation for Setup {
         Ok(next(journal, Some(&created), None))
     }
 
-    fn act(&mut self, run: &mut Run, _: &Goal, step: &Step) -> Result<(), Error> {
+    fn act(&mut self, run: &mut Run, goal: &Goal, step: &Step) -> Result<(), Error> {
         let soon = Deadline::after(PATIENCE);
         match step {
             Step::Try | Step::Prepare | Step::Create => {
@@ -244,6 +286,12 @@ impl Operation for Setup {
             Step::MakeCluster => {
                 let instance = run.known()?;
                 run.unguarded(|_| init::make_cluster(&instance)).map(drop)
+            }
+            Step::Restore => {
+                let Goal::Rebuild(from) = goal else { return Err(Error::LookAgain) };
+                let from = from.parse().or_else(|why| refuse::<_, Error>(format!("--from {why}"), None))?;
+                Key::property(FATAL).set(Some("false"), soon)?;
+                runner::within(run, super::restore::Restore::new(rebuild::wanted(&from)))
             }
             Step::Enable => {
                 Key::property(FATAL).set(Some("false"), soon)?;
@@ -285,6 +333,7 @@ fn create(payload: &Payload, former: Option<&str>) -> Result<(), Error> {
     let is_needed = |name| matches!(name, "start" | "stop" | "monitor" | "notify");
     let actions = ACTIONS.iter().filter(|action| action.role.is_none() && is_needed(action.name));
     let operations: Vec<_> = actions.map(|it| (it.name, it.interval.unwrap_or(0), it.timeout)).collect();
-    let (former, deadline) = (former.unwrap_or(edit::UNSET), Deadline::after(2 * PATIENCE));
-    Ok(edit::create_clone(&payload.resource, &payload.parameters, &operations, former, deadline)?)
+    let restores = payload.provisioning.as_ref().and_then(|it| it.restores.as_ref()).map(ToString::to_string);
+    let marks = edit::Marks { former_retries: former.unwrap_or(edit::UNSET), restores: restores.as_deref() };
+    Ok(edit::create_clone(&payload.resource, &payload.parameters, &operations, marks, Deadline::after(2 * PATIENCE))?)
 }

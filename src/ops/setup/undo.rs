@@ -17,6 +17,7 @@ use crate::config::params::Params;
 use crate::deadline::Deadline;
 use crate::engine::act::container;
 use crate::engine::agent::{Agent, DEFAULT_RUN_ROOT};
+use crate::engine::archive;
 use crate::engine::backup::{catalog, descent};
 use crate::engine::failure::Failure;
 use crate::engine::{observe, units};
@@ -33,6 +34,7 @@ use crate::sys::pacemaker::attributes;
 use crate::sys::pacemaker::key::{Key, SetKey};
 use crate::sys::pacemaker::operations::{record_key, set_turn};
 use crate::sys::pacemaker::{ask, edit, report};
+use crate::sys::store::archive::{self as stored, Note, Progress, Proof, Stored};
 use crate::sys::store::backups::Catalog;
 use crate::sys::{boot_unit, podman};
 
@@ -217,6 +219,9 @@ impl Removal {
                     own.packed().into_iter().chain([own.path.clone(), own.path.with_file_name(own.about.own_file())]),
                 );
             }
+            let (folder, notes) = (archive::folder(&settings, &self.resource), [Progress::NAME, Proof::NAME]);
+            paths.extend(stored::list(&folder)?.iter().filter(|it| it.node == self.node).map(Stored::path));
+            paths.extend(notes.map(|name| folder.join(format!("{name}-{}.json", self.node))));
         }
         // Without the agent's folder, the data is not known to be this pair's. That folder goes last.
         let (data_dir, own) = (&agent.params.data_dir, agent.store.durable(""));
@@ -279,6 +284,7 @@ pub fn clear_node(removal: &Removal, deadline: Deadline) -> Result<(), Error> {
     }
     units::disable(deadline)?;
     let _backups = agent.store.lock_backups(deadline).map_err(Failure::from)?;
+    let _archive = agent.store.lock_archive(deadline).map_err(Failure::from)?;
     containers(&agent)?.iter().try_for_each(|name| podman::remove(name, deadline))?;
     for path in removal.paths(&agent)? {
         if path.is_dir() && !path.is_symlink() { files::remove_tree(&path) } else { files::remove(&path).map(drop) }?;
@@ -286,9 +292,9 @@ pub fn clear_node(removal: &Removal, deadline: Deadline) -> Result<(), Error> {
     files::remove_tree(&agent.store.transient(""))?;
     // Each of these fails while anything of the user's is in it.
     let (own, backups) = (agent.store.durable(""), Path::new(backup::DEFAULT_FOLDER));
-    for folder in
-        [Path::new(TLS), folder_of(Path::new(CURRENT)), folder_of(Path::new(TLS)), &own, backups, folder_of(backups)]
-    {
+    let pieces = backups.join(stored::subfolder(&removal.resource));
+    let tls = [Path::new(TLS), folder_of(Path::new(CURRENT)), folder_of(Path::new(TLS))];
+    for folder in tls.into_iter().chain([&own, &pieces, folder_of(&pieces), backups, folder_of(backups)]) {
         let _ = std::fs::remove_dir(folder);
     }
     Ok(())

@@ -1,5 +1,6 @@
 //! `doctor`: audits what the agent relies on. Each finding has what was found, what is wanted, and the fix.
 
+mod archive;
 mod backups;
 mod certificates;
 mod clocks;
@@ -47,7 +48,7 @@ impl Audit {
         let agent = &instance.agent(deadline);
         let (Look { pair, settings, fence_devices }, image, knocks, backups, outage, clocks) =
             std::thread::scope(|scope| {
-                let backups = scope.spawn(|| backups::audit(agent, remotes));
+                let backups = scope.spawn(|| [backups::audit(agent, remotes)].into_iter().chain(archive::audit(agent)));
                 let clocks = scope.spawn(|| clocks::audit(agent));
                 let outage = scope.spawn(|| outage::forecast(instance, deadline));
                 let (image, knocks) = (scope.spawn(|| host::image(agent)), scope.spawn(|| host::knock_on_peer(agent)));
@@ -64,7 +65,7 @@ impl Audit {
         findings.extend(settings.into_iter().chain(outage.into_iter().flatten()));
         findings.extend(certificates::audit(agent, &pair).into_iter().chain(clocks));
         findings.extend(host::data(agent, &pair).into_iter().chain([image]).chain(host::ports(&pair, knocks)));
-        findings.push(backups);
+        findings.extend(backups);
         findings.extend(WitnessView::of(instance, &pair.facts).findings(instance));
         // What the agents have found out, unless it has been said in other words.
         let is_new = |it: &Finding| it.level == Level::Ok || findings.iter().all(|known| known.fix != it.fix);

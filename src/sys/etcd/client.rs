@@ -81,7 +81,7 @@ impl Connection {
         open().map_err(|why| EtcdError::Dial(address, why))
     }
 
-    fn call<T>(
+    pub(super) fn call<T>(
         &mut self,
         what: &'static str,
         deadline: Deadline,

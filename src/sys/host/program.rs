@@ -17,6 +17,8 @@ use super::process::kill_descendants;
 use crate::deadline::{Deadline, millis};
 
 const OUTPUT_LIMIT: usize = 8 << 20;
+/// A year of the archive's names.
+const LISTING_LIMIT: usize = 160 << 20;
 
 #[derive(Debug, thiserror::Error)]
 #[error("{program} {problem}")]
@@ -35,8 +37,8 @@ pub enum Problem {
     TimedOut(Duration),
     #[error("was not run, as the action had used up its time")]
     NoTime,
-    #[error("printed more than {} MiB", OUTPUT_LIMIT >> 20)]
-    Flooded,
+    #[error("printed more than {} MiB", .0 >> 20)]
+    Flooded(usize),
     #[error("failed ({0}): {1}")]
     Failed(ExitStatus, String),
     #[error("printed something unexpected: {0}")]
@@ -90,7 +92,16 @@ pub fn run<A: AsRef<OsStr>>(
     arguments: impl IntoIterator<Item = A>,
     deadline: Deadline,
 ) -> Result<Output, ProgramError> {
-    run_on(program, arguments, Stdio::null(), deadline)
+    run_on(program, arguments, (Stdio::null(), OUTPUT_LIMIT), deadline)
+}
+
+/// Runs a program that may print a long list.
+pub fn run_listing<A: AsRef<OsStr>>(
+    program: &'static str,
+    arguments: impl IntoIterator<Item = A>,
+    deadline: Deadline,
+) -> Result<Output, ProgramError> {
+    run_on(program, arguments, (Stdio::null(), LISTING_LIMIT), deadline)
 }
 
 /// Runs a program with this input, which comes from a file in memory, so that a program that does not read it holds
@@ -105,13 +116,14 @@ pub fn run_fed<A: AsRef<OsStr>>(
         let file = File::from(memfd_create(c"input", MFdFlags::MFD_CLOEXEC)?);
         file.write_all_at(input, 0).map(|()| file)
     };
-    run_on(program, arguments, fill().map_err(|why| ProgramError { program, problem: why.into() })?.into(), deadline)
+    let input = fill().map_err(|why| ProgramError { program, problem: why.into() })?;
+    run_on(program, arguments, (input.into(), OUTPUT_LIMIT), deadline)
 }
 
 fn run_on<A: AsRef<OsStr>>(
     program: &'static str,
     arguments: impl IntoIterator<Item = A>,
-    input: Stdio,
+    (input, limit): (Stdio, usize),
     deadline: Deadline,
 ) -> Result<Output, ProgramError> {
     let failed = |problem| ProgramError { program, problem };
@@ -128,7 +140,7 @@ fn run_on<A: AsRef<OsStr>>(
         io::ErrorKind::NotFound => failed(Problem::Missing),
         _ => failed(error.into()),
     })?;
-    let (status, [stdout, stderr]) = collect(&mut child, deadline).map_err(|problem| {
+    let (status, [stdout, stderr]) = collect(&mut child, limit, deadline).map_err(|problem| {
         // Stopped first, or it could start a new child in between.
         if matches!(child.try_wait(), Ok(None)) {
             let _ = kill(Pid::from_raw(child.id() as i32), Signal::SIGSTOP);
@@ -145,7 +157,7 @@ fn run_on<A: AsRef<OsStr>>(
 
 /// Collects a program's output. It ends with the program, and not with its pipes: a daemon that it started may keep
 /// those open.
-fn collect(child: &mut Child, deadline: Deadline) -> Result<(ExitStatus, [Vec<u8>; 2]), Problem> {
+fn collect(child: &mut Child, limit: usize, deadline: Deadline) -> Result<(ExitStatus, [Vec<u8>; 2]), Problem> {
     let allowed = deadline.left();
     let pipes = [child.stdout.take().map(OwnedFd::from), child.stderr.take().map(OwnedFd::from)];
     let mut pipes = pipes.map(|pipe| pipe.map(File::from));
@@ -157,7 +169,7 @@ fn collect(child: &mut Child, deadline: Deadline) -> Result<(ExitStatus, [Vec<u8
             got_more |= read_some(pipe, text)?;
         }
         match status {
-            _ if output.iter().map(Vec::len).sum::<usize>() > OUTPUT_LIMIT => return Err(Problem::Flooded),
+            _ if output.iter().map(Vec::len).sum::<usize>() > limit => return Err(Problem::Flooded(limit)),
             Some(status) if !got_more => return Ok((status, output)),
             _ if deadline.has_passed() => return Err(Problem::TimedOut(allowed)),
             _ if got_more => {}
@@ -219,7 +231,7 @@ mod tests {
 
     #[test]
     fn endless_output_is_cut_off() {
-        assert!(matches!(sh("yes", secs(20)).unwrap_err().problem, Problem::Flooded));
+        assert!(matches!(sh("yes", secs(20)).unwrap_err().problem, Problem::Flooded(_)));
     }
 
     #[test]

@@ -28,13 +28,19 @@ pub(super) fn pairs<'a>(owner: &str, values: impl IntoIterator<Item = (&'a str, 
     values.into_iter().map(pair).collect()
 }
 
-fn clone_xml(id: &str, values: &BTreeMap<String, String>, operations: &[Operation], former: &str) -> String {
+/// What a new resource remembers for `setup`.
+pub struct Marks<'a> {
+    pub former_retries: &'a str,
+    /// The remote that the first cluster is restored from. It is the value of [`UNFINISHED`].
+    pub restores: Option<&'a str>,
+}
+
+fn clone_xml(id: &str, values: &BTreeMap<String, String>, operations: &[Operation], marks: Marks) -> String {
     let options = [("notify", "true"), ("interleave", "true"), ("migration-threshold", "60")];
     let options = pairs(&format!("{id}-clone-meta"), options);
-    let marks = pairs(
-        &format!("{id}-meta"),
-        [("target-role", "Stopped"), (UNFINISHED, "unfinished"), (FORMER_RETRIES, former)],
-    );
+    let unfinished = marks.restores.unwrap_or("unfinished");
+    let marks = [("target-role", "Stopped"), (UNFINISHED, unfinished), (FORMER_RETRIES, marks.former_retries)];
+    let marks = pairs(&format!("{id}-meta"), marks);
     let values = pairs(&format!("{id}-parameters"), values.iter().map(|(name, value)| (&**name, &**value)));
     let operation = |(name, every, limit): &Operation| {
         format!(r#"<op id="{id}-{name}" name="{name}" interval="{every}s" timeout="{limit}s"/>"#)
@@ -54,10 +60,10 @@ pub fn create_clone(
     id: &str,
     values: &BTreeMap<String, String>,
     operations: &[Operation],
-    former: &str,
+    marks: Marks,
     deadline: Deadline,
 ) -> Result<(), ProgramError> {
-    let xml = clone_xml(id, values, operations, former);
+    let xml = clone_xml(id, values, operations, marks);
     ask("cibadmin", &["--create", "--scope", "resources", "--xml-text", &xml], deadline).map(drop)
 }
 
@@ -178,7 +184,12 @@ mod tests {
     #[test]
     fn a_new_clone_is_disabled_and_its_values_stay_text() {
         let value = r#"--label=a="<b>&'c'""#;
-        let cib = cib(&clone_xml("etcd", &[("run_opts".into(), value.into())].into(), &[("monitor", 2, 25)], UNSET));
+        let cib = cib(&clone_xml(
+            "etcd",
+            &[("run_opts".into(), value.into())].into(),
+            &[("monitor", 2, 25)],
+            Marks { former_retries: UNSET, restores: None },
+        ));
         assert_eq!(cib.plain_parameter("etcd", "run_opts"), Some(("etcd-parameters-run_opts", value)));
         assert!(cib.is_disabled("etcd") && cib.meta("etcd", UNFINISHED).is_some());
     }

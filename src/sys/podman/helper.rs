@@ -1,7 +1,8 @@
 //! The short-lived containers in which the agent runs a tool of the image.
 
 use super::{QUICK, remove, run};
-use crate::deadline::Deadline;
+use crate::deadline::{Deadline, millis, secs};
+use crate::log;
 use crate::sys::host::program::ProgramError;
 
 const LABEL: &str = "io.podman-etcd.helper";
@@ -27,5 +28,13 @@ impl Helper {
         let arguments = ["ps", "--all", "--quiet", "--no-trunc", &format!("--filter=label={}", self.label)];
         let listed = run(arguments, deadline.within(QUICK))?.checked()?;
         listed.split_whitespace().try_for_each(|id| remove(id, deadline))
+    }
+
+    /// Ends a container that is being run, which podman may make only after the first look for it.
+    pub fn end_until(&self, deadline: Deadline, is_gone: impl Fn() -> bool) {
+        deadline.poll(millis(10), || {
+            self.end(Deadline::after(secs(3))).unwrap_or_else(log::debug);
+            Deadline::after(secs(1)).poll(millis(5), &is_gone)
+        });
     }
 }

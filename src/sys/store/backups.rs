@@ -7,6 +7,7 @@ use std::thread;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use rules::ops::archive::Mark;
 use rules::ops::backup::descent::Candidate;
 use rules::ops::backup::{Kept, Term};
 use serde::{Deserialize, Serialize};
@@ -38,6 +39,9 @@ pub struct Description {
     /// The clusters that this one is known to descend from, the parent first. Version 0.1.0 did not say.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ancestors: Option<Vec<String>>,
+    /// The snapshot's place in etcd's log, from which the archive can be replayed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mark: Option<Mark>,
 }
 
 /// Why a backup was taken, and how long it stays. Version 0.1.0 said none of it.

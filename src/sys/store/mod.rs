@@ -1,5 +1,6 @@
 //! The agent's own files: durable ones beside etcd's data, and ones under `/run` that end with the boot.
 
+pub mod archive;
 pub mod aside;
 pub mod backups;
 pub mod history;
@@ -135,6 +136,11 @@ impl Store {
     /// Takes the lock that keeps backups and restores apart. No action waits for it.
     pub fn lock_backups(&self, deadline: Deadline) -> Result<File, StoreError> {
         self.lock_named("backup.lock", deadline)
+    }
+
+    /// Takes the lock that keeps two turns of the archive apart.
+    pub fn lock_archive(&self, deadline: Deadline) -> Result<File, StoreError> {
+        self.lock_named("archive.lock", deadline)
     }
 
     fn lock_named(&self, name: &str, deadline: Deadline) -> Result<File, StoreError> {

@@ -25,6 +25,7 @@ pub enum Check {
     Agent,
     Alarms,
     Backups,
+    Archive,
     Boot,
     BootAlone,
     Certificates,

@@ -1,6 +1,7 @@
 //! Each command that changes things, as pure functions: its plan from the pair's state, and its next step.
 
 pub mod activity;
+pub mod archive;
 pub mod backup;
 pub mod boot_alone;
 pub mod can_stop;

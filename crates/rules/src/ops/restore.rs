@@ -3,6 +3,7 @@
 //! The new data is made beside the old while etcd still serves. With both instances stopped, one record then turns it
 //! into an order that has been given, which the rules carry out like any other.
 
+pub mod keys;
 pub mod steps;
 
 use super::{Lines, Plan, Refusal, describe, keep_off, needs_actions, refuse};

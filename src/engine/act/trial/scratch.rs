@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tempfile::TempDir;
 
-use crate::deadline::{Deadline, millis, secs};
+use crate::deadline::{millis, secs};
 use crate::engine::act::{container, data};
 use crate::engine::agent::Agent;
 use crate::engine::failure::Failure;
@@ -68,7 +68,7 @@ impl Scratch {
             // An etcd that is about to end says best why.
             let has_ended = exercised.is_err() && deadline.within(millis(500)).poll(millis(10), || etcd.is_finished());
             if !has_ended {
-                end(&helper, agent.deadline, || etcd.is_finished());
+                helper.end_until(agent.deadline, || etcd.is_finished());
             }
             (exercised, (joined(etcd), has_ended))
         });
@@ -105,14 +105,6 @@ impl Scratch {
             "--log-driver=none".into(),
         ]
     }
-}
-
-/// Ends the trial's container. podman may make the container only after the first look for it.
-fn end(helper: &Helper, deadline: Deadline, is_gone: impl Fn() -> bool) {
-    deadline.poll(millis(10), || {
-        helper.end(Deadline::after(secs(3))).unwrap_or_else(log::debug);
-        Deadline::after(secs(1)).poll(millis(5), &is_gone)
-    });
 }
 
 pub fn etcdutl(agent: &Agent, setup: &Setup, mut options: Vec<String>, command: &[String]) -> Result<String, Failure> {

@@ -1,4 +1,4 @@
-//! Reads a few entries of a bbolt file. The crates that could do so load or map all of it, and trust what they find.
+//! Reads the entries of a bbolt file. The crates that could do so load or map all of it, and trust what they find.
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;
@@ -14,6 +14,8 @@ const LEAF: u16 = 2;
 const MOST_PAGES: usize = 4096;
 const MOST_ENTRIES: usize = 1 << 16;
 const MOST_BYTES: u32 = 256;
+/// etcd takes no request that is larger.
+const MOST_VALUE_BYTES: u32 = 32 << 20;
 
 pub struct Bolt {
     file: File,
@@ -26,10 +28,59 @@ pub struct Bolt {
 #[derive(Clone, Copy)]
 pub struct Bucket(u64);
 
+/// Where a value is.
+#[derive(Clone, Copy)]
+pub struct Place {
+    at: u64,
+    bytes: u32,
+}
+
 struct Entry {
     key: Vec<u8>,
-    value_at: u64,
-    value_bytes: u32,
+    value: Place,
+}
+
+/// What a page holds.
+enum Element {
+    /// A page further down, with its first key.
+    Child(Vec<u8>, u64),
+    Leaf(Entry),
+}
+
+/// The entries of a bucket from one key on, in order. It holds only the pages on the way down to the next.
+pub struct Walk<'a> {
+    bolt: &'a Bolt,
+    from: Vec<u8>,
+    /// What is still to visit, with the next at the end.
+    ahead: Vec<Element>,
+    visited: u64,
+}
+
+impl Iterator for Walk<'_> {
+    type Item = Result<(Vec<u8>, Place), Flaw>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        loop {
+            let page = match self.ahead.pop()? {
+                Element::Leaf(entry) if entry.key < self.from => continue,
+                Element::Leaf(entry) => return Some(Ok((entry.key, entry.value))),
+                Element::Child(..) if matches!(self.ahead.last(), Some(Element::Child(next, _)) if *next <= self.from) =>
+                {
+                    continue;
+                }
+                Element::Child(_, page) => page,
+            };
+            self.visited += 1;
+            let is_sound = self.visited <= self.bolt.pages && self.ahead.len() < MOST_ENTRIES;
+            match if is_sound { self.bolt.elements(page, false) } else { Err(tangled()) } {
+                Ok(elements) => self.ahead.extend(elements.into_iter().rev()),
+                Err(flaw) => {
+                    self.ahead.clear();
+                    return Some(Err(flaw));
+                }
+            }
+        }
+    }
 }
 
 struct Meta {
@@ -70,14 +121,14 @@ impl Bolt {
 
     pub fn bucket(&self, name: &[u8]) -> Result<Option<Bucket>, Flaw> {
         let Some(entry) = self.find(Bucket(self.page(self.root)?), name)? else { return Ok(None) };
-        Ok(Some(Bucket(match u64_in(&self.bytes(entry.value_at, 8)?, 0) {
-            0 => entry.value_at + 16,
+        Ok(Some(Bucket(match u64_in(&self.bytes(entry.value.at, 8)?, 0) {
+            0 => entry.value.at + 16,
             root => self.page(root)?,
         })))
     }
 
     pub fn get(&self, bucket: Bucket, key: &[u8]) -> Result<Option<Vec<u8>>, Flaw> {
-        self.find(bucket, key)?.map(|entry| self.bytes(entry.value_at, entry.value_bytes)).transpose()
+        self.find(bucket, key)?.map(|entry| self.bytes(entry.value.at, entry.value.bytes)).transpose()
     }
 
     pub fn keys(&self, bucket: Bucket) -> Result<Vec<Vec<u8>>, Flaw> {
@@ -88,6 +139,14 @@ impl Bolt {
         Ok(self.entries(bucket, true)?.pop().map(|entry| entry.key))
     }
 
+    pub fn walk(&self, bucket: Bucket, from: Vec<u8>) -> Walk<'_> {
+        Walk { bolt: self, from, ahead: vec![Element::Child(Vec::new(), bucket.0)], visited: 0 }
+    }
+
+    pub fn value(&self, place: Place) -> Result<Vec<u8>, Flaw> {
+        self.read(place.at, place.bytes, MOST_VALUE_BYTES)
+    }
+
     fn find(&self, bucket: Bucket, key: &[u8]) -> Result<Option<Entry>, Flaw> {
         Ok(self.entries(bucket, false)?.into_iter().find(|entry| entry.key == key))
     }
@@ -96,27 +155,40 @@ impl Bolt {
         let (mut pages, mut entries, mut visited) = (vec![bucket.0], Vec::new(), 0);
         while let Some(&page) = pages.get(visited) {
             visited += 1;
-            let header = self.bytes(page, PAGE_HEADER as u32)?;
-            let [kind, count] = [8, 10].map(|at| u16::from_ne_bytes([header[at], header[at + 1]]));
-            for index in if only_last { count.saturating_sub(1) } else { 0 }..count {
-                let at = page + PAGE_HEADER + ELEMENT * u64::from(index);
-                let element = self.bytes(at, ELEMENT as u32)?;
-                match kind {
-                    BRANCH if pages.len() < MOST_PAGES => pages.push(self.page(u64_in(&element, 8))?),
-                    LEAF if entries.len() < MOST_ENTRIES => {
-                        let [position, key_bytes, value_bytes] = [4, 8, 12].map(|at| u32_in(&element, at));
-                        let key_at = at + u64::from(position);
-                        let key = self.bytes(key_at, key_bytes)?;
-                        entries.push(Entry { key, value_at: key_at + u64::from(key_bytes), value_bytes });
-                    }
+            for element in self.elements(page, only_last)? {
+                match element {
+                    Element::Child(_, page) if pages.len() < MOST_PAGES => pages.push(page),
+                    Element::Leaf(entry) if entries.len() < MOST_ENTRIES => entries.push(entry),
                     _ => return Err(tangled()),
                 }
             }
-            if !matches!(kind, BRANCH | LEAF) {
-                return Err(tangled());
-            }
         }
         Ok(entries)
+    }
+
+    fn elements(&self, page: u64, only_last: bool) -> Result<Vec<Element>, Flaw> {
+        let header = self.bytes(page, PAGE_HEADER as u32)?;
+        let [kind, count] = [8, 10].map(|at| u16::from_ne_bytes([header[at], header[at + 1]]));
+        if !matches!(kind, BRANCH | LEAF) {
+            return Err(tangled());
+        }
+        let element = |index: u16| {
+            let at = page + PAGE_HEADER + ELEMENT * u64::from(index);
+            let element = self.bytes(at, ELEMENT as u32)?;
+            // A leaf's element begins with its flags.
+            let [position, key_bytes] = [0, 4].map(|at| u32_in(&element, if kind == LEAF { at + 4 } else { at }));
+            let key_at = at + u64::from(position);
+            // The name of a user or a role can be long.
+            let key = self.bytes(key_at, key_bytes.min(MOST_BYTES))?;
+            Ok(match kind {
+                LEAF => Element::Leaf(Entry {
+                    key,
+                    value: Place { at: key_at + u64::from(key_bytes), bytes: u32_in(&element, 12) },
+                }),
+                _ => Element::Child(key, self.page(u64_in(&element, 8))?),
+            })
+        };
+        (if only_last { count.saturating_sub(1) } else { 0 }..count).map(element).collect()
     }
 
     fn page(&self, number: u64) -> Result<u64, Flaw> {
@@ -124,7 +196,11 @@ impl Bolt {
     }
 
     fn bytes(&self, at: u64, length: u32) -> Result<Vec<u8>, Flaw> {
-        if length > MOST_BYTES || at + u64::from(length) > self.used_bytes() {
+        self.read(at, length, MOST_BYTES)
+    }
+
+    fn read(&self, at: u64, length: u32, limit: u32) -> Result<Vec<u8>, Flaw> {
+        if length > limit || at + u64::from(length) > self.used_bytes() {
             return Err(tangled());
         }
         let mut bytes = vec![0; length as usize];

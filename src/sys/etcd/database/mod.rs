@@ -2,6 +2,7 @@
 
 mod bolt;
 mod checksum;
+mod keys;
 #[cfg(test)]
 mod tests;
 
@@ -17,7 +18,9 @@ use super::config::EtcdVersion;
 use crate::files;
 use crate::input::BadFile;
 use bolt::Bolt;
+pub use bolt::Place;
 pub use checksum::Checksum;
+pub use keys::{Event, Keys};
 
 /// A snapshot ends in the SHA-256 of all that comes before it.
 const HASH_BYTES: u64 = 32;
@@ -58,6 +61,8 @@ pub struct Database {
     /// The revision of the newest key, from which `etcdutl` counts a bump. A compaction can leave it below `revision`.
     pub last_key: u64,
     pub revision: u64,
+    /// The index of the last entry that has changed it.
+    pub index: u64,
     pub cluster_version: Option<EtcdVersion>,
     /// The members that the cluster has, and has had.
     pub members: BTreeSet<MemberId>,
@@ -117,6 +122,7 @@ impl Database {
         let (Some(keys), Some(meta)) = (bolt.bucket(b"key")?, bolt.bucket(b"meta")?) else { return Err(Flaw::Foreign) };
         let last_key = bolt.last_key(keys)?.map_or(Ok(0), |key| revision_in(&key))?;
         let compacted = bolt.get(meta, b"finishedCompactRev")?.map_or(Ok(0), |value| revision_in(&value))?;
+        let index = bolt.get(meta, b"consistent_index")?.and_then(|it| it.first_chunk().copied());
         let version = bolt.bucket(b"cluster")?.map(|cluster| bolt.get(cluster, b"clusterVersion")).transpose()?;
         let mut members = BTreeSet::new();
         for bucket in [bolt.bucket(b"members")?, bolt.bucket(b"members_removed")?].into_iter().flatten() {
@@ -137,6 +143,7 @@ impl Database {
             has_hash,
             last_key,
             revision: last_key.max(compacted).max(1),
+            index: index.map_or(0, u64::from_be_bytes),
             cluster_version,
             members,
             has_auth: auth.flatten().is_some_and(|flag| flag == [1]),

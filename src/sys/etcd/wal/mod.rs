@@ -1,16 +1,18 @@
-//! Reads etcd's write-ahead log, and commits its tail before a forced start.
+//! Reads etcd's write-ahead log, commits its tail before a forced start, and writes the log of a replay.
 //!
 //! Memory does not grow with the log. The reader holds one record (at most 32 MiB) and the membership changes since
 //! the last snapshot (at most 32 MiB, for at most 1,024 members). A log beyond these limits counts as damaged.
 
 mod bookmark;
 mod error;
+mod follow;
 mod hole;
 mod lock;
 mod members;
 mod records;
 mod replay;
 mod scan;
+mod script;
 mod segment;
 mod tail;
 #[cfg(test)]
@@ -23,6 +25,9 @@ use std::path::Path;
 use serde::Serialize;
 
 pub use self::error::WalError;
+pub use self::follow::{Position, Stretch, find as find_stretch};
+pub use self::script::Blank;
+pub use self::wire::Entry;
 use rules::state::log::{Log, MemberId};
 
 /// Everything the log says, for a person to read.

@@ -1,7 +1,7 @@
 //! Streams the records of one segment and checks each against the rolling checksum.
 
 use std::fs::File;
-use std::io::{self, BufReader, Read};
+use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::path::Path;
 
 use prost::Message;
@@ -43,6 +43,12 @@ impl<'a> Records<'a> {
         let size = file.metadata().map_err(failed_to("read", path))?.len();
         let reader = BufReader::with_capacity(READ_AHEAD_BYTES, file);
         Ok(Self { path, reader, size, buffer: BytesMut::new(), offset: 0, crc })
+    }
+
+    /// Goes on from a record that begins at this offset.
+    pub fn from(mut self, offset: u64) -> Result<Self, WalError> {
+        self.offset = self.reader.seek(SeekFrom::Start(offset)).map_err(failed_to("read", self.path))?;
+        Ok(self)
     }
 
     pub fn next(&mut self) -> Result<Next, WalError> {

@@ -139,6 +139,8 @@ impl ConfChange {
 /// The normal entry in which a member announces its name at each start: a v2 request up to 3.5, then one of its own.
 #[derive(Clone, PartialEq, Message)]
 pub struct Announcement {
+    #[prost(uint64, tag = "1")]
+    pub id: u64,
     #[prost(bytes = "bytes", tag = "3")]
     pub v2_path: Bytes,
     /// The member's attributes in a v2 request, as JSON.

@@ -2,6 +2,7 @@
 //!
 //! Each run is appended to a file as a line of JSON, so that an interrupted benchmark goes on where it stopped.
 
+mod archive;
 mod backups;
 mod chart;
 mod monitor;
@@ -25,7 +26,7 @@ type Case = (&'static str, fn(&Cluster) -> Result<()>);
 
 const LONG_LOG: &str = "power_cut_after_2_gib";
 
-const CASES: [Case; 20] = [
+const CASES: [Case; 23] = [
     ("monitor_cost", monitor::cost),
     ("etcd_by_hand", scale::etcd_by_hand),
     ("leader_power_cut", |c| scale::watching_memory(c, || terms::power_cut(c, c.leader()?))),
@@ -41,6 +42,9 @@ const CASES: [Case; 20] = [
     ("restart_no_leave", |c| moves::restart_no_leave(c, B)),
     ("ca_rotation", |c| moves::add_authority(c, Delivery::FolderSwap).map(drop)),
     ("backup_and_restore", backups::backup_and_restore),
+    ("archive_turn", archive::turn),
+    ("archive_restore", archive::restore),
+    (archive::AT_RISK, archive::at_risk),
     ("witness_leader_dead_device", |c| dead_device(c, c.leader()?)),
     ("witness_follower_dead_device", |c| dead_device(c, c.leader()?.peer())),
     ("witness_lone_boot", |c| witness::lone_boot(c, A).and_then(|()| witness::comes_back(c, B))),
@@ -232,7 +236,7 @@ fn measure(
     delay: f64,
     body: fn(&Cluster) -> Result<()>,
 ) -> Run {
-    let is_new = conditions.scenario == upkeep::CASE;
+    let is_new = [upkeep::CASE, archive::AT_RISK].contains(&conditions.scenario.as_str());
     let ground = if is_new { setup::on_new_pair(Scenario::plain()) } else { Scenario::plain() };
     let ground = if conditions.scenario == LONG_LOG { ground.spoils_cluster() } else { ground };
     let mut timeline = Vec::new();

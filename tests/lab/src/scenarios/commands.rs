@@ -16,7 +16,7 @@ pub fn scenarios() -> Vec<Scenario> {
 
 pub struct Output {
     code: i32,
-    text: String,
+    pub text: String,
     seconds: f64,
 }
 

@@ -11,6 +11,7 @@ macro_rules! scenario {
     };
 }
 
+pub mod archive;
 mod audits;
 pub mod backups;
 mod boots;
@@ -157,6 +158,7 @@ pub fn all() -> Vec<Scenario> {
         ("revisions", revisions::scenarios()),
         ("backups", backups::scenarios()),
         ("restores", restores::scenarios()),
+        ("archive", archive::scenarios()),
         ("status", status::scenarios()),
         ("images", images::scenarios()),
         ("crashes", crashes::scenarios()),

@@ -71,9 +71,9 @@ pub fn restore(c: &Cluster, node: Node, what: &str, saved: f64, high: i64) -> Re
 pub fn round_trip(c: &Cluster, node: Node) -> Result<()> {
     c.run(node, "ctl put precious yes")?;
     let saved = now();
-    take(c, node)?;
+    let backup = take(c, node)?;
     c.step(node, "ctl del precious")?;
-    restore(c, node, "--latest", saved, c.revision(node)?)?;
+    restore(c, node, &backup.path, saved, c.revision(node)?)?;
     c.run(node.peer(), "ctl get precious | grep yes").map(drop)
 }
 

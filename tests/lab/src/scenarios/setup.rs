@@ -317,13 +317,17 @@ fn setup_beside_release(c: &Cluster) -> Result<()> {
 
 /// What the `Next` line's `pcs` commands would do, which need pcsd.
 pub fn add_blank_machine(c: &Cluster, name: &str, ip: &str) -> Result<()> {
-    c.replace(B, name, ip)?;
-    c.boot(B)?;
-    c.await_boot(B)?;
-    install(c, B)?;
-    c.run(B, "rm -r /usr/bin/crictl /usr/bin/oc /etc/kubernetes /var/lib/kubelet")?;
-    c.start_cluster_services(B)?;
-    c.until("the new node to be online", || Ok(c.is_online(A, B)))
+    add_blank_machine_as(c, B, name, ip)
+}
+
+pub fn add_blank_machine_as(c: &Cluster, node: Node, name: &str, ip: &str) -> Result<()> {
+    c.replace(node, name, ip)?;
+    c.boot(node)?;
+    c.await_boot(node)?;
+    install(c, node)?;
+    c.on_both(|node| c.run(node, "rm -rf /usr/bin/crictl /usr/bin/oc /etc/kubernetes /var/lib/kubelet").map(drop))?;
+    c.start_cluster_services(node)?;
+    c.until("the new node to be online", || Ok(c.is_online(node.peer(), node)))
 }
 
 fn replace_guided(c: &Cluster) -> Result<()> {

@@ -170,11 +170,15 @@ fn upgrade_across_versions(c: &Cluster) -> Result<()> {
     set_up_with(c, &tag(0), || folders.iter().enumerate().try_for_each(|(index, it)| image_of(c, it, &tag(index))))?;
     c.be_patient(120.0);
     enable_authentication(c)?;
+    super::archive::turn(c, A)?;
     for index in 1..folders.len() {
         succeeds(c, A, &format!("upgrade {} --yes", tag(index)), "Both members run")?;
         both_run(c, &tag(index))?;
     }
     refuses(c, B, &format!("upgrade {} --yes", tag(0)), "cannot join")?;
+    c.eventually("a new span of the archive", || {
+        super::archive::turn(c, A).and_then(|()| succeeds(c, A, "backup list", "at an upgrade of etcd"))
+    })?;
     moves::power_cut(c, A)
 }
 

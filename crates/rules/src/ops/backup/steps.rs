@@ -12,6 +12,8 @@ pub enum Step {
     Take,
     /// Sends what is due to each remote.
     Send,
+    /// Checks the archive.
+    Prove,
 }
 
 impl next::Step for Step {

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Readiness, readiness};
 use crate::health::{Health, Pair, Side, Verdict, are_two_voters};
+use crate::ops::archive::Moment;
 use crate::ops::next::{self, Journal, Next, Wait};
 use crate::state::advice::{Advice, Problem};
 use crate::state::alarm::Kind;
@@ -31,6 +32,9 @@ pub struct Goal {
     /// The revision that the restored data starts from.
     pub revision: u64,
     pub was_disabled: bool,
+    /// How far the archive is replayed onto the snapshot. A time such as "an hour ago" must not move in a second run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub moment: Option<Moment>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -194,8 +198,13 @@ mod tests {
 
     #[test]
     fn data_that_is_in_force_is_known_by_its_cluster_whatever_the_record_has_missed() {
-        let mut journal =
-            Journal::new(Goal { name: "x.db".into(), node: "a".into(), revision: 9, was_disabled: false });
+        let mut journal = Journal::new(Goal {
+            name: "x.db".into(),
+            node: "a".into(),
+            revision: 9,
+            was_disabled: false,
+            moment: None,
+        });
         journal.begun = Some(Step::Disable(ClusterId(0xc2)));
         assert!(!is_committed(&journal, &healthy()));
         journal.begun = Some(Step::Disable(ClusterId(0xc1)));
@@ -208,8 +217,13 @@ mod tests {
 
     #[test]
     fn it_ends_once_the_pair_is_redundant_and_waits_for_that_only_briefly() {
-        let mut journal =
-            Journal::new(Goal { name: "x.db".into(), node: "a".into(), revision: 0, was_disabled: false });
+        let mut journal = Journal::new(Goal {
+            name: "x.db".into(),
+            node: "a".into(),
+            revision: 0,
+            was_disabled: false,
+            moment: None,
+        });
         let next = |journal: &Journal<Goal, Step>, pair: &Pair| {
             let members = [serving(1, &[1, 2]), serving(2, &[1, 2])];
             after_commit(journal, &Starting { members, pair: Some(pair), write_problem: None })

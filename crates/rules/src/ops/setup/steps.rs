@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::lacks_cluster;
 use crate::health::Pair;
+use crate::ops::init::has_cluster;
 use crate::ops::next::{self, Journal, Next, Wait};
 use crate::state::advice::Advice;
 
@@ -12,6 +13,8 @@ use crate::state::advice::Advice;
 pub enum Goal {
     /// Both nodes get their files, the resource is created, and the first cluster is made.
     New,
+    /// The same, but the first cluster is restored from this remote.
+    Rebuild(String),
     /// This node gets its files, and the other a file that the operator carries there.
     FirstOfTwo,
     /// This node gets its files, and the agent does the rest, as the pair has a resource.
@@ -28,6 +31,7 @@ pub enum Step {
     Prepare,
     Create,
     MakeCluster,
+    Restore,
     Enable,
     Backup,
     /// Removes the mark of an unfinished set-up from the resource.
@@ -39,6 +43,13 @@ pub enum Step {
     SetWitness,
 }
 
+impl Goal {
+    /// Whether the resource is created.
+    pub fn creates(&self) -> bool {
+        matches!(self, Goal::New | Goal::Rebuild(_))
+    }
+}
+
 impl next::Step for Step {
     fn stage(&self) -> (u64, String) {
         match self {
@@ -46,6 +57,7 @@ impl next::Step for Step {
             Step::Prepare => (15, "preparing the nodes".into()),
             Step::Create => (25, "creating the resource".into()),
             Step::MakeCluster => (40, "making the first cluster".into()),
+            Step::Restore => (40, "restoring the data".into()),
             Step::Enable => (60, "starting".into()),
             Step::Backup => (96, "taking the first backup".into()),
             Step::Unmark => (99, "ending the set-up".into()),
@@ -88,8 +100,8 @@ pub fn next(journal: &Journal<Goal, Step>, created: Option<&Created>, carried: O
         (Goal::FirstOfTwo, _) => prepare().unwrap_or_else(|| {
             Next::Pause("This node is prepared.".into(), carried.cloned().unwrap_or_else(Advice::status))
         }),
-        (Goal::New, None) => prepare().unwrap_or(Next::Do(Step::Create)),
-        (Goal::New, Some(created)) => finish(journal, created),
+        (Goal::New | Goal::Rebuild(_), None) => prepare().unwrap_or(Next::Do(Step::Create)),
+        (Goal::New | Goal::Rebuild(_), Some(created)) => finish(journal, created),
     }
 }
 
@@ -99,12 +111,23 @@ fn finish(journal: &Journal<Goal, Step>, created: &Created) -> Next<Step> {
         if let Some(step) = journal.first_due(created.wants_witness.then_some(Step::SetWitness)) {
             return step;
         }
+        if let Goal::Rebuild(_) = journal.goal {
+            let hint =
+                "Unless this is a rehearsal, put `to` back on both nodes, and run `tune` and `witness set` again:";
+            let summary = format!("The site is rebuilt and REDUNDANT. Clients use {}", created.endpoints);
+            return Next::Done(summary, Some(Advice::run("vi /etc/podman-etcd/backup.yaml").after(hint)));
+        }
         let summary =
             format!("The pair is set up and REDUNDANT, with hourly backups. Clients use {}", created.endpoints);
         return Next::Done(summary, created.has_own_ca.then(|| Advice::run("podman-etcd certs client NAME")));
     }
+    if let Goal::Rebuild(_) = journal.goal {
+        // Nothing has served while the resource is disabled and has no cluster, so a second restore loses nothing.
+        if created.is_disabled && !has_cluster(created.pair) && !journal.has_done(&Step::Restore) {
+            return Next::Do(Step::Restore);
+        }
     // Once the resource has been enabled, a node that shows no data may be one that is starting.
-    if !journal.has_done(&Step::Enable) && !journal.has_just_done(&Step::MakeCluster) {
+    } else if !journal.has_done(&Step::Enable) && !journal.has_just_done(&Step::MakeCluster) {
         match lacks_cluster(created.pair) {
             _ if created.is_left_running => return Next::Do(Step::MakeCluster),
             Err(refusal) => return Next::Wait(Wait { percent: 30, what: refusal.why, cure: refusal.next }),

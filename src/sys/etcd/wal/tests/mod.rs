@@ -1,9 +1,11 @@
 mod damage;
+mod follow;
 mod kills;
 mod membership;
 mod properties;
 mod reading;
 mod real_logs;
+mod script;
 pub mod server;
 mod tail;
 mod writer;

@@ -9,6 +9,7 @@ use crate::scenarios::tuning;
 use crate::scenarios::upgrades::{both_run, next_image};
 
 const APPLICATIONS: &str = include_str!("../../../../../docs/applications.md");
+const ARCHIVE: &str = include_str!("../../../../../docs/archive.md");
 const BACKUPS: &str = include_str!("../../../../../docs/backups.md");
 const CERTIFICATES: &str = include_str!("../../../../../docs/certificates.md");
 const FAILURES: &str = include_str!("../../../../../docs/failures.md");
@@ -77,6 +78,7 @@ fn manual_backups(c: &Cluster) -> Result<()> {
     let since = now();
     set_up(c)?;
     c.step(A, "rclone config create store local; ctl put /my-app/key given-up")?;
+    follow(c, ARCHIVE)?;
     for block in blocks(BACKUPS) {
         let oldest = c.run(A, "ls /var/lib/podman-etcd/backups/*.db | head -n 1")?;
         type_in(c, A, &block.replace("REMOTE:PATH", "store:/srv/site").replace("BACKUP", &oldest))?;

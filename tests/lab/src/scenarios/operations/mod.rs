@@ -23,6 +23,7 @@ pub fn scenarios() -> Vec<Scenario> {
         "every_way_can_stop": |c| shared(c, &[table::CAN_STOP]);
         "every_way_backup": |c| shared(c, &[table::BACKUP, table::VERIFY, table::DELETE]);
         "every_way_restore": |c| shared(c, &[table::RESTORE]);
+        "every_way_archive": |c| shared(c, &[table::ARCHIVE, table::RESTORE_KEYS, table::RESTORE_REVISION]);
         "every_way_rejoin": |c| shared(c, &[table::REJOIN, table::REJOIN_DIVERGED]);
         "every_way_seed": |c| shared(c, &[table::SEED]);
         "every_way_tune": |c| shared(c, &[table::TUNE, table::TUNE_UNDO]);

@@ -1,6 +1,7 @@
 //! The operations, each with what it needs and what must hold after it.
 
 use crate::cluster::IMAGE;
+use crate::scenarios::archive;
 use crate::scenarios::backups::{afresh, list, take};
 use crate::scenarios::commands::{estrange, expect, succeeds};
 use crate::scenarios::prelude::*;
@@ -115,6 +116,37 @@ pub const DELETE: Row = Row {
     check: |c, _| list(c, A, "")?.backups.is_empty().then_some(()).context("the backup is still there"),
     runs: Runs::UsesUpItsInput,
     ..NODE
+};
+
+pub const ARCHIVE: Row = Row {
+    prepare: |c, _| archive::begin(c, "").map(|()| "backup archive".into()),
+    check: |c, _| {
+        c.run(A, r#"podman-etcd backup list --format json | jq -e '[.spans[].ending] == ["open"]'"#).map(drop)
+    },
+    ..BACKUP
+};
+
+/// Gives the revision at which a key was there that is now deleted.
+fn lose_a_key(c: &Cluster) -> Result<i64> {
+    archive::begin(c, "")?;
+    c.run(A, &format!("ctl put precious yes; echo {} >/root/saved", now()))?;
+    let revision = c.revision(A)?;
+    c.step(A, "ctl del precious")?;
+    c.on_both(|node| archive::turn(c, node)).map(|()| revision)
+}
+
+pub const RESTORE_KEYS: Row = Row {
+    prepare: |c, _| Ok(format!("restore --revision {} --prefix precious", lose_a_key(c)?)),
+    check: |c, _| c.run(B, "ctl get precious -w json | jq -e '.kvs[0].version == 1'").map(drop),
+    ..NODE
+};
+
+pub const RESTORE_REVISION: Row = Row {
+    prepare: |c, _| {
+        c.may_fail(&BOTH);
+        Ok(format!("restore --revision {}", lose_a_key(c)?))
+    },
+    ..RESTORE
 };
 
 pub const RESTORE: Row = Row {

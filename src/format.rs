@@ -38,6 +38,14 @@ pub fn age(since: jiff::Timestamp) -> String {
     format!("{} {unit}", seconds / length)
 }
 
+/// How a time in UTC stands in a file's name.
+pub const FILE_TIME: &str = "%Y%m%dT%H%M%SZ";
+
+/// The time of a number of seconds since the epoch, or the epoch if that is out of range.
+pub fn timestamp(second: i64) -> jiff::Timestamp {
+    jiff::Timestamp::from_second(second).unwrap_or_default()
+}
+
 /// The local time of a number of seconds since the epoch.
 pub fn second(at: i64) -> String {
     jiff::Timestamp::from_second(at).map(local_time).unwrap_or_default()

@@ -12,6 +12,7 @@ use super::status::View;
 use crate::deadline::Deadline;
 use crate::error::Outcome;
 use crate::files::failed_to;
+use crate::format::FILE_TIME;
 use crate::pair::doctor::{Audit, Remotes};
 use crate::pair::history::Events;
 use crate::pair::inspection::Inspection;
@@ -52,7 +53,7 @@ impl Report {
     pub fn run(self) -> Outcome {
         let deadline = Deadline::after(PATIENCE);
         let instance = Instance::find(&self.target, deadline)?;
-        let name = format!("podman-etcd-{}-{}", instance.node, jiff::Timestamp::now().strftime("%Y%m%dT%H%M%SZ"));
+        let name = format!("podman-etcd-{}-{}", instance.node, jiff::Timestamp::now().strftime(FILE_TIME));
         let path = self.output.unwrap_or_else(|| format!("{name}.tar.gz").into());
         let secrets = Secrets::of(instance.cib.as_ref());
         let parts: Vec<_> =

@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use crate::config::backup::Remote;
 use crate::engine::archive::Archive;
-use crate::format::age;
+use crate::format::{age, timestamp};
 use crate::sys::store::archive::{Note, Progress, Proof, Stored};
 
 #[derive(Serialize)]
@@ -22,10 +22,6 @@ pub struct SpanView {
     ending: Ending,
     /// The ending in words.
     pub why: String,
-}
-
-fn time(second: i64) -> Timestamp {
-    Timestamp::from_second(second).unwrap_or_default()
 }
 
 pub fn why(ending: Ending, damaged: Option<&Stored>) -> String {
@@ -43,8 +39,8 @@ pub fn list(archive: &Archive) -> Vec<SpanView> {
     let views = archive.spans.iter().enumerate().rev().filter_map(|(at, span)| {
         let (ending, damaged) = archive.ending(at);
         (span.marks.len() > span.bases.len() || damaged.is_some()).then(|| SpanView {
-            from: time(span.start().at),
-            to: time(span.end().at),
+            from: timestamp(span.start().at),
+            to: timestamp(span.end().at),
             first_revision: span.start().revision,
             last_revision: span.top_revision(),
             cluster: span.history.cluster.clone(),
@@ -71,7 +67,7 @@ impl ArchiveView {
         let (progress, now) = (Progress::load(folder, node)?, Timestamp::now().as_second());
         let off_site = progress.off_site.filter(|it| Some(&it.to) == to);
         Some(ArchiveView {
-            until: progress.mark.map(|mark| time(mark.at.min(now))),
+            until: progress.mark.map(|mark| timestamp(mark.at.min(now))),
             unsent_seconds: off_site.map(|it| (now - it.complete.unwrap_or(it.began)).max(0)),
             proof: Proof::load(folder, node),
         })

@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::view::{NodeView, View};
 use crate::cli::output::{BAD, GOOD, POOR, next_line, paint};
-use crate::format::{local_time, or_dash, size, table};
+use crate::format::{or_dash, second, size, table};
 use crate::log::one_line;
 use crate::pair::instance::Source;
 use rules::health::Health;
@@ -52,14 +52,16 @@ impl fmt::Display for View {
 }
 
 fn operations(Operations { running, unfinished, turn }: &Operations) -> impl Iterator<Item = String> {
-    let time = |second| jiff::Timestamp::from_second(second).map(local_time).unwrap_or_default();
     let running = running.iter().map(|it| format!("under way: {}, on {}", it.command, it.node));
-    let unfinished = unfinished.iter().map(move |Unfinished { command, node, began, .. }| {
-        format!("unfinished: `{command}`, begun at {} and cut short on {node}; run it again to finish it", time(*began))
+    let unfinished = unfinished.iter().map(|Unfinished { command, node, began, .. }| {
+        format!(
+            "unfinished: `{command}`, begun at {} and cut short on {node}; run it again to finish it",
+            second(*began)
+        )
     });
     let turn = turn
         .iter()
-        .map(move |it| format!("turn: {} may stop; that holds until it is back, or until {}", it.node, time(it.until)));
+        .map(|it| format!("turn: {} may stop; that holds until it is back, or until {}", it.node, second(it.until)));
     running.chain(unfinished).chain(turn)
 }
 

@@ -1,10 +1,11 @@
 //! Has the image's own etcd replay archived entries onto a copy of a backup, in a work dir.
 
 use std::fs::{self, File};
-use std::io::{Read, Write};
+use std::io::{self, BufReader, Write};
 use std::path::{Path, PathBuf};
 use std::thread;
 
+use openssl::hash::{Hasher, MessageDigest};
 use prost::bytes::Bytes;
 use rules::ops::archive::search::{Probe, Search};
 
@@ -236,11 +237,9 @@ impl<'a> Replay<'a> {
             fs::rename(self.file(), &path)?;
             let mut file = File::options().read(true).append(true).open(&path)?;
             file.set_len(self.database.used_bytes)?;
-            let (mut hash, mut piece) = (openssl::sha::Sha256::new(), vec![0; 1 << 20]);
-            while let length @ 1.. = file.read(&mut piece)? {
-                hash.update(&piece[..length]);
-            }
-            file.write_all(&hash.finish())
+            let mut hash = Hasher::new(MessageDigest::sha256())?;
+            io::copy(&mut BufReader::with_capacity(1 << 20, &file), &mut hash)?;
+            file.write_all(&hash.finish()?)
         };
         seal().map_err(failed_to("write", &path))?;
         files::remove_tree(&self.work_dir.folder.join(backup::DATA))?;

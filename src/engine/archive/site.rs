@@ -10,6 +10,7 @@ use crate::deadline::Deadline;
 use crate::engine::failure::Failure;
 use crate::engine::payload::{Payload, Provisioning};
 use crate::files::{self, failed_to};
+use crate::format::FILE_TIME;
 use crate::input::BadFile;
 use crate::input::document::MAX_BYTES;
 use crate::log;
@@ -17,7 +18,6 @@ use crate::sys::certs::Bundle;
 use crate::sys::certs::authority::{Authority, CURRENT, NEXT};
 use crate::sys::rclone;
 use crate::sys::recovery_key::{Key, Problem, Recipient};
-use crate::sys::store::archive::TIME;
 
 const FOLDER: &str = "site";
 const ENDING: &str = ".json.p7m";
@@ -55,7 +55,7 @@ pub fn send(site: &Payload, recipient: &Recipient, to: &Remote, deadline: Deadli
     if earlier.last().is_some_and(|name| name.ends_with(&format!("_{digest}{own}"))) {
         return Ok(false);
     }
-    let name = format!("site_{}_{digest}{own}", Timestamp::now().strftime(TIME));
+    let name = format!("site_{}_{digest}{own}", Timestamp::now().strftime(FILE_TIME));
     let sealed = recipient.encrypt(site.encode().as_bytes())?;
     let drafts = tempfile::tempdir().map_err(failed_to("create a folder in", &std::env::temp_dir()))?;
     files::write(&drafts.path().join(&name), &sealed, 0o600)?;

@@ -106,20 +106,21 @@ impl<'a> Turn<'a> {
         let free = free.filter(|_| !WorkDir::is_any_open(self.agent));
         let disk = Disk { size: size.unwrap_or(u64::MAX), free: free.unwrap_or(wanted), wanted };
         let sized = Vec::from_iter(self.archive.pieces.iter().map(|it| (&it.about, it.bytes)));
+        let gone = expired(&sized, &self.archive.bases, &self.progress.history, &disk);
+        if gone.is_empty() {
+            return Ok(());
+        }
         // A backup whose description cannot be read for a moment must not take its pieces with it.
         let catalog = crate::engine::backup::catalog(self.settings, secs(10))?;
         if !catalog.unread.is_empty() && disk.free >= wanted {
             return Ok(());
         }
-        let gone = expired(&sized, &self.archive.bases, &self.progress.history, &disk);
         let early = gone.iter().map(|at| sized[*at].0).rfind(|piece| is_needed(piece, &self.archive.bases));
         if let Some(newest) = early {
             log::warn(format_args!("deleting the archive up to {} before its time, for room", second(newest.last.at)));
         }
         gone.iter().try_for_each(|at| files::remove(&self.archive.pieces[*at].path()).map(drop))?;
-        if !gone.is_empty() {
-            self.archive = Archive::own(self.agent, self.settings)?.0;
-        }
+        self.archive = Archive::own(self.agent, self.settings)?.0;
         Ok(())
     }
 }

@@ -16,7 +16,7 @@ use crate::engine::backup::source::Source;
 use crate::engine::backup::{Meter, WorkDir};
 use crate::engine::failure::Failure;
 use crate::error::Error;
-use crate::format::second;
+use crate::format::{second, timestamp};
 use crate::ops::Run;
 use crate::pair::spans;
 use crate::sys::etcd::database::{Event, Keys};
@@ -147,7 +147,7 @@ impl Lister<'_> {
 
     fn emit(&mut self, revision: u64, key: &[u8], kind: &'static str, count: usize) {
         let (after, by) = self.span.around(revision);
-        let [after, time] = [after, by].map(|mark| Timestamp::from_second(mark.at).unwrap_or_default());
+        let [after, time] = [after, by].map(|mark| timestamp(mark.at));
         let key = str::from_utf8(key).map_or_else(|_| key.escape_ascii().to_string(), String::from);
         if time >= self.query.since && self.is_read {
             self.is_read = (self.show)(Change { revision, key, kind, count, after, time });

@@ -87,7 +87,7 @@ impl Restore {
         let work_dir = WorkDir::for_restore(&agent)?;
         // Once etcd has stopped, no turn can archive its last entries, which a second run may need.
         if let Ok(settings) = backup::settings(&agent) {
-            super::backup::proof::catch_up(&run.known()?.agent(run.deadline.within(6 * PATIENCE)), &settings);
+            super::backup::proof::catch_up(&instance.agent(run.deadline.within(6 * PATIENCE)), &settings);
         }
         if agent.store.rebuilt().exists() {
             instance.in_turn(|agent| data::remove_unrecorded(agent))?;

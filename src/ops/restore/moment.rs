@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use rules::ops::archive::{Mark, Moment, Route, Span, furthest};
 use rules::ops::{Lines, refuse};
@@ -18,7 +17,7 @@ use crate::engine::backup::source::Source;
 use crate::engine::backup::{self, Meter, WorkDir};
 use crate::engine::failure::Failure;
 use crate::error::Error;
-use crate::format::second;
+use crate::format::{second, timestamp};
 use crate::log;
 use crate::sys::etcd::wal;
 use crate::sys::store::archive::Stored;
@@ -156,7 +155,7 @@ impl Way {
                 lines.push(("Replays", format!("{entries}, up to revision {revision}, which was {when}")));
             }
             Moment::Time(at) => {
-                let zoned = Timestamp::from_second(at).unwrap_or_default().to_zoned_datetime(TimeZone::system());
+                let zoned = timestamp(at).to_zoned_datetime(TimeZone::system());
                 let read = zoned.strftime("%Y-%m-%d %H:%M:%S %Z (%:z)");
                 lines.push(("Time", typed.map_or(read.to_string(), |it| format!("'{}' is read as {read}", it.text))));
                 lines.push(("Replays", format!("{entries}, up to {}", second(sure.at))));

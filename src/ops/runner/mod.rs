@@ -18,7 +18,7 @@ use super::{Earlier, History, JournalOf, Operation, Proposal, Scope};
 use crate::deadline::Deadline;
 use crate::digest::digest;
 use crate::error::Error;
-use crate::format::local_time;
+use crate::format::second;
 use crate::pair::instance::{PATIENCE, Target};
 use crate::pair::operations::command_line;
 use crate::sys::pacemaker::key::{Key, SetKey};
@@ -270,7 +270,7 @@ fn must_be_agreed<O: Operation>(
 }
 
 fn describe<J>(record: &Record<J>) -> String {
-    let began = Timestamp::from_second(record.began).map(local_time).unwrap_or_default();
+    let began = second(record.began);
     format!("`{}`, begun at {began} and cut short on {}", command_line(&record.words), record.node)
 }
 

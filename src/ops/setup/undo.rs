@@ -219,9 +219,9 @@ impl Removal {
                     own.packed().into_iter().chain([own.path.clone(), own.path.with_file_name(own.about.own_file())]),
                 );
             }
-            let (folder, notes) = (archive::folder(&settings, &self.resource), [Progress::NAME, Proof::NAME]);
+            let folder = archive::folder(&settings, &self.resource);
             paths.extend(stored::list(&folder)?.iter().filter(|it| it.node == self.node).map(Stored::path));
-            paths.extend(notes.map(|name| folder.join(format!("{name}-{}.json", self.node))));
+            paths.extend([Progress::path(&folder, &self.node), Proof::path(&folder, &self.node)]);
         }
         // Without the agent's folder, the data is not known to be this pair's. That folder goes last.
         let (data_dir, own) = (&agent.params.data_dir, agent.store.durable(""));

@@ -2,22 +2,21 @@
 
 use jiff::Timestamp;
 
+use super::timers::{self, enabling, has};
 use crate::config::backup::FILE;
 use crate::engine::agent::Agent;
 use crate::engine::backup;
 use crate::pair::audit::{Check, Finding, Level, found};
 use crate::pair::last_backup::LastBackup;
-use crate::sys::host::program;
 
 const TIMER: &str = "podman-etcd-archive.timer";
 /// Several turns, and a backup that begins a span.
 const LATE_SECONDS: i64 = 600;
 
-/// The check of the backups reports settings and folders that cannot be read.
-pub fn audit(agent: &Agent) -> Vec<Finding> {
-    let (Ok(settings), Ok(last)) = (backup::settings(agent), LastBackup::of(agent)) else { return Vec::new() };
-    let state = program::run("systemctl", ["show", "--property=LoadState,ActiveState", TIMER], agent.deadline);
-    let has = |line: &str| state.as_ref().is_ok_and(|output| output.stdout.lines().any(|it| it == line));
+/// The check of the backups reports settings that cannot be read.
+pub fn audit(agent: &Agent, last: LastBackup) -> Vec<Finding> {
+    let Ok(settings) = backup::settings(agent) else { return Vec::new() };
+    let timer = timers::states(&[TIMER], agent.deadline);
     let says = found(
         Check::Archive,
         last.archive.as_ref().map_or("etcd's log is not archived here".into(), ToString::to_string),
@@ -26,13 +25,8 @@ pub fn audit(agent: &Agent) -> Vec<Finding> {
         it.unsent_seconds.max(it.until.map(|until| Timestamp::now().as_second() - until.as_second())).unwrap_or(0)
     });
     let mut findings = vec![match last.archive.and_then(|it| it.proof?.problem) {
-        _ if !has("ActiveState=active") => {
-            let install = if has("LoadState=not-found") { "podman-etcd install && " } else { "" };
-            says.but(
-                Level::Note,
-                "a turn each minute, on both nodes",
-                format!("{install}systemctl enable --now {TIMER}"),
-            )
+        _ if !has(&timer, "ActiveState=active") => {
+            says.but(Level::Note, "a turn each minute, on both nodes", enabling(TIMER, &timer))
         }
         Some(_) => {
             says.but(Level::Warning, "a proven archive", "podman-etcd backup && podman-etcd backup verify --archive")

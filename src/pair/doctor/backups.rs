@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::Remotes;
+use super::timers::{self, enabling, has};
 use crate::config::backup::{DEFAULT_FOLDER, FILE};
 use crate::deadline::secs;
 use crate::engine::agent::Agent;
@@ -10,14 +11,13 @@ use crate::engine::backup::{self, off_site};
 use crate::engine::failure::Failure;
 use crate::pair::audit::{Check, Finding, Level, found};
 use crate::pair::last_backup::LastBackup;
-use crate::sys::host::program;
 
 const CHECK: Check = Check::Backups;
 const TIMER: &str = "podman-etcd-backup.timer";
 const SERVICE: &str = "podman-etcd-backup.service";
 
-pub fn audit(agent: &Agent, remotes: Remotes) -> Finding {
-    let last = match LastBackup::of(agent) {
+pub fn audit(agent: &Agent, last: &Result<LastBackup, Failure>, remotes: Remotes) -> Finding {
+    let last = match last {
         Ok(last) => last,
         Err(error @ Failure::BackupSettings(_)) => {
             return found(CHECK, error).but(Level::Warning, "settings that can be read", format!("vi {FILE}"));
@@ -26,9 +26,7 @@ pub fn audit(agent: &Agent, remotes: Remotes) -> Finding {
             return found(CHECK, error).but(Level::Warning, "a folder that can be read", format!("vi {FILE}"));
         }
     };
-    let arguments = ["show", "--property=LoadState,ActiveState", TIMER, SERVICE];
-    let states = program::run("systemctl", arguments, agent.deadline).and_then(|output| output.checked());
-    let finding = judge(found(CHECK, last), &states.unwrap_or_default());
+    let finding = judge(found(CHECK, last), &timers::states(&[TIMER, SERVICE], agent.deadline));
     if finding.level >= Level::Warning { finding } else { exposure(agent, remotes).unwrap_or(finding) }
 }
 
@@ -61,7 +59,6 @@ fn exposure(agent: &Agent, remotes: Remotes) -> Option<Finding> {
 /// `states` has a paragraph for the timer, and one for the service.
 fn judge(finding: Finding, states: &str) -> Finding {
     let (timer, service) = states.split_once("\n\n").unwrap_or_default();
-    let has = |unit: &str, state: &str| unit.lines().any(|line| line == state);
     if has(service, "ActiveState=failed") {
         let finding = Finding { found: format!("the last scheduled backup failed, and {}", finding.found), ..finding };
         return finding.but(
@@ -70,8 +67,7 @@ fn judge(finding: Finding, states: &str) -> Finding {
             format!("podman-etcd backup --scheduled && systemctl reset-failed {SERVICE}"),
         );
     }
-    let install = if has(timer, "LoadState=not-found") { "podman-etcd install && " } else { "" };
-    let enable = format!("{install}systemctl enable --now {TIMER}");
+    let enable = enabling(TIMER, timer);
     finding.unless(has(timer, "ActiveState=active"), Level::Note, "backups on a schedule, on both nodes", enable)
 }
 

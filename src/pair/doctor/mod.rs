@@ -7,6 +7,7 @@ mod clocks;
 mod host;
 mod outage;
 mod pair;
+mod timers;
 
 use serde::Serialize;
 
@@ -14,6 +15,7 @@ use crate::deadline::Deadline;
 use crate::error::Error;
 use crate::pair::audit::{self, Finding, Level};
 use crate::pair::instance::{Instance, PATIENCE, Target};
+use crate::pair::last_backup::LastBackup;
 use crate::pair::look::Look;
 use crate::pair::witness::WitnessView;
 use crate::threads::joined;
@@ -48,7 +50,11 @@ impl Audit {
         let agent = &instance.agent(deadline);
         let (Look { pair, settings, fence_devices }, image, knocks, backups, outage, clocks) =
             std::thread::scope(|scope| {
-                let backups = scope.spawn(|| [backups::audit(agent, remotes)].into_iter().chain(archive::audit(agent)));
+                let backups = scope.spawn(|| {
+                    let last = LastBackup::of(agent);
+                    let backups = backups::audit(agent, &last, remotes);
+                    [backups].into_iter().chain(last.map(|last| archive::audit(agent, last)).unwrap_or_default())
+                });
                 let clocks = scope.spawn(|| clocks::audit(agent));
                 let outage = scope.spawn(|| outage::forecast(instance, deadline));
                 let (image, knocks) = (scope.spawn(|| host::image(agent)), scope.spawn(|| host::knock_on_peer(agent)));

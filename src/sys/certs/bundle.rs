@@ -14,6 +14,7 @@ use openssl::x509::{X509, X509StoreContext, X509VerifyResult};
 
 use super::pem::{self, Block};
 use super::{CertError, Problem, expiry};
+use crate::digest::hex;
 
 /// The certificates of a CA file. Two bundles are equal when they hold the same certificates, whatever their order,
 /// repeats and comments.
@@ -77,7 +78,7 @@ impl Bundle {
 
     /// The SHA-256 of `to_pem`, in hex.
     pub fn fingerprint(&self) -> String {
-        sha256(&self.pem).iter().map(|byte| format!("{byte:02x}")).collect()
+        hex(&sha256(&self.pem))
     }
 
     /// Whether a chain, leaf first, is in date and leads to any certificate of the bundle, root or not.

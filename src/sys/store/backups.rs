@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use super::{StoreError, load, versioned};
 use crate::config::backup::Remote;
 use crate::files::{self, FileError, failed_to};
+use crate::format::FILE_TIME;
 
 /// What is known of a backup. It is written before its snapshot gets a name, and kept for as long as a copy may be
 /// off-site.
@@ -67,7 +68,7 @@ impl Label {
 
 impl Description {
     pub fn file(&self) -> String {
-        format!("backup-{}-{}.db", self.taken.strftime("%Y%m%dT%H%M%SZ"), self.node)
+        format!("backup-{}-{}.db", self.taken.strftime(FILE_TIME), self.node)
     }
 
     pub fn own_file(&self) -> String {

@@ -5,6 +5,7 @@ use openssl::sha::sha256;
 use super::{Request, WitnessError};
 use crate::config::witness::Credentials;
 use crate::deadline::Deadline;
+use crate::digest::hex;
 use crate::sys::host::program::{self, garbage};
 
 const CURL: &str = "curl";
@@ -39,7 +40,7 @@ fn options(credentials: &Credentials, path: &str, request: &Request) -> String {
         Request::Delete => ("DELETE", None),
     };
     // curl before 8.1 leaves this header out, and S3 refuses a request without it.
-    let hash = String::from_iter(sha256(body.unwrap_or_default().as_bytes()).map(|byte| format!("{byte:02x}")));
+    let hash = hex(&sha256(body.unwrap_or_default().as_bytes()));
     let mut options = vec![
         ("url", format!("{}/{path}", credentials.endpoint)),
         ("request", method.into()),

@@ -3,6 +3,7 @@
 use openssl::sha::Sha256;
 
 use super::{Flaw, HASH_BYTES};
+use crate::digest::hex;
 
 #[derive(Default)]
 pub struct Checksum {
@@ -25,6 +26,6 @@ impl Checksum {
             return Err(Flaw::Damaged("its integrity hash does not match".into()));
         }
         self.hashed.update(&self.tail);
-        Ok(self.hashed.finish().iter().map(|byte| format!("{byte:02x}")).collect())
+        Ok(hex(&self.hashed.finish()))
     }
 }

@@ -14,13 +14,13 @@ use serde::{Deserialize, Serialize};
 use super::{load, versioned};
 use crate::config::backup::Remote;
 use crate::files::{self, FileError, failed_to, name_of};
+use crate::format::{FILE_TIME, timestamp};
 use crate::log;
 use crate::sys::etcd::wal::Position;
 
 const ENDING: &str = ".log.gz";
 /// Added to the name of a piece that has failed a check.
 const DAMAGED: &str = ".damaged";
-pub const TIME: &str = "%Y%m%dT%H%M%SZ";
 
 /// A piece, and where it is.
 #[derive(Clone, Debug, PartialEq)]
@@ -40,10 +40,7 @@ pub enum Place {
 
 impl Stored {
     pub fn name(&self) -> String {
-        let mark = |mark: Mark| {
-            let at = Timestamp::from_second(mark.at).unwrap_or_default();
-            format!("{}_{}_{}", at.strftime(TIME), mark.index, mark.revision)
-        };
+        let mark = |mark: Mark| format!("{}_{}_{}", timestamp(mark.at).strftime(FILE_TIME), mark.index, mark.revision);
         let (Piece { history, after, last }, damaged) = (&self.about, if self.is_damaged { DAMAGED } else { "" });
         let History { cluster, etcd_version } = history;
         format!("{cluster}_{etcd_version}_{}_{}_{}{ENDING}{damaged}", mark(*after), mark(*last), self.node)
@@ -55,7 +52,7 @@ impl Stored {
         let parts = Vec::from_iter(sound.unwrap_or(name).strip_suffix(ENDING)?.splitn(9, '_'));
         let [cluster, version, marks @ .., node] = &<[&str; 9]>::try_from(parts).ok()?;
         let mark = |parts: &[&str]| {
-            let at = TimeZone::UTC.to_timestamp(DateTime::strptime(TIME, parts[0]).ok()?).ok()?.as_second();
+            let at = TimeZone::UTC.to_timestamp(DateTime::strptime(FILE_TIME, parts[0]).ok()?).ok()?.as_second();
             let number = |text: &str| text.parse::<i64>().ok()?.try_into().ok();
             Some(Mark { at, index: number(parts[1])?, revision: number(parts[2])? })
         };
@@ -144,13 +141,16 @@ pub struct Proof {
 pub trait Note: Serialize + DeserializeOwned {
     const NAME: &str;
 
+    fn path(folder: &Path, node: &str) -> PathBuf {
+        folder.join(format!("{}-{node}.json", Self::NAME))
+    }
+
     fn load(folder: &Path, node: &str) -> Option<Self> {
-        load(&folder.join(format!("{}-{node}.json", Self::NAME))).inspect_err(|why| log::warn(why)).ok().flatten()
+        load(&Self::path(folder, node)).inspect_err(|why| log::warn(why)).ok().flatten()
     }
 
     fn save(&self, folder: &Path, node: &str) -> Result<(), FileError> {
-        let path = folder.join(format!("{}-{node}.json", Self::NAME));
-        files::write_durably(&path, versioned::encode(self).as_bytes(), 0o600)
+        files::write_durably(&Self::path(folder, node), versioned::encode(self).as_bytes(), 0o600)
     }
 }
 

@@ -11,6 +11,7 @@ use prost::Message;
 use rules::ops::archive::Piece;
 use serde::{Deserialize, Serialize};
 
+use crate::digest::hex;
 use crate::files;
 use crate::input::BadFile;
 use crate::sys::etcd::wal::Entry;
@@ -30,8 +31,7 @@ pub struct Link {
 
 impl Link {
     pub fn of(entry: &Entry) -> Link {
-        let sha256 = openssl::sha::sha256(&entry.data).iter().map(|byte| format!("{byte:02x}")).collect();
-        Link { index: entry.index, term: entry.term, sha256 }
+        Link { index: entry.index, term: entry.term, sha256: hex(&openssl::sha::sha256(&entry.data)) }
     }
 }
 

@@ -41,6 +41,12 @@ pub fn age(since: jiff::Timestamp) -> String {
 /// How a time in UTC stands in a file's name.
 pub const FILE_TIME: &str = "%Y%m%dT%H%M%SZ";
 
+/// Reads such a time, as seconds since the epoch.
+pub fn file_second(text: &str) -> Option<i64> {
+    let civil = jiff::civil::DateTime::strptime(FILE_TIME, text).ok()?;
+    Some(jiff::tz::TimeZone::UTC.to_timestamp(civil).ok()?.as_second())
+}
+
 /// The time of a number of seconds since the epoch, or the epoch if that is out of range.
 pub fn timestamp(second: i64) -> jiff::Timestamp {
     jiff::Timestamp::from_second(second).unwrap_or_default()

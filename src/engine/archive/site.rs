@@ -10,7 +10,7 @@ use crate::deadline::Deadline;
 use crate::engine::failure::Failure;
 use crate::engine::payload::{Payload, Provisioning};
 use crate::files::{self, failed_to};
-use crate::format::FILE_TIME;
+use crate::format::{FILE_TIME, file_second, timestamp};
 use crate::input::BadFile;
 use crate::input::document::MAX_BYTES;
 use crate::log;
@@ -47,15 +47,23 @@ fn list(remote: &Remote, deadline: Deadline) -> Result<Vec<String>, Failure> {
     Ok(names.filter(|name| name.starts_with("site_") && name.ends_with(ENDING)).collect())
 }
 
+/// The time for a new file's name. A rebuild takes the last name, so it must sort after all others, also within one
+/// second or by a slow clock.
+fn time_after(names: &[String], now: i64) -> String {
+    let later = names.iter().filter_map(|name| Some(file_second(name.split('_').nth(1)?)? + 1));
+    timestamp(later.fold(now, i64::max)).strftime(FILE_TIME).to_string()
+}
+
 /// Sends the files, unless this node's newest at the remote are the same. Says whether it has.
 pub fn send(site: &Payload, recipient: &Recipient, to: &Remote, deadline: Deadline) -> Result<bool, Failure> {
     let (own, digest, folder) = (format!("_{}{ENDING}", site.node), digest(site, recipient), to.folder(FOLDER));
     let mut earlier = list(to, deadline)?;
+    let time = time_after(&earlier, Timestamp::now().as_second());
     earlier.retain(|name| name.ends_with(&own));
     if earlier.last().is_some_and(|name| name.ends_with(&format!("_{digest}{own}"))) {
         return Ok(false);
     }
-    let name = format!("site_{}_{digest}{own}", Timestamp::now().strftime(FILE_TIME));
+    let name = format!("site_{time}_{digest}{own}");
     let sealed = recipient.encrypt(site.encode().as_bytes())?;
     let drafts = tempfile::tempdir().map_err(failed_to("create a folder in", &std::env::temp_dir()))?;
     files::write(&drafts.path().join(&name), &sealed, 0o600)?;
@@ -75,4 +83,16 @@ pub fn fetch(from: &Remote, key: &Key, deadline: Deadline) -> Result<Option<(Str
     let sealed = files::read(&copy, 4 * MAX_BYTES)?.ok_or_else(missing)?;
     let plain = key.decrypt(&sealed).map_err(|why| BadFile::<Problem>::new(path.as_ref(), why))?;
     Ok(Some((path, plain)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_new_file_sorts_last_whatever_the_clock_says() {
+        let names = ["site_19700101T000100Z_ffffffffffff_b.json.p7m", "site_other.json.p7m"].map(String::from);
+        let times = [10, 60, 90].map(|now| time_after(&names, now));
+        assert_eq!(times, ["19700101T000101Z", "19700101T000101Z", "19700101T000130Z"]);
+    }
 }

@@ -5,8 +5,6 @@ pub mod piece;
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
-use jiff::civil::DateTime;
-use jiff::tz::TimeZone;
 use rules::ops::archive::{History, Mark, Piece};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -14,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::{load, versioned};
 use crate::config::backup::Remote;
 use crate::files::{self, FileError, failed_to, name_of};
-use crate::format::{FILE_TIME, timestamp};
+use crate::format::{FILE_TIME, file_second, timestamp};
 use crate::log;
 use crate::sys::etcd::wal::Position;
 
@@ -52,7 +50,7 @@ impl Stored {
         let parts = Vec::from_iter(sound.unwrap_or(name).strip_suffix(ENDING)?.splitn(9, '_'));
         let [cluster, version, marks @ .., node] = &<[&str; 9]>::try_from(parts).ok()?;
         let mark = |parts: &[&str]| {
-            let at = TimeZone::UTC.to_timestamp(DateTime::strptime(FILE_TIME, parts[0]).ok()?).ok()?.as_second();
+            let at = file_second(parts[0])?;
             let number = |text: &str| text.parse::<i64>().ok()?.try_into().ok();
             Some(Mark { at, index: number(parts[1])?, revision: number(parts[2])? })
         };

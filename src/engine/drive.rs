@@ -39,7 +39,8 @@ impl Round {
     /// This round, as the rules for an action that began its rounds at `began` take it.
     pub fn turn(&self, agent: &Agent, began: Instant) -> Turn<'_> {
         let (facts, decision, failed) = (&self.facts, &self.decision, self.result.is_err());
-        Turn { facts, decision, failed, spent: began.elapsed(), left: agent.deadline.left() }
+        let waited = agent.memo.age(Since::Waiting).unwrap_or_default();
+        Turn { facts, decision, failed, spent: began.elapsed(), left: agent.deadline.left(), waited }
     }
 
     /// What went wrong or is awaited, and the command to run next.

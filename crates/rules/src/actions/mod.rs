@@ -12,6 +12,7 @@ mod tests;
 use std::time::Duration;
 
 use crate::decide::{Decision, Step};
+use crate::state::etcd::Etcd;
 use crate::state::facts::Facts;
 
 /// A round that is over.
@@ -24,6 +25,29 @@ pub struct Turn<'a> {
     /// The time since the action's first round. `left` is the time until its deadline.
     pub spent: Duration,
     pub left: Duration,
+    /// How long etcd has not worked here, across the stops that followed a failed wait.
+    pub waited: Duration,
+}
+
+/// OpenShift calls any started instance healthy, so one that has only waited for this long must fail.
+const LONGEST_WAIT: Duration = Duration::from_secs(300);
+
+impl Turn<'_> {
+    /// An instance with a permit goes on waiting: a failure would cost it the right to take over.
+    fn is_overdue(self) -> bool {
+        let is_waiting = matches!(self.decision.step, Step::Wait(_)) && !self.facts.here.is_seeding();
+        self.waited >= LONGEST_WAIT && is_waiting && !self.facts.here.holds_permit() && !self.makes_progress()
+    }
+
+    /// Whether etcd is on its way up. A large database takes as long as it takes, and a stop would only make it begin
+    /// again.
+    fn makes_progress(self) -> bool {
+        let Facts { here, peer, .. } = self.facts;
+        let loading = here.etcd == Etcd::Silent && !here.hung;
+        let launched = !self.failed && matches!(self.decision.step, Step::Launch | Step::Force);
+        let is_led = here.etcd.status().is_some_and(|it| it.serving || (it.learner && it.leader.is_some()));
+        launched || is_led || loading || (here.etcd == Etcd::Waiting && peer.etcd.serving().is_some())
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,7 +58,7 @@ pub enum Next {
     /// The action succeeds though it still waits, so as not to hold Pacemaker up.
     MakeWay,
     Fail,
-    /// A monitor fails for a start that never launched etcd.
+    /// A monitor fails for a start whose etcd has not come to work.
     FailLate,
 }
 

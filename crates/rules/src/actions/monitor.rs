@@ -5,10 +5,8 @@ use std::time::Duration;
 use super::{AT_ONCE, Next, RESERVE, Repeats, Turn};
 use crate::decide::{Rule, Step, Until, all_is_well};
 
-/// How long Pacemaker may show an instance as started that has not launched etcd.
+/// How long an instance that has made way gets for what it waits for, before its monitor may fail.
 const PENDING: Duration = Duration::from_secs(45);
-/// How long an instance may be pending on OpenShift's handover: as long as a start would have waited.
-const HANDOVER: Duration = Duration::from_secs(600);
 const SEED_PAUSE: Duration = Duration::from_millis(100);
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
@@ -29,8 +27,12 @@ impl Monitor {
     /// yet to launch etcd.
     pub fn after(&mut self, turn: Turn, pending_for: Option<Duration>) -> Next {
         let (stuck, step) = (self.repeats.is_stuck(turn), &turn.decision.step);
-        let limit = if turn.decision.rule == Rule::Handover { HANDOVER } else { PENDING };
-        let is_overdue = pending_for.is_some_and(|age| age >= limit || *step == Step::Wait(Until::Operator));
+        let is_overdue = match pending_for {
+            // OpenShift takes minutes to remove its static pod.
+            Some(age) if turn.decision.rule == Rule::Handover => age >= PENDING && turn.is_overdue(),
+            Some(age) => age >= PENDING || *step == Step::Wait(Until::Operator),
+            None => turn.facts.here.quorumless_for >= PENDING && turn.is_overdue(),
+        };
         let end = if is_overdue { Next::FailLate } else { Next::Succeed };
         if !matches!(step, Step::Bump(_)) {
             self.spent_before_bump = turn.spent;

@@ -6,7 +6,6 @@ use super::{Next, Repeats, Turn, stop};
 use crate::decide::{Step, Until};
 use crate::effects::{self, Effect, Note};
 use crate::state::data::Record;
-use crate::state::etcd::Etcd;
 use crate::state::fact::Fact;
 use crate::state::facts::Facts;
 
@@ -51,8 +50,9 @@ impl Start {
                 if may_fail && is_paced {
                     return Next::Fail;
                 }
-                if !may_fail && is_in_the_way() {
-                    return Next::MakeWay;
+                // A failure lets Pacemaker go on just as well, and does not show the instance as started.
+                if !may_fail && (is_paced || !turn.is_overdue()) && is_in_the_way() {
+                    return if turn.is_overdue() { Next::Fail } else { Next::MakeWay };
                 }
                 if turn.spent < EARLY { EARLY_PAUSE } else { PAUSE }
             }
@@ -66,7 +66,7 @@ impl Start {
             _ => Duration::ZERO,
         };
         match turn.left < LAST_ROUND + pause && (!pause.is_zero() || turn.left.is_zero()) {
-            true if makes_progress(turn) => Next::Succeed,
+            true if works(turn.facts) || turn.makes_progress() => Next::Succeed,
             true => Next::Fail,
             false => Next::Again(pause),
         }
@@ -75,13 +75,4 @@ impl Start {
 
 fn works(facts: &Facts) -> bool {
     facts.here.etcd.status().is_some_and(|status| status.serving || status.learner)
-}
-
-/// Whether etcd is on its way up. A large database takes as long as it takes, and a stop would only make it begin
-/// again.
-fn makes_progress(turn: Turn) -> bool {
-    let Facts { here, peer, .. } = turn.facts;
-    let loading = here.etcd == Etcd::Silent && !here.hung;
-    let launched = !turn.failed && matches!(turn.decision.step, Step::Launch | Step::Force);
-    launched || works(turn.facts) || loading || (here.etcd == Etcd::Waiting && peer.etcd.serving().is_some())
 }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use crate::decide::{Farewell, Rule, farewell};
 use crate::effects::{self, Effect, Note};
+use crate::memory::RECENT_FAILURE;
 use crate::state::attributes::{Attribute, Attributes};
 use crate::state::data::Record;
 use crate::state::etcd::Etcd;
@@ -19,8 +20,6 @@ const SILENT_GRACE: Duration = Duration::from_secs(3);
 /// The grace of a quick stop: time for the database to catch up with the log. Open watches would hold the rest of a
 /// graceful stop up for 7 s and more.
 const QUICK_GRACE: Duration = Duration::from_secs(1);
-/// A start that failed longer ago is not what this stop follows.
-const RECENT_FAILURE: Duration = Duration::from_secs(300);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Phase {

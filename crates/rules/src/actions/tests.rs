@@ -7,6 +7,7 @@ use super::start::Start;
 use super::{AT_ONCE, Next, Turn};
 use crate::decide::{Decision, Rule, Step, Until};
 use crate::health::testing::{alone_after_blackout, healthy};
+use crate::state::etcd::Etcd;
 use crate::state::facts::{Facts, Occasion};
 
 const fn secs(seconds: u64) -> Duration {
@@ -18,7 +19,7 @@ fn decision(rule: Rule, step: Step) -> Decision {
 }
 
 fn turn<'a>(facts: &'a Facts, decision: &'a Decision) -> Turn<'a> {
-    Turn { facts, decision, failed: false, spent: secs(0), left: secs(100) }
+    Turn { facts, decision, failed: false, spent: secs(0), left: secs(100), waited: secs(0) }
 }
 
 #[test]
@@ -59,8 +60,35 @@ fn a_monitor_fails_late_for_an_instance_that_never_launched() {
         [None, Some(44), Some(45)].map(|age| after(Rule::NoData, age)),
         [Next::Succeed, Next::Succeed, Next::FailLate]
     );
-    assert_eq!([Some(599), Some(600)].map(|age| after(Rule::Handover, age)), [Next::Succeed, Next::FailLate]);
     assert!(matches!(after(Rule::Seeding, None), Next::Again(_)));
+}
+
+#[test]
+fn a_handover_shows_as_started_for_five_minutes_at_most() {
+    let (facts, wait) = (alone_after_blackout().facts, decision(Rule::Handover, Step::Wait(Until::Planned)));
+    let after = |(pending, waited)| {
+        Monitor::default().after(Turn { waited: secs(waited), ..turn(&facts, &wait) }, Some(secs(pending)))
+    };
+    assert_eq!([(299, 299), (44, 300), (45, 300)].map(after), [Next::Succeed, Next::Succeed, Next::FailLate]);
+}
+
+#[test]
+fn an_etcd_that_has_waited_five_minutes_for_quorum_fails_unless_it_has_the_permit() {
+    let (mut facts, wait) = (healthy().facts, decision(Rule::NoQuorum, Step::Wait(Until::Soon)));
+    (facts.here.etcd, facts.peer.etcd, facts.here.quorumless_for) = (Etcd::Waiting, Etcd::Waiting, secs(60));
+    let ends = |facts: &Facts, waited| {
+        let turn = Turn { waited: secs(waited), spent: secs(60), ..turn(facts, &wait) };
+        [Monitor::default().after(turn, None), Start::default().after(turn, None, || true)]
+    };
+    assert_eq!(ends(&facts, 300), [Next::Succeed, Next::MakeWay]);
+    facts.here.permit = None;
+    assert_eq!(ends(&facts, 299), [Next::Succeed, Next::MakeWay]);
+    assert_eq!(ends(&facts, 300), [Next::FailLate, Next::Fail]);
+    let overdue = Turn { waited: secs(300), ..turn(&facts, &wait) };
+    assert!(matches!(Start::default().after(overdue, Some(secs(14)), || true), Next::Again(_)), "it is not paced");
+    assert!(matches!(Start::default().after(overdue, None, || false), Next::Again(_)), "nothing is queued");
+    facts.here.etcd = Etcd::Silent;
+    assert_eq!(ends(&facts, 300), [Next::Succeed, Next::MakeWay], "a large database is still loading");
 }
 
 #[test]

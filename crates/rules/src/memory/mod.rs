@@ -18,6 +18,8 @@ const CRASH_WINDOW: Duration = Duration::from_secs(120);
 const CRASHES_BEFORE_UNFIT: usize = 3;
 /// How long a node that failed its monitor on purpose counts as unfit: enough for the peer's next monitor to take over.
 const UNFIT_FOR: Duration = Duration::from_secs(40);
+/// A start that failed longer ago is not what the next stop or start follows.
+pub const RECENT_FAILURE: Duration = Duration::from_secs(300);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -80,7 +82,13 @@ impl Memory {
                 self.joined = true;
                 self.since.clear(Since::QuorumLost);
             }
-            Note::Starting | Note::Reloading => self.since.clear(Since::QuorumLost),
+            Note::Starting => {
+                self.since.clear(Since::QuorumLost);
+                if self.since.is_due(Since::StartFailed, RECENT_FAILURE, now) {
+                    self.since.clear(Since::Waiting);
+                }
+            }
+            Note::Reloading => self.since.clear(Since::QuorumLost),
             Note::Crashed => {
                 self.crashes.push(now);
                 self.crashes.drain(..self.crashes.len().saturating_sub(CRASHES_BEFORE_UNFIT));
@@ -96,7 +104,7 @@ impl Memory {
             Note::StoodDown => self.enter(Stage::Pending, now),
             Note::Stopped => {
                 self.enter(Stage::Stopped, now);
-                self.since.keep_only(&[Since::Yielded, Since::StartFailed, Since::Blocked]);
+                self.since.keep_only(&[Since::Yielded, Since::StartFailed, Since::Blocked, Since::Waiting]);
             }
         }
     }

@@ -10,6 +10,8 @@ use serde::{Deserialize, Serialize};
 pub enum Since {
     Pending,
     QuorumLost,
+    /// etcd has not worked here. Unlike the timer before, this outlasts the stop that follows a failed wait.
+    Waiting,
     Silent,
     Stalled,
     Blocked,

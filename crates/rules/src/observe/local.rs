@@ -175,6 +175,7 @@ pub fn here(instance: Instance, files: Files, live: Live, memory: &mut Memory, n
     let works = etcd.status().is_some_and(|status| status.serving || (status.learner && status.leader.is_some()));
     let has_tried = launched || memory.since.runs(Since::QuorumLost);
     let quorumless_for = memory.since.track(Since::QuorumLost, has_tried && !works, now);
+    memory.since.track(Since::Waiting, !works, now);
     memory.adopted_at.take_if(|at| works || now.saturating_sub(*at) >= MUTUAL_CHECK);
     let may_be_checking = memory.adopted_at.is_some();
     let stopped = stopped(instance, files, memory, now);

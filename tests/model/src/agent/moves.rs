@@ -194,7 +194,7 @@ fn run_rules(look: &Look) -> Verdict {
 
 /// The action's deadline is far off, a notification's patience is spent, and a start gives up in an event of its own.
 fn stays(facts: &Facts, decision: &Decision) -> bool {
-    let turn = Turn { facts, decision, failed: false, spent: NOW, left: NOW };
+    let turn = Turn { facts, decision, failed: false, spent: NOW, left: NOW, waited: Duration::ZERO };
     let next = match facts.occasion {
         Occasion::Start => Start::default().after(turn, Some(Duration::ZERO), || false),
         Occasion::Monitor => Monitor::default().after(turn, None),

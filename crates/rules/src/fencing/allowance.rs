@@ -4,6 +4,8 @@ use std::time::Duration;
 
 /// A device that no drill has timed is taken to need this. OpenShift allows its devices as much.
 const UNTIMED_DEVICE_MS: u64 = 9000;
+/// A Redfish device takes the request and acts on it later, so one quick drill says little of the next fencing.
+const VARYING: &str = "fence_redfish";
 
 /// What is known of the devices that fence one node.
 pub struct Timing<'a> {
@@ -31,20 +33,30 @@ impl Allowance {
         let seconds = |millis: u64| millis as f32 / 1000.0;
         let in_turn = one.in_turn.max(other.in_turn).max(1);
         let each = if in_turn > 1 { format!(" for each of {in_turn} devices") } else { String::new() };
+        let (usual, varies) = (UNTIMED_DEVICE_MS * in_turn, [one, other].iter().any(|it| it.agents.contains(&VARYING)));
         let (time, why, untimed) = match (given_ms.map(|given| given.saturating_mul(in_turn)), drilled) {
             (Some(given), _) if drilled.is_none_or(|(time, _)| time <= given) => (
                 given,
                 format!("switches off within {:.1} s{each}, as --fence-time says", seconds(given / in_turn)),
                 None,
             ),
+            (None, Some((time, node))) if varies && time < usual => {
+                let (drill, allowed) = (seconds(time), seconds(usual));
+                let why = format!("switched {node} off within {drill:.1} s in a drill, and is allowed {allowed:.0} s");
+                (usual, format!("{why}, as its time varies"), None)
+            }
             (_, Some((time, node))) if untimed.is_none() || given_ms.is_some() || one.agents == other.agents => {
                 let rest =
                     untimed.map(|it| format!("; the device for {it} is assumed to be as quick")).unwrap_or_default();
                 (time, format!("switched {node} off within {:.1} s in a drill{rest}", seconds(time)), None)
             }
             _ => {
-                let time = drilled.map_or(0, |(time, _)| time).max(UNTIMED_DEVICE_MS * in_turn);
-                (time, format!("has not been timed, and is allowed {:.0} s to switch off", seconds(time)), untimed)
+                let time = drilled.map_or(0, |(time, _)| time).max(usual);
+                (
+                    time,
+                    format!("has not been timed, and is allowed {:.0} s to switch off", seconds(time)),
+                    untimed.filter(|_| !varies),
+                )
             }
         };
         Allowance { time: Duration::from_millis(time), why, untimed }
@@ -66,6 +78,12 @@ mod tests {
         assert_eq!([allowed(&["bmc"], None, None), allowed(&["bmc"], None, Some(2000))], [9, 2]);
         assert_eq!(allowed(&["pdu"], None, Some(2000)), 9);
         assert_eq!([15_000, 1000].map(|given| allowed(&["pdu"], Some(given), Some(2000))), [15, 2]);
+    }
+
+    #[test]
+    fn a_drill_can_only_lengthen_the_time_of_a_redfish_device() {
+        assert_eq!([2000, 11_000].map(|drill| allowed(&[VARYING], None, Some(drill))), [9, 11]);
+        assert_eq!(allowed(&[VARYING], Some(3000), Some(2000)), 3);
     }
 
     #[test]

@@ -28,7 +28,7 @@ use crate::sys::certs::Bundle;
 use crate::sys::certs::authority::{LEAF_DAYS, Validity};
 use crate::sys::pacemaker::{attributes, edit};
 
-/// `pcs cluster node add --start` returns before Pacemaker has admitted the node, which would then be told to go again.
+/// Without `--wait`, pcs returns before Pacemaker has admitted the node, which would then be told to go again.
 const ADMISSION: Duration = secs(30);
 
 #[derive(Default)]
@@ -174,7 +174,7 @@ impl Replace {
              fence device at it. Run the line below, and then this command again."
         );
         let add = format!(
-            "pcs host auth {name} addr={ip} && pcs cluster node add {name} addr={ip} --start --enable",
+            "pcs host auth {name} addr={ip} && pcs cluster node add {name} addr={ip} --enable --start --wait",
             ip = new.ip
         );
         Advice::run(format!("pcs cluster node remove {old} --skip-offline --force; {add}")).after(hint)

@@ -85,6 +85,19 @@ impl Runtime {
     }
 }
 
+/// Whether this node counts the quorum device's vote.
+pub fn has_device_vote(deadline: Deadline) -> Result<bool, ProgramError> {
+    let listing = program::run("corosync-quorumtool", ["-l"], deadline.within(PATIENCE))?.checked()?;
+    Ok(lists_device_vote(&listing))
+}
+
+fn lists_device_vote(listing: &str) -> bool {
+    listing.lines().any(|line| match Vec::from_iter(line.split_whitespace())[..] {
+        ["0" | "0x00000000", votes, "Qdevice", ..] => votes != "0",
+        _ => false,
+    })
+}
+
 /// Unlike `pcs quorum unblock`, this does not tell Pacemaker that the absent node is off.
 pub fn cancel_wait_for_all(deadline: Deadline) -> Result<(), ProgramError> {
     let arguments = ["-s", "quorum.cancel_wait_for_all", "u8", "1"];
@@ -274,6 +287,14 @@ mod tests {
         assert!(objects("quorum {\ntwo_node: 1\ndevice {\nmodel: net\n}\n}"));
         let log = |switch| format!("logging {{\nto_logfile: {switch}\nlogfile: /no/such/folder/corosync.log\n}}");
         assert!(objects(&log("yes")) && !objects(&log("no")));
+    }
+
+    #[test]
+    fn only_the_device_s_own_line_gives_its_vote() {
+        let nodes = "    Nodeid      Votes    Qdevice Name\n         1          1    A,V,NMW a (local)\n";
+        assert!(lists_device_vote(&format!("{nodes}         0          1            Qdevice\n")));
+        assert!(!lists_device_vote(&format!("{nodes}         0          0            Qdevice (votes 1)\n")));
+        assert!(!lists_device_vote(nodes));
     }
 
     #[test]

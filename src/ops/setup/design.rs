@@ -128,7 +128,7 @@ impl Design {
             ("Runs", format!("{}, with {cluster} in {}", params.image.unwrap_or_default(), params.data_dir.display())),
             ("Certificates", certificates),
             ("Settings", format!("{}; {compacts}", params.settings_file.unwrap_or_default().display())),
-            ("Creates", format!("the resource {DEFAULT_RESOURCE}, and sets start-failure-is-fatal=false")),
+            ("Creates", format!("the resource {DEFAULT_RESOURCE}, and lets Pacemaker retry a failed start")),
             ("Takes", "the first backup".into()),
             ("Schedules", "backups, the archive, defragmentation and the metrics file".into()),
             ("Enables", "corosync and Pacemaker at boot, on both nodes".into()),

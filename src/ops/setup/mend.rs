@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use rules::audit::quorum::{MOST_SAVED_ERRORS, SAVED_ERRORS};
 use rules::ops::parameters::{self, Values, differences};
 use rules::ops::setup::steps::{Goal, Step};
 use rules::ops::{Plan, refuse};
@@ -54,8 +55,12 @@ pub fn plan(run: &mut Run, wishes: &Wishes, survey: &Survey) -> Result<Proposal<
         plan.push(("Enables", format!("{} on {node}", units.join(", "))));
         steps.push(Step::EnableUnits(node));
     }
-    if survey.cib.start_failure_is_fatal() {
-        plan.push(("Sets", format!("{FATAL}=false")));
+    let properties = [
+        survey.cib.start_failure_is_fatal().then(|| format!("{FATAL}=false")),
+        survey.cib.property(SAVED_ERRORS).is_none().then(|| format!("{SAVED_ERRORS}={MOST_SAVED_ERRORS}")),
+    ];
+    if properties.iter().any(Option::is_some) {
+        plan.push(("Sets", Vec::from_iter(properties.into_iter().flatten()).join(" and ")));
         steps.push(Step::AllowRetries);
     }
     let (changes, begun, present) = (changes(&instance, &wanted)?, cib.canary_parameters(id), cib.parameters(id, None));

@@ -9,6 +9,7 @@ pub mod undo;
 
 use std::path::{Path, PathBuf};
 
+use rules::audit::quorum::{MOST_SAVED_ERRORS, SAVED_ERRORS};
 use rules::ops::next::Next;
 use rules::ops::setup::steps::{Created, Goal, Step, next};
 use rules::ops::{Plan, must_be_plain, refuse};
@@ -290,11 +291,11 @@ impl Operation for Setup {
             Step::Restore => {
                 let Goal::Rebuild(from) = goal else { return Err(Error::LookAgain) };
                 let from = from.parse().or_else(|why| refuse::<_, Error>(format!("--from {why}"), None))?;
-                Key::property(FATAL).set(Some("false"), soon)?;
+                allow_retries(run, soon)?;
                 runner::within(run, super::restore::Restore::new(rebuild::wanted(&from)))
             }
             Step::Enable => {
-                Key::property(FATAL).set(Some("false"), soon)?;
+                allow_retries(run, soon)?;
                 members::enable(&*run.known()?)
             }
             Step::Backup => {
@@ -309,7 +310,7 @@ impl Operation for Setup {
             Step::Unmark => Ok(Key::meta(&run.known()?.resource.id, edit::UNFINISHED).set(None, soon)?),
             Step::EnableUnits(node) if *node == run.known()?.node => Ok(units::enable(run.deadline)?),
             Step::EnableUnits(node) => run.peer(node)?.request(&Request::EnableUnits, run.deadline),
-            Step::AllowRetries => Ok(Key::property(FATAL).set(Some("false"), soon)?),
+            Step::AllowRetries => allow_retries(run, soon),
             Step::Upgrade => {
                 runner::within(run, Upgrade::new(self.wishes.values()?.get("image").map_or("", String::as_str)))
             }
@@ -326,6 +327,14 @@ impl Operation for Setup {
         let (cib, id) = (instance.live_cib()?, &instance.resource.id);
         Ok((cib.canary(id).is_none() && cib.canary_parameters(id).is_none()).then_some("no change is left half done"))
     }
+}
+
+/// Pacemaker then also tries a dead fence device without a pause, and may save a file for each try.
+fn allow_retries(run: &mut Run, deadline: Deadline) -> Result<(), Error> {
+    if run.cluster()?.cib.property(SAVED_ERRORS).is_none() {
+        Key::property(SAVED_ERRORS).set(Some(MOST_SAVED_ERRORS), deadline)?;
+    }
+    Ok(Key::property(FATAL).set(Some("false"), deadline)?)
 }
 
 /// `former` is what `start-failure-is-fatal` was. The resource keeps that for an undo.

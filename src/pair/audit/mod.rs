@@ -63,9 +63,12 @@ fn configuration(instance: &Instance, cib: &Cib, status: Option<&Status>, deadli
     };
     findings.extend(pair.iter().find(|node| **node != instance.node).and_then(|peer| restart(peer, deadline)));
     findings.extend([
-        quorum::retries(cib.start_failure_is_fatal()),
+        quorum::retries(cib.start_failure_is_fatal(), cib.property(quorum::SAVED_ERRORS).is_some()),
         quorum::votes(votes, pair, runs_without_two_node(deadline)),
     ]);
+    if votes.is_some_and(|it| it.has_device) {
+        findings.extend(quorum::device(corosync::has_device_vote(deadline).ok()));
+    }
     let meta = |id: &str, name: &str| {
         let in_force = status.and_then(|_| cib.meta_in_force(id, name, deadline).ok());
         in_force.unwrap_or_else(|| cib.meta(id, name).map(str::to_owned))

@@ -46,9 +46,16 @@ pub fn restart(file: BadFile, cure: impl FnOnce(&str) -> Advice) -> Finding {
     found(Check::Corosync, &text).advise(level, wanted, cure(&text))
 }
 
-/// `is_fatal` is the value of `start-failure-is-fatal`.
-pub fn retries(is_fatal: bool) -> Finding {
-    found(Check::Retries, format!("start-failure-is-fatal={is_fatal}")).unless(
+/// The property that bounds the scheduler's files of errors, and Pacemaker's own bound on its other files.
+pub const SAVED_ERRORS: &str = "pe-error-series-max";
+pub const MOST_SAVED_ERRORS: &str = "4000";
+
+/// `is_fatal` is the value of `start-failure-is-fatal`, and `is_bounded` says whether [`SAVED_ERRORS`] is set.
+pub fn retries(is_fatal: bool, is_bounded: bool) -> Finding {
+    let wanted = "a bound on the scheduler's files, as it may save one each time that it retries a dead fence device";
+    let bound = format!("pcs property set {SAVED_ERRORS}={MOST_SAVED_ERRORS}");
+    let finding = found(Check::Retries, format!("start-failure-is-fatal={is_fatal}"));
+    finding.unless(is_bounded, Level::Note, wanted, bound).unless(
         !is_fatal,
         Level::Error,
         "false, as a start that waits for its peer fails and must be tried again",
@@ -65,6 +72,18 @@ pub fn policy(ignores_quorum: bool) -> Option<Finding> {
             "pcs property set no-quorum-policy=stop",
         )
     })
+}
+
+/// Without the device's vote, a pair has quorum only while both nodes run. `votes` is `None` if corosync does not say.
+pub fn device(votes: Option<bool>) -> Option<Finding> {
+    let (level, text) = match votes {
+        Some(true) => return None,
+        Some(false) => (Level::Error, "the quorum device gives this node no vote, so it could not go on alone"),
+        None => (Level::Unknown, "corosync does not say whether the quorum device votes"),
+    };
+    let restart =
+        Advice::run("systemctl restart corosync-qdevice").after("See that corosync-qnetd runs on its host. Then:");
+    Some(found(Check::Quorum, text).advise(level, "its vote", restart))
 }
 
 /// The fixes edit the file, as `pcs quorum update` refuses while the cluster runs.

@@ -62,7 +62,7 @@ impl next::Step for Step {
             Step::Backup => (96, "taking the first backup".into()),
             Step::Unmark => (99, "ending the set-up".into()),
             Step::EnableUnits(node) => (0, format!("enabling the services and timers on {node}")),
-            Step::AllowRetries => (0, "setting start-failure-is-fatal=false".into()),
+            Step::AllowRetries => (0, "letting Pacemaker retry a failed start".into()),
             Step::SetWitness => (97, "setting the witness".into()),
             Step::Upgrade => (0, "changing the image".into()),
             Step::ChangeParameters => (0, "changing the parameters".into()),

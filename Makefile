@@ -4,15 +4,20 @@ CARGO ?= cargo
 SEED ?= 1
 FAULTS ?= 100
 RUNS ?= 3
+FUZZ_SECONDS ?= 120
 
 TARGET_DIR := $(or $(CARGO_TARGET_DIR),target)
 RELEASE := $(TARGET_DIR)/release
 AGENT := $(RELEASE)/podman-etcd
 CRASH_AGENT := $(RELEASE)/podman-etcd-crash-points
 LAB := $(RELEASE)/lab
-BENCH := $(LAB) bench --results $(RELEASE)/bench.jsonl
 PROMETHEUS := $(abspath $(TARGET_DIR))/prometheus
 PROMTOOL := $(PROMETHEUS)/usr/bin/promtool
+# SeaweedFS and kube-apiserver, from conda-forge.
+CONDA := $(abspath $(TARGET_DIR))/conda
+WITH_TOOLS := PATH="$(PROMETHEUS)/usr/bin:$$PATH:$(CONDA)/bin"
+BENCH := $(WITH_TOOLS) $(LAB) bench --results $(RELEASE)/bench.jsonl
+FUZZ_TOOL := $(abspath $(TARGET_DIR))/cargo-fuzz/bin/cargo-fuzz
 FUZZ := --manifest-path tests/fuzz/Cargo.toml
 # What `make test` runs on a real pair, and the most that this may take.
 PAIR := handover ocf_tester leader_power_cut ca_rotation setup_to_upgrade
@@ -28,11 +33,13 @@ WITH_ETCD := image=$$($(CARGO) run --locked -p lab -- image) && ETCD_BIN_DIR=$$i
 
 BUILD_PACKAGES := curl gcc libc6-dev pkg-config libssl-dev protobuf-compiler libprotobuf-dev
 LAB_PACKAGES := mmdebstrap debian-archive-keyring iproute2 util-linux mount curl xz-utils
+QEMU_PACKAGES := e2fsprogs openssh-client
 SCRIPTS = $(shell grep -rlIE '^.!/bin/(ba)?sh' $(wildcard .ci ocf packaging tests) --exclude='*.rs' --exclude-dir=target)
 
 .DEFAULT_GOAL := build
 .NOTPARALLEL:
-.PHONY: build setup build-packages lab crash-agent demo lint unit unit-etcd check-alerts check test test-fleet test-core test-all matrix soak bench metadata
+.PHONY: build setup build-packages lab crash-agent demo lint unit unit-etcd check-alerts check test test-fleet test-core \
+	test-real test-machines test-all fuzz matrix soak bench-short bench metadata
 
 build-packages:
 	@tests/install-packages --or-try $(BUILD_PACKAGES)
@@ -58,8 +65,9 @@ metadata: build
 	mkdir -p metadata
 	$(AGENT) meta-data >metadata/podman-etcd.xml
 
-demo: lab
-	$(LAB) demo --agent $(AGENT)
+demo: setup build
+	@tests/install-packages $(QEMU_PACKAGES)
+	$(CARGO) run --locked --release -p lab -- demo --agent $(AGENT)
 
 # The fuzz targets borrow the lock file, to get the versions that the agent ships with.
 lint: build-packages
@@ -97,15 +105,38 @@ test: setup check unit-etcd lab
 	timeout $(PAIR_SECONDS) $(LAB) run --agent $(AGENT) $(PAIR)
 
 test-fleet: lab $(PROMTOOL)
-	PATH="$(PROMETHEUS)/usr/bin:$$PATH" $(LAB) run --agent $(AGENT) fleet
+	$(WITH_TOOLS) $(LAB) run --agent $(AGENT) fleet
 
 test-core: lab
 	$(LAB) run --agent $(AGENT) --core
 
+$(CONDA):
+	@command -v micromamba >/dev/null || { echo "This needs micromamba, to install from conda-forge." >&2; exit 1; }
+	micromamba create --quiet --yes --prefix $@ --channel conda-forge 'kubernetes-server=1.34' 'seaweedfs>=4.18'
+
+test-real: lab $(CONDA)
+	@tests/install-packages python3-pip
+	$(WITH_TOOLS) $(LAB) matrix real-programs -- --agent $(AGENT)
+	$(WITH_TOOLS) $(LAB) run --agent $(AGENT) operator kubernetes
+
+test-machines: lab crash-agent
+	@tests/install-packages $(QEMU_PACKAGES)
+	$(LAB) matrix qemu -- --agent $(AGENT) --crash-agent $(CRASH_AGENT)
+
+$(FUZZ_TOOL):
+	$(CARGO) install --locked --root $(TARGET_DIR)/cargo-fuzz cargo-fuzz
+
+fuzz: build-packages $(FUZZ_TOOL)
+	@tests/install-packages --or-try g++
+	cp Cargo.lock tests/fuzz
+	for target in $$($(FUZZ_TOOL) list --fuzz-dir tests/fuzz); do \
+	  $(FUZZ_TOOL) run --fuzz-dir tests/fuzz --sanitizer none $$target -- -max_total_time=$(FUZZ_SECONDS) || exit; \
+	done
+
 test-all: setup lint check-licences check-alerts unit unit-etcd test-packages crash-agent check-binary
 	$(WITH_ETCD) --lib -- --ignored long_etcd
 	$(CARGO) run --locked --profile model -p model-check -- large
-	PATH="$(PROMETHEUS)/usr/bin:$$PATH" $(LAB) run --agent $(AGENT) --crash-agent $(CRASH_AGENT) --all
+	$(WITH_TOOLS) $(LAB) run --agent $(AGENT) --crash-agent $(CRASH_AGENT) --all
 
 matrix: lab
 	$(LAB) matrix $(STACKS) -- --agent $(AGENT)
@@ -113,9 +144,16 @@ matrix: lab
 soak: lab
 	$(LAB) soak --agent $(AGENT) --seed $(SEED) --faults $(FAULTS)
 
-# Runs that are already in the results are not repeated. The shell agent's failed runs are listed below the table.
-bench: lab
-	$(BENCH) --agent $(AGENT) --runs $(RUNS) $(sort $(COMPARED) $(AT_SCALE))
+# Runs that are already in the results are not repeated.
+bench-short: lab $(CONDA)
+	@tests/install-packages python3-pip
+	$(BENCH) --agent $(AGENT) --runs $(RUNS) $(COMPARED) etcd_killed three_members
+	LAB_STACK=real-programs $(BENCH) --agent $(AGENT) --runs $(RUNS) --redfish --profile fast $(CUTS)
+	LAB_STACK=real-programs $(BENCH) --agent $(AGENT) --runs $(RUNS) --redfish --profile fast --witness $(CUTS)
+
+# The shell agent's failed runs are listed below the table.
+bench: bench-short
+	$(BENCH) --agent $(AGENT) --runs $(RUNS) $(AT_SCALE)
 	$(BENCH) --agent $(AGENT) $(KILLS)
 	$(BENCH) --agent $(AGENT) --runs $(RUNS) --monitor 30 leader_power_cut
 	$(BENCH) --agent $(AGENT) --runs $(RUNS) --election-ms 2500 leader_power_cut

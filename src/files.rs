@@ -61,6 +61,11 @@ pub fn is_mount_point(path: &Path) -> bool {
 
 /// Replaces a file in one step, then syncs it and its folder.
 pub fn write_durably(path: &Path, content: &[u8], mode: u32) -> Result<(), FileError> {
+    // Shows that the lab's power cuts find a missing sync.
+    #[cfg(feature = "crash-points")]
+    if Path::new("/run/podman-etcd-no-sync").exists() {
+        return write(path, content, mode).and_then(|()| sync_folder(folder_of(path)));
+    }
     replace(path, content, mode, File::sync_all)?;
     sync_folder(folder_of(path))
 }

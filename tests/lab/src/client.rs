@@ -1,6 +1,7 @@
 //! A blocking etcd client for one member, with a deadline on every call.
 
 use crate::pki::Pair;
+use crate::stack::PACE;
 use anyhow::{Context, Result};
 use etcd_client::{Channel, Client, GetOptions, Member, StatusResponse};
 use hyper_util::rt::TokioIo;
@@ -40,7 +41,7 @@ async fn dial(address: SocketAddr, tls: SslConnector) -> Result<TokioIo<SslStrea
 }
 
 fn within<T>(runtime: &Runtime, seconds: f64, call: impl Future<Output = Result<T>>) -> Result<T> {
-    let timed = async { tokio::time::timeout(Duration::from_secs_f64(seconds), call).await };
+    let timed = async { tokio::time::timeout(Duration::from_secs_f64(seconds * *PACE), call).await };
     runtime.block_on(timed).context("etcd did not answer")?
 }
 

@@ -5,11 +5,13 @@ use crate::journal::{AGENT_TAG, entries};
 use crate::runner::{Runner, Verdict};
 use crate::scenarios::{Scenario, moves};
 use crate::shell::now;
+use crate::stack::Stack;
 use anyhow::Result;
 
 pub fn run(settings: Settings) -> Result<bool> {
-    println!("Two nodes with corosync, Pacemaker, podman and etcd, in namespaces on this machine.");
-    println!("Clients write to both members while the leader loses power. This takes about two minutes.\n");
+    let place = if Stack::chosen()?.is_virtual() { "as virtual machines" } else { "in namespaces on this machine" };
+    println!("Two nodes with corosync, Pacemaker, podman and etcd, {place}.");
+    println!("Clients write to both members while the leader loses power. This takes a few minutes.\n");
     let mut runner = Runner::new(Settings { verbose: true, real_delays: true, ..settings });
     let mut story = Vec::new();
     let outcome = runner.run_as("demo", &Scenario::plain(), 0.0, |c| {

@@ -28,6 +28,10 @@ pub fn builds() -> PathBuf {
     std::path::absolute(&builds).unwrap_or(builds)
 }
 
+pub fn has_kvm() -> bool {
+    sh("grep -qwE 'vmx|svm' /proc/cpuinfo && test -w /dev/kvm", &[]).is_ok()
+}
+
 /// The sole right to run a cluster on this machine.
 pub struct Lab {
     janitor: Child,
@@ -90,7 +94,7 @@ pub fn janitor() -> Result<()> {
 }
 
 fn sweep() -> Result<()> {
-    for index in 0..2 {
+    for index in 0..3 {
         Machine::new(index)?.kill()?;
     }
     remove_tree(&home().join("nodes"))

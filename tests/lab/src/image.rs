@@ -10,17 +10,47 @@ use std::path::PathBuf;
 const BASE_RECIPE: &str = include_str!("../host/build-image");
 const LAYER_RECIPE: &str = include_str!("../host/lay-over");
 
+/// More of Debian than most scenarios need, and a script that finishes it.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Extras {
+    name: &'static str,
+    packages: &'static str,
+    recipe: &'static str,
+}
+
+pub const PROGRAMS: Extras = Extras {
+    name: "programs",
+    packages: "fence-agents-redfish fence-agents-ipmilan ipmitool openipmi corosync-qdevice corosync-qnetd patroni \
+        python3-etcd postgresql python3-flask python3-tenacity python3-bcrypt python3-webob python3-pbr",
+    recipe: include_str!("../host/add-programs"),
+};
+
+pub const KERNEL: Extras = Extras {
+    name: "kernel",
+    packages: "linux-image-cloud-amd64 tiny-initramfs kmod qemu-system-x86",
+    recipe: include_str!("../host/add-kernel"),
+};
+
 /// `pacemaker` and `etcd` name folders in [`host::builds`].
 #[derive(Clone, Copy, PartialEq)]
 pub struct Image {
     suite: &'static str,
+    extras: Option<Extras>,
     pacemaker: Option<&'static str>,
     etcd: Option<&'static str>,
 }
 
 impl Image {
     pub const fn debian(suite: &'static str) -> Self {
-        Self { suite, pacemaker: None, etcd: None }
+        Self { suite, extras: None, pacemaker: None, etcd: None }
+    }
+
+    pub const fn with(self, extras: Extras) -> Self {
+        Self { extras: Some(extras), ..self }
+    }
+
+    pub fn has(&self, extras: Extras) -> bool {
+        self.extras == Some(extras)
     }
 
     pub const fn with_pacemaker(self, tree: &'static str) -> Self {
@@ -32,7 +62,8 @@ impl Image {
     }
 
     pub fn dir(&self) -> PathBuf {
-        let parts: Vec<_> = [Some(self.suite), self.pacemaker, self.etcd].into_iter().flatten().collect();
+        let parts = [Some(self.suite), self.extras.map(|it| it.name), self.pacemaker, self.etcd];
+        let parts = Vec::from_iter(parts.into_iter().flatten());
         host::home().join("images").join(parts.join("+"))
     }
 
@@ -51,7 +82,15 @@ impl Image {
     }
 
     fn base(&self) -> Self {
-        Self::debian(self.suite)
+        Self { pacemaker: None, etcd: None, ..*self }
+    }
+
+    fn base_recipe(&self) -> String {
+        [BASE_RECIPE, self.extras.map_or("", |it| it.recipe)].concat()
+    }
+
+    fn more_packages(&self) -> &'static str {
+        self.extras.map_or("", |it| it.packages)
     }
 
     fn stamp_file(&self) -> PathBuf {
@@ -63,7 +102,7 @@ impl Image {
     /// Changes with anything that the image is made from.
     fn stamp(&self) -> String {
         if *self == self.base() {
-            return BASE_RECIPE.into();
+            return self.base_recipe() + self.more_packages();
         }
         let sources = self.supplied_files().into_iter().chain([self.base().stamp_file()]);
         let states = sources.map(|file| format!("{:?}\n", file.metadata().map(|it| (it.len(), it.modified().ok()))));
@@ -80,7 +119,7 @@ impl Image {
         }
         if *self == self.base() {
             eprintln!("Building the node image in {}. This takes a few minutes, once.", self.dir().display());
-            return self.follow(BASE_RECIPE, [&host::mirror()?, &self.suite]);
+            return self.follow(&self.base_recipe(), [&host::mirror()?, &self.suite, &self.more_packages()]);
         }
         self.base().build()?;
         let [pacemaker, etcd] =

@@ -71,6 +71,9 @@ pub fn save(rack: &Rack, name: &str, since: f64) -> Result<PathBuf> {
         std::fs::write(logs.join(format!("{name}.{node:?}.journal")), whole)?;
         story.extend(entries(&journal).filter(|(_, line)| tells_the_story(line)).map(|(at, line)| (at, line.into())));
     }
+    if rack.annex.is_on() {
+        std::fs::write(logs.join(format!("{name}.annex.journal")), render(entries(&rack.annex.journal(since, &[])?)))?;
+    }
     story.sort_by(|a, b| a.0.total_cmp(&b.0));
     let path = logs.join(format!("{name}.log"));
     std::fs::write(&path, render(story))?;

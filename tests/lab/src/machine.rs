@@ -1,11 +1,14 @@
-//! One test host: Debian under systemd, in namespaces and a cgroup of its own.
+//! One test host: Debian under systemd, in namespaces or under qemu, and in a cgroup of its own.
 
 use crate::host;
-use crate::image::Image;
+use crate::image::{Image, KERNEL};
+use crate::qemu;
 use crate::shell::{capture, lock, pause, sh};
 use crate::stack::Stack;
 use anyhow::{Context, Result, ensure};
+use std::ffi::OsString;
 use std::fs::{self, File};
+use std::io::{Seek, Write};
 use std::net::IpAddr;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -38,11 +41,16 @@ impl Machine {
     pub fn new(index: usize) -> Result<Self> {
         let mounts = sh("findmnt -n -t cgroup2 -o TARGET", &[]).context("the lab needs cgroup v2 mounted")?;
         let cgroup = Path::new(mounts.lines().next().context("no cgroup v2")?).join(format!("podman-etcd-lab-{index}"));
-        let image = Mutex::new(Stack::chosen()?.images[index]);
+        let image = Mutex::new(Stack::chosen()?.images[index % 2]);
         Ok(Self { index, dir: host::home().join(format!("nodes/{index}")), cgroup, image, launcher: Mutex::new(None) })
     }
 
-    /// Where the lab finds one of the node's files, whether the node is on or off. `/run` is not visible this way.
+    pub fn is_virtual(&self) -> bool {
+        lock(&self.image).has(KERNEL)
+    }
+
+    /// Where the lab finds one of the node's files, whether the node is on or off. `/run` is not visible this way, nor
+    /// is a virtual machine's disk.
     pub fn path(&self, on_node: &str) -> PathBuf {
         match on_node.strip_prefix("/var/lib/") {
             Some(rest) if ["etcd", "bmc", "containers"].iter().any(|name| rest.starts_with(name)) => {
@@ -52,8 +60,28 @@ impl Machine {
         }
     }
 
+    pub fn read(&self, on_node: &str) -> Result<Vec<u8>> {
+        if !qemu::disk(&self.dir).exists() {
+            return fs::read(self.path(on_node)).with_context(|| on_node.to_owned());
+        }
+        let output = self.command(r#"cat "$FILE""#, 60.0, &[format!("FILE={on_node}")])?.output()?;
+        ensure!(output.status.success(), "cannot read {on_node}: {}", String::from_utf8_lossy(&output.stderr));
+        Ok(output.stdout)
+    }
+
     /// Replaces a file in one step.
     pub fn write(&self, on_node: &str, content: impl AsRef<[u8]>, mode: u32) -> Result<()> {
+        if qemu::disk(&self.dir).exists() {
+            let mut input = tempfile::tempfile()?;
+            input.write_all(content.as_ref()).and_then(|()| input.rewind())?;
+            let script = r#"install -D -m $MODE /dev/stdin "$FILE.draft"; sync "$FILE.draft"; mv "$FILE"{.draft,}; sync "${FILE%/*}""#;
+            let variables = [format!("FILE={on_node}"), format!("MODE={mode:o}")];
+            ensure!(
+                self.command(script, 120.0, &variables)?.stdin(input).status()?.success(),
+                "cannot write {on_node}"
+            );
+            return Ok(());
+        }
         let (path, draft) = (self.path(on_node), self.path(&format!("{on_node}.draft")));
         fs::create_dir_all(path.parent().context("no folder")?)?;
         fs::write(&draft, content).with_context(|| on_node.to_owned())?;
@@ -95,6 +123,26 @@ impl Machine {
             return Ok(());
         }
         self.switch_off(&mut launcher)?;
+        sh(r#"rm -f "$1"/bmc/*"#, &[&self.dir])?;
+        let line = if self.is_virtual() { self.qemu_line(identity)? } else { self.namespace_line(identity)? };
+        fs::create_dir_all(&self.cgroup)?;
+        let script = r#"echo $$ >"$1/cgroup.procs"; echo $$ >"$2/launcher"; exec setsid "${@:3}""#;
+        let console = File::options().create(true).append(true).open(self.dir.join("console"))?;
+        let mut command = Command::new("bash");
+        command.args(["-ec", script, "lab"]).args([&self.cgroup, &self.dir]).args(line);
+        *launcher = Some(command.stdin(Stdio::null()).stdout(console.try_clone()?).stderr(console).spawn()?);
+        Ok(())
+    }
+
+    fn qemu_line(&self, identity: &Identity) -> Result<Vec<OsString>> {
+        if !qemu::disk(&self.dir).exists() {
+            qemu::make_disk(&self.dir, identity)?;
+        }
+        qemu::prepare(&self.dir, &lock(&self.image).dir(), self.index, identity)
+    }
+
+    /// Makes the machine's network, and gives the command line that runs it.
+    fn namespace_line(&self, identity: &Identity) -> Result<Vec<OsString>> {
         let (n, ip) = (self.index, identity.ip);
         let address = if ip.is_ipv6() { format!("{ip}/64 nodad") } else { format!("{ip}/24") };
         sh(
@@ -102,25 +150,18 @@ impl Machine {
                 "ip netns add node{n}
                  ip link add port{n} master switch up type veth peer br-ex address 02:00:00:00:00:0{n} netns node{n}
                  printf '%s\\n' 'link set lo up' 'address add {address} dev br-ex' 'link set br-ex up' |
-                   ip -n node{n} -batch -
-                 rm -f \"$1\"/bmc/*"
+                   ip -n node{n} -batch -"
             ),
-            &[&self.dir],
+            &[],
         )?;
-        fs::create_dir_all(&self.cgroup)?;
-        let script = format!(
-            r#"echo $$ >"$1/cgroup.procs"; echo $$ >"$2/launcher"
-               exec setsid nsenter --net=/run/netns/node{n} {CONFINE} \
-                 unshare --mount --cgroup --pid --uts --ipc --fork bash "$2/init" "$2" "$3""#
+        let words = format!(
+            "nsenter --net=/run/netns/node{n} {CONFINE} unshare --mount --cgroup --pid --uts --ipc --fork bash"
         );
-        let console = File::options().create(true).append(true).open(self.dir.join("console"))?;
-        let mut command = Command::new("bash");
-        command.args(["-ec", &script, "lab"]).args([&self.cgroup, &self.dir]).arg(&identity.name);
-        *launcher = Some(command.stdin(Stdio::null()).stdout(console.try_clone()?).stderr(console).spawn()?);
-        Ok(())
+        let arguments = [self.dir.join("init").into(), self.dir.clone().into(), identity.name.clone().into()];
+        Ok(words.split(' ').map(OsString::from).chain(arguments).collect())
     }
 
-    /// A power cut, except that data which was written and not synced survives.
+    /// A power cut. In namespaces, data which was written and not synced survives it.
     pub fn power_off(&self) -> Result<()> {
         self.switch_off(&mut lock(&self.launcher))
     }
@@ -158,28 +199,37 @@ impl Machine {
         anyhow::bail!("processes remain in {}", self.cgroup.display())
     }
 
-    /// A command that runs a bash script on the node. It is refused until the node has left the host's root.
+    /// A command that runs a bash script on the node.
     pub fn command(&self, script: &str, seconds: f64, variables: &[String]) -> Result<Command> {
+        let mut command = Command::new("bash");
+        match self.is_virtual() {
+            true => command.args(["-c", qemu::ENTER]).arg(&self.dir),
+            false => command.args(["-c", &self.entry()?]).arg(&self.cgroup),
+        };
+        command.args(["env", "-i", "HOME=/root", "PATH=/usr/local/bin:/usr/sbin:/usr/bin"]).args(variables);
+        command.args(["timeout", "--kill-after=1", &seconds.to_string(), "bash", "-ec"]);
+        command.arg(format!("cd /; test -e lab-node\n{script}"));
+        Ok(command)
+    }
+
+    /// A script that runs its arguments in the node's namespaces. It is refused until the node has left the host's root.
+    fn entry(&self) -> Result<String> {
         let launcher = fs::read_to_string(self.dir.join("launcher")).context("the node has not been started")?;
         let children = format!("/proc/{0}/task/{0}/children", launcher.trim());
         let children = fs::read_to_string(children).context("the node is off")?;
         let init = children.split_whitespace().next().context("the node has not booted")?;
         ensure!(Path::new(&format!("/proc/{init}/root/lab-node")).exists(), "the node has not booted");
-        let enter = format!(
-            r#"echo $$ >"$0/init.scope/cgroup.procs" && exec {CONFINE} nsenter --all --target {init} \
-               env -i HOME=/root PATH=/usr/local/bin:/usr/sbin:/usr/bin "$@""#
-        );
-        let mut command = Command::new("bash");
-        command.args(["-c", &enter]).arg(&self.cgroup).args(variables);
-        command.args(["timeout", "--kill-after=1", &seconds.to_string(), "bash", "-ec"]);
-        command.arg(format!("test -e /lab-node\n{script}"));
-        Ok(command)
+        Ok(format!(r#"echo $$ >"$0/init.scope/cgroup.procs" && exec {CONFINE} nsenter --all --target {init} "$@""#))
     }
 
-    /// The node's journal from `since` on, one entry a line, each starting with its epoch time. The node may be off.
+    /// The node's journal from `since` on, one entry a line, each starting with its epoch time. A node in
+    /// namespaces may be off.
     pub fn journal(&self, since: f64, filters: &[&str]) -> Result<String> {
-        let mut command = Command::new("unshare");
-        command.args(["--mount", "--mount-proc", "--root"]).arg(self.path("/"));
+        let mut command = Command::new(if self.is_virtual() { "bash" } else { "unshare" });
+        match self.is_virtual() {
+            true => command.args(["-c", qemu::ENTER]).arg(&self.dir),
+            false => command.args(["--mount", "--mount-proc", "--root"]).arg(self.path("/")),
+        };
         command.args(["journalctl", "--directory=/var/log/journal", "--quiet", "--all", "--output=short-unix"]);
         capture(command.arg(format!("--since=@{since:.6}")).args(filters))
     }

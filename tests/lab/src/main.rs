@@ -13,6 +13,7 @@ mod machine;
 mod matrix;
 mod pki;
 mod power;
+mod qemu;
 mod registry;
 mod runner;
 mod s3;
@@ -93,7 +94,7 @@ enum Command {
     Up(Options),
     /// Run a bash script on a node of the running lab
     Exec {
-        #[arg(value_parser = ["a", "b", "master-0", "master-1"])]
+        #[arg(value_parser = ["a", "b", "master-0", "master-1", "annex"])]
         node: String,
         script: String,
     },
@@ -135,12 +136,15 @@ struct Options {
     /// etcd's election timeout
     #[arg(long, default_value_t = 1000)]
     election_ms: u32,
-    /// Seconds that any one wait may take [default: 90, or 300 with the shell agent]
+    /// Seconds that any one wait may take [default: 90, or 300 with the shell agent; eight times that under emulation]
     #[arg(long)]
     patience: Option<u32>,
     /// Print each step as it happens
     #[arg(long, short)]
     verbose: bool,
+    /// After a failure, leave the nodes up for `lab exec` until Ctrl-C
+    #[arg(long)]
+    keep: bool,
 }
 
 fn is_shell(agent: &Path) -> bool {
@@ -158,7 +162,7 @@ impl Options {
         let agents = [find(&self.agent)?, find(peer)?];
         let marker = scenarios::CRASH_FILE.as_bytes();
         let can_crash = std::fs::read(&agents[0]).is_ok_and(|bytes| bytes.windows(marker.len()).any(|w| w == marker));
-        let usual_patience = if is_shell(&self.agent) || is_shell(peer) { 300 } else { 90 };
+        let usual_patience = if is_shell(&self.agent) || is_shell(peer) { 300.0 } else { 90.0 };
         Ok(Settings {
             crash_agent: self.crash_agent.as_deref().map(find).transpose()?.or(can_crash.then(|| agents[0].clone())),
             agents,
@@ -167,8 +171,9 @@ impl Options {
             real_delays: false,
             monitor_seconds: self.monitor,
             election_ms: self.election_ms,
-            patience: self.patience.unwrap_or(usual_patience).into(),
-            verbose: self.verbose,
+            patience: self.patience.map_or(usual_patience * *stack::PACE, f64::from),
+            verbose: self.verbose || self.keep,
+            keep: self.keep,
         })
     }
 }
@@ -231,6 +236,11 @@ fn dispatch(command: Command) -> Result<bool> {
             }
             Ok(true)
         }
+        // Virtual machines leave the host's kernel alone, and under KVM they are quick enough.
+        Command::Demo(_) if std::env::var_os("LAB_STACK").is_none() && host::has_kvm() => {
+            let mut again = std::process::Command::new(std::env::current_exe()?);
+            Ok(again.args(std::env::args_os().skip(1)).env("LAB_STACK", "qemu").status()?.success())
+        }
         Command::Demo(options) => options.settings().and_then(|settings| in_lab(|| demo::run(settings))),
         Command::Soak { options, seed, faults, first, witness, fail_fast } => options.settings().and_then(|settings| {
             in_lab(|| soak::run(settings, seed, first..first.saturating_add(faults), witness, fail_fast))
@@ -244,7 +254,11 @@ fn dispatch(command: Command) -> Result<bool> {
         }
         Command::Up(options) => options.settings().and_then(|settings| in_lab(|| up(settings))),
         Command::Exec { node, script } => {
-            let machine = machine::Machine::new(usize::from(node == "b" || node == "master-1"))?;
+            let machine = machine::Machine::new(if node == "annex" {
+                2
+            } else {
+                usize::from(node == "b" || node == "master-1")
+            })?;
             Ok(machine.command(&script, 3600.0, &[])?.stdin(std::process::Stdio::null()).status()?.success())
         }
         Command::Image => {

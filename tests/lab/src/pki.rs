@@ -59,7 +59,7 @@ impl Pair {
     }
 
     pub fn key_pem(&self) -> Result<Vec<u8>> {
-        Ok(self.key.rsa()?.private_key_to_pem()?)
+        Ok(self.key.rsa().map_or_else(|_| self.key.private_key_to_pem_pkcs8(), |rsa| rsa.private_key_to_pem())?)
     }
 }
 

@@ -1,12 +1,14 @@
-//! The two machines and their power controller, which answers the fence agent.
+//! The machines and their power controller, which answers the fence agent.
 
 use crate::journal::Timeline;
 use crate::machine::{Identity, Machine};
 use crate::shell::{lock, now};
 use anyhow::{Context, Result};
 use std::fs;
+use std::io::{BufRead, BufReader, Write};
+use std::net::{TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{LazyLock, Mutex, MutexGuard};
 
 /// One of the two places in the cluster. `A` sorts first by name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,6 +69,10 @@ struct Switching {
 
 pub struct Rack {
     machines: [Machine; 2],
+    /// A third host, for what belongs to neither node. It is off until a scenario needs it.
+    pub annex: Machine,
+    /// The requests that virtual machines wait for.
+    calls: Mutex<Vec<(TcpStream, PathBuf)>>,
     identities: Mutex<[Identity; 2]>,
     outlets: [Mutex<Outlet>; 2],
     switchings: Mutex<Vec<Switching>>,
@@ -80,6 +86,8 @@ impl Rack {
         let (machines, identities) = ([Machine::new(0)?, Machine::new(1)?], Mutex::new(identities));
         Ok(Self {
             machines,
+            annex: Machine::new(2)?,
+            calls: Mutex::default(),
             identities,
             outlets: Default::default(),
             switchings: Mutex::default(),
@@ -116,20 +124,46 @@ impl Rack {
 
     /// Takes the waiting requests, and switches and boots what is due. Only devices that take time let two requests cross.
     pub fn attend(&self) -> Result<()> {
-        for node in BOTH {
-            let requests = fs::read_dir(self.machine(node).path("/var/lib/bmc")).into_iter().flatten().flatten();
+        self.relay_calls()?;
+        for machine in self.machines.iter().chain([&self.annex]) {
+            let requests = fs::read_dir(machine.path("/var/lib/bmc")).into_iter().flatten().flatten();
             for request in requests.map(|entry| entry.path()) {
-                if request.extension().is_some_and(|kind| kind == "request") && self.machine(node).is_on() {
+                if request.extension().is_some_and(|kind| kind == "request") && machine.is_on() {
                     self.take(&request)?;
                 }
             }
             self.switch()?;
+        }
+        for node in BOTH {
             let due = {
                 let mut outlet = self.outlet(node);
                 outlet.boot_at.take_if(|at| *at <= now()).is_some() && !outlet.held_off
             };
             if due {
                 self.boot(node)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Files a virtual machine's request as the fence agent does on any other, and tells it the outcome.
+    fn relay_calls(&self) -> Result<()> {
+        // It serves one cluster after another.
+        static SWITCHBOARD: LazyLock<std::io::Result<TcpListener>> = LazyLock::new(|| {
+            TcpListener::bind("192.0.2.254:6230").and_then(|it| it.set_nonblocking(true).map(|()| it))
+        });
+        let mut calls = lock(&self.calls);
+        if let Ok((stream, caller)) = SWITCHBOARD.as_ref()?.accept() {
+            let node = BOTH.into_iter().find(|&node| self.identity(node).ip == caller.ip()).context("a stranger")?;
+            let (mut line, name) = (String::new(), format!("/var/lib/bmc/{}.request", caller.port()));
+            stream.set_read_timeout(Some(std::time::Duration::from_secs(2)))?;
+            BufReader::new(&stream).read_line(&mut line)?;
+            fs::write(self.machine(node).path(&name), line)?;
+            calls.push((stream, self.machine(node).path(&name)));
+        }
+        for (mut stream, request) in calls.extract_if(.., |(_, request)| !request.exists()) {
+            if fs::remove_file(request.with_extension("done")).is_ok() {
+                stream.write_all(b"done\n")?;
             }
         }
         Ok(())

@@ -1,6 +1,6 @@
 //! Runs scenarios one after another, on one cluster for as long as that stays fit for the next.
 
-use crate::cluster::{A, Cluster, Settings};
+use crate::cluster::{A, Bmc, Cluster, Settings};
 use crate::journal;
 use crate::scenarios::{Scenario, Skipped, Start, setup, tuning, witness};
 use crate::shell::{now, pause};
@@ -46,6 +46,8 @@ pub struct Runner {
     pub profile: Option<String>,
     /// Each new cluster is made by `setup`, and has a witness in S3.
     pub witness: bool,
+    /// Each new cluster is made by `setup`, and fenced by Redfish.
+    pub redfish: bool,
     cluster: Option<Cluster>,
     healed_at: f64,
 }
@@ -58,6 +60,7 @@ impl Runner {
             fence_seconds: 0.0,
             profile: None,
             witness: false,
+            redfish: false,
             cluster: None,
             healed_at: 0.0,
         }
@@ -90,6 +93,9 @@ impl Runner {
         if let Some(cluster) = self.cluster.as_ref().filter(|_| outcome.result != Verdict::Skipped) {
             cluster.note(outcome.error.as_deref().map_or("passed".into(), |why| format!("FAILED: {why}")));
             outcome.log = journal::save(&cluster.rack, name, began).ok().filter(|_| outcome.error.is_some());
+            if outcome.result == Verdict::Failed && self.settings.keep {
+                std::thread::sleep(std::time::Duration::MAX);
+            }
             if outcome.result == Verdict::Failed || scenario.spoils_cluster {
                 self.cluster = None;
             }
@@ -106,10 +112,13 @@ impl Runner {
         let cluster = self.cluster.insert(Cluster::new(&self.settings, start == Start::Ipv6)?);
         cluster.install_openshift()?;
         self.healed_at = 0.0;
-        if self.profile.is_some() || self.witness {
+        if self.profile.is_some() || self.witness || self.redfish {
             // On OpenShift, a profile leaves the fence delays as they are.
             setup::set_up(cluster)?;
             cluster.slow_devices(self.fence_seconds, 0.0);
+            if self.redfish {
+                cluster.fence_by(Bmc::Redfish)?;
+            }
             self.profile.iter().try_for_each(|it| tuning::drill_and_tune(cluster, &format!("--profile {it}")))?;
             if self.witness {
                 witness::give(cluster)?;
@@ -121,6 +130,10 @@ impl Runner {
         }
         if self.database_mib > 0 {
             cluster.fill(self.database_mib)?;
+        }
+        // A power cut is to lose what the scenario writes, and not the installation.
+        if cluster.machine(A).is_virtual() {
+            cluster.on_both(|node| cluster.run(node, "sync").map(drop))?;
         }
         Ok(())
     }

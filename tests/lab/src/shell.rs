@@ -39,7 +39,7 @@ pub fn retry<T>(what: &str, seconds: f64, mut attempt: impl FnMut() -> Result<T>
             Ok(value) => return Ok(value),
             Err(why) if began.elapsed().as_secs_f64() > seconds => bail!("waited {seconds} s for {what}: {why:#}"),
             // A costly probe is repeated less often, to leave the processor to the nodes.
-            Err(_) => pause((2.0 * tried.elapsed().as_secs_f64()).clamp(0.15, 0.4)),
+            Err(_) => pause((2.0 * tried.elapsed().as_secs_f64()).clamp(0.15, 0.4 * *crate::stack::PACE)),
         }
     }
 }

@@ -1,9 +1,10 @@
 //! The versions of Pacemaker, podman and etcd that the nodes can run.
 
 use crate::host;
-use crate::image::Image;
+use crate::image::{Image, KERNEL, PROGRAMS};
 use anyhow::{Context, Result};
 use std::path::PathBuf;
+use std::sync::LazyLock;
 
 #[derive(Clone, Copy)]
 pub struct Stack {
@@ -18,8 +19,14 @@ const DEBIAN_12: Image = Image::debian("bookworm");
 const DEBIAN_13: Image = Image::debian("trixie");
 const RHEL_9: Image = DEBIAN_12.with_pacemaker(PACEMAKER_2_1).with_etcd("etcd-openshift");
 
+const QEMU: Image = DEBIAN_13.with(KERNEL);
+
+/// How many times as long as usual a wait may take, and a client rests.
+pub static PACE: LazyLock<f64> =
+    LazyLock::new(|| if Stack::chosen().is_ok_and(|it| it.is_virtual()) && !host::has_kvm() { 8.0 } else { 1.0 });
+
 /// The first is the default.
-pub const ALL: [Stack; 10] = [
+pub const ALL: [Stack; 12] = [
     Stack::of("debian-13", DEBIAN_13),
     Stack::of("debian-testing", Image::debian("forky")),
     Stack::of("pacemaker-3-new", DEBIAN_13.with_pacemaker("pacemaker-3-new")),
@@ -39,6 +46,12 @@ pub const ALL: [Stack; 10] = [
         scenarios: &["handover", "newer_node_comes_and_goes", "older_pacemaker_is_lost"],
     },
     Stack { name: "debian-12", images: [DEBIAN_12.with_etcd("etcd-3.6"); 2], scenarios: &["pacemaker_too_old"] },
+    Stack {
+        name: "real-programs",
+        images: [DEBIAN_13.with(PROGRAMS); 2],
+        scenarios: &["devices", "quorum_device", "pcsd", "patroni"],
+    },
+    Stack { name: "qemu", images: [QEMU; 2], scenarios: &["machines"] },
 ];
 
 impl Stack {
@@ -62,6 +75,11 @@ impl Stack {
         Some(format!("the stack {} needs {}", self.name, absent.display()))
     }
 
+    /// Whether each node has a kernel and a disk of its own.
+    pub fn is_virtual(&self) -> bool {
+        self.images[0].has(KERNEL)
+    }
+
     /// Its name, unless it is the default.
     pub fn unusual_name(&self) -> Option<&'static str> {
         Some(self.name).filter(|name| *name != ALL[0].name)
@@ -80,7 +98,7 @@ mod tests {
     fn each_stack_names_scenarios_that_exist() {
         for stack in ALL {
             let names: Vec<_> = stack.scenarios.iter().map(ToString::to_string).collect();
-            assert_eq!(crate::scenarios::named(&names).unwrap().len(), names.len());
+            assert!(crate::scenarios::named(&names).is_ok(), "{}", stack.name);
         }
     }
 

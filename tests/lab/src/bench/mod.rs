@@ -5,6 +5,7 @@
 mod archive;
 mod backups;
 mod chart;
+mod floor;
 mod monitor;
 mod report;
 mod scale;
@@ -26,11 +27,12 @@ type Case = (&'static str, fn(&Cluster) -> Result<()>);
 
 const LONG_LOG: &str = "power_cut_after_2_gib";
 
-const CASES: [Case; 23] = [
+const CASES: [Case; 24] = [
     ("monitor_cost", monitor::cost),
     ("etcd_by_hand", scale::etcd_by_hand),
     ("leader_power_cut", |c| scale::watching_memory(c, || terms::power_cut(c, c.leader()?))),
     ("follower_power_cut", |c| terms::power_cut(c, c.leader()?.peer())),
+    (floor::CASE, floor::three_members),
     ("partition", |c| moves::partition(c, B)),
     (LONG_LOG, scale::power_cut_after_2_gib),
     ("split", |c| tuning::split(c).map(drop)),
@@ -84,6 +86,9 @@ pub struct Plan {
     /// Measure a pair that `setup` has made, with a witness in S3
     #[arg(long)]
     witness: bool,
+    /// Measure a pair that `setup` has made, fenced by fence_redfish. It needs LAB_STACK=real-programs
+    #[arg(long)]
+    redfish: bool,
     /// The agent's name in the results [default: `shell` for the shell agent, else `podman-etcd`]
     #[arg(long)]
     pub label: Option<String>,
@@ -115,6 +120,8 @@ struct Conditions {
     fence_seconds: u32,
     #[serde(default)]
     witness: bool,
+    #[serde(default)]
+    redfish: bool,
 }
 
 impl Conditions {
@@ -138,6 +145,9 @@ impl Conditions {
         }
         if self.fence_seconds > 0 {
             title += &format!(", device {} s", self.fence_seconds);
+        }
+        if self.redfish {
+            title += ", Redfish";
         }
         if self.witness {
             title += ", witness";
@@ -194,8 +204,8 @@ impl Plan {
         let mut runner = Runner::new(Settings { real_delays: true, patience, ..settings });
         let (database_mib, fence_seconds) = (self.database_mib, self.fence_seconds);
         (runner.database_mib, runner.fence_seconds) = (database_mib, fence_seconds.into());
-        let witness = self.witness;
-        (runner.profile, runner.witness) = (self.profile.clone(), witness);
+        let (witness, redfish) = (self.witness, self.redfish);
+        (runner.profile, runner.witness, runner.redfish) = (self.profile.clone(), witness, redfish);
         let interval = monitor_s.unwrap_or(if agent == report::BASELINE { 30 } else { 2 });
         let stack = Stack::chosen()?.unusual_name();
         let chosen = |case: &&Case| match self.scenarios.is_empty() {
@@ -214,6 +224,7 @@ impl Plan {
                     profile,
                     fence_seconds,
                     witness,
+                    redfish,
                 };
                 if earlier.iter().filter(|run| run.agent == agent && run.conditions == conditions).count() > round {
                     continue;
@@ -236,7 +247,7 @@ fn measure(
     delay: f64,
     body: fn(&Cluster) -> Result<()>,
 ) -> Run {
-    let is_new = [upkeep::CASE, archive::AT_RISK].contains(&conditions.scenario.as_str());
+    let is_new = [upkeep::CASE, archive::AT_RISK, floor::CASE].contains(&conditions.scenario.as_str());
     let ground = if is_new { setup::on_new_pair(Scenario::plain()) } else { Scenario::plain() };
     let ground = if conditions.scenario == LONG_LOG { ground.spoils_cluster() } else { ground };
     let mut timeline = Vec::new();

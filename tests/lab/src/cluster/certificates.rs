@@ -105,6 +105,10 @@ impl Cluster {
         lock(&self.trust).issue(&self.rack, node, days)
     }
 
+    pub fn issue_for(&self, name: &str, ip: std::net::IpAddr) -> Result<Pair> {
+        lock(&self.trust).authorities.last().context("no authority")?.issue(name, Some(ip), 365)
+    }
+
     /// Makes the lab's clients use another certificate from their next connection on. Returns the one before.
     pub fn use_client(&self, client: SslConnector) -> SslConnector {
         std::mem::replace(&mut lock(&self.trust).client, client)

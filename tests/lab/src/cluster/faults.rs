@@ -167,17 +167,30 @@ impl Cluster {
         self.heal()
     }
 
-    /// Puts a blank machine, still off, in the place of a dead one, and tells the survivor's corosync and Pacemaker
-    /// what `pcs cluster node remove` and `add` would. Those two need pcsd, which the lab does not run.
-    pub fn replace(&self, node: Node, name: &str, ip: &str) -> Result<()> {
-        let survivor = node.peer();
-        self.write_corosync_conf(survivor, &[survivor])?;
-        self.step(survivor, "corosync-cfgtool -R; crm_node --force --remove $PEER")?;
+    /// Puts a blank machine, still off, in the place of a dead one.
+    pub fn swap_machine(&self, node: Node, name: &str, ip: &str) -> Result<()> {
         self.rack.rename(node, Identity { name: name.into(), ip: ip.parse()? });
         self.reissue_leaves(node, 365)?;
         self.format(node)?;
-        BOTH.into_iter().try_for_each(|each| self.describe_cluster(each))?;
-        self.step(survivor, &format!("corosync-cfgtool -R; pcs stonith update fence-{node:?} pcmk_host_list=$PEER"))
-            .map(drop)
+        self.write_hosts(self.machine(node.peer()))
+    }
+
+    /// What `pcs cluster node remove` does for a dead node, without pcsd.
+    pub fn remove_node(&self, node: Node) -> Result<()> {
+        self.write_corosync_conf(node.peer(), &[node.peer()])?;
+        self.step(node.peer(), "corosync-cfgtool -R; crm_node --force --remove $PEER").map(drop)
+    }
+
+    /// The same for `pcs cluster node add`, with a blank machine that is still off.
+    pub fn add_node(&self, node: Node, name: &str, ip: &str) -> Result<()> {
+        self.swap_machine(node, name, ip)?;
+        self.describe_cluster(node.peer())?;
+        self.step(node.peer(), "corosync-cfgtool -R").map(drop)
+    }
+
+    pub fn replace(&self, node: Node, name: &str, ip: &str) -> Result<()> {
+        self.remove_node(node)?;
+        self.add_node(node, name, ip)?;
+        self.step(node.peer(), &format!("pcs stonith update fence-{node:?} pcmk_host_list=$PEER")).map(drop)
     }
 }

@@ -5,11 +5,14 @@
 //! | here | names, scripts on a node, waiting, figures, logs |
 //! | `setup` | building the cluster as OpenShift does, installing agents, the manifest |
 //! | `faults` | power, cables, fence devices, disks, replacement |
+//! | `annex`, `bmc` | a third host, and the BMCs that run on it |
 //! | `etcd` | members, leadership, serving, healing |
 //! | `pacemaker` | attributes, standby, failures |
 //! | `health` | what `status` says, and following it |
 //! | `certificates` | authorities, leaves and their delivery |
 
+mod annex;
+mod bmc;
 mod certificates;
 mod etcd;
 mod faults;
@@ -18,9 +21,11 @@ mod pacemaker;
 mod setup;
 
 pub use crate::power::{BOTH, FenceDevice, Node, Node::A, Node::B};
+pub use annex::ANNEX;
+pub use bmc::Bmc;
 pub use certificates::{BUNDLE, Delivery, LEAVES};
 pub use pacemaker::Attribute;
-pub use setup::{AGENT, IMAGE, MANIFEST};
+pub use setup::{AGENT, IMAGE, MANIFEST, SHARED_KERNEL};
 
 use crate::journal::{self, AGENT_TAG};
 use crate::ledger::Ledger;
@@ -52,6 +57,8 @@ pub struct Settings {
     /// How long any one wait may take, in seconds.
     pub patience: f64,
     pub verbose: bool,
+    /// The nodes of a failed scenario stay up.
+    pub keep: bool,
 }
 
 /// What belongs to one scenario.
@@ -104,6 +111,11 @@ impl Cluster {
     /// Runs a `bash -e` script on a node and returns its trimmed output. The script can use `$NODE`, `$IP`, `$HOST`,
     /// `$PEER`, `$PEER_HOST`, `$MAP`, `$AGENT` and `$MANIFEST`, and `ctl` for an etcdctl aimed at the node's member.
     pub fn run(&self, node: Node, script: &str) -> Result<String> {
+        self.run_on(self.machine(node), node, script).with_context(|| format!("on {}", self.name(node)))
+    }
+
+    /// The variables are those of `node`.
+    fn run_on(&self, machine: &Machine, node: Node, script: &str) -> Result<String> {
         let variables = [
             format!("NODE={}", self.name(node)),
             format!("IP={}", self.ip(node)),
@@ -115,9 +127,7 @@ impl Cluster {
             format!("MANIFEST={MANIFEST}"),
         ];
         let traced = format!("trap 'echo \"failed: $BASH_COMMAND\" >&2' ERR\n{script}");
-        let output =
-            self.machine(node).command(&traced, self.patience() + 30.0, &variables).and_then(|mut c| capture(&mut c));
-        output.with_context(|| format!("on {}", self.name(node)))
+        capture(&mut machine.command(&traced, self.patience() + 30.0, &variables)?)
     }
 
     /// Like [`Self::run`], and noted in the scenario's log.
@@ -228,9 +238,9 @@ impl Drop for Cluster {
     fn drop(&mut self) {
         self.closing.store(true, Relaxed);
         let _ = self.controller.take().map(JoinHandle::join);
-        for node in BOTH {
-            if let Err(why) = self.machine(node).erase() {
-                eprintln!("cannot remove {}: {why:#}", self.name(node));
+        for machine in [self.machine(A), self.machine(B), &self.rack.annex] {
+            if let Err(why) = machine.erase() {
+                eprintln!("cannot remove a machine: {why:#}");
             }
         }
     }

@@ -1,12 +1,12 @@
 //! Building the cluster the way OpenShift's installer and etcd operator do.
 
 use super::certificates::{BUNDLE, CERTS, LEAVES, Trust};
-use super::{A, B, BOTH, Cluster, Delivery, Node, Settings};
+use super::{A, ANNEX, B, BOTH, Cluster, Delivery, Node, Settings};
 use crate::journal::Timeline;
-use crate::machine::Identity;
+use crate::machine::{Identity, Machine};
 use crate::power::Rack;
 use crate::shell::{lock, pause, sh};
-use crate::stack::Stack;
+use crate::stack::{PACE, Stack};
 use anyhow::{Context, Result};
 use serde_json::json;
 use std::collections::BTreeMap;
@@ -18,14 +18,17 @@ pub const AGENT: &str = "/usr/lib/ocf/resource.d/heartbeat/podman-etcd";
 pub const IMAGE: &str = "localhost/etcd:lab";
 pub const MANIFEST: &str = "/etc/kubernetes/static-pod-resources/etcd-certs/configmaps/external-etcd-pod/pod.yaml";
 
-const PROGRAMS: [(&str, &str); 4] = [
+/// corosync's section `system`: no real-time priority, and no leaving the node's cgroup.
+pub const SHARED_KERNEL: &str = "sched_rr: no\nmove_to_root_cgroup: no\nallow_knet_handle_fallback: yes\n";
+
+pub(super) const PROGRAMS: [(&str, &str); 4] = [
     ("/usr/sbin/fence_lab", include_str!("../../node/fence_lab")),
     ("/usr/bin/crictl", include_str!("../../node/crictl")),
     ("/usr/bin/oc", include_str!("../../node/oc")),
     ("/usr/local/bin/cert-watcher", include_str!("../../node/cert-watcher")),
 ];
 
-const SETTINGS: [(&str, &str); 5] = [
+pub(super) const SETTINGS: [(&str, &str); 5] = [
     (
         "/etc/kubernetes/static-pod-resources/kube-apiserver-certs/secrets/node-kubeconfigs/localhost.kubeconfig",
         "kind: Config\n",
@@ -96,7 +99,7 @@ impl Cluster {
              pcs stonith create fence-B fence_lab pcmk_host_list=$PEER pcmk_delay_base={b}s"
         ))?;
         self.on_both(|node| {
-            self.until("revision.json", || Ok(self.machine(node).path("/var/lib/etcd/revision.json").exists()))
+            self.eventually("revision.json", || self.machine(node).read("/var/lib/etcd/revision.json").map(drop))
         })
     }
 
@@ -126,12 +129,13 @@ impl Cluster {
         self.run(A, &script).map(drop)
     }
 
-    /// The operator's own commands, plus `oom=0`: a negative score needs CAP_SYS_RESOURCE, which sandboxes drop.
+    /// The operator's own commands. A negative `oom` needs CAP_SYS_RESOURCE, which a sandbox's namespaces lack.
     pub fn create_resource(&self) -> Result<()> {
         self.note("creating the etcd resource");
+        let oom = if self.machine(A).is_virtual() { "" } else { "oom=0" };
         let monitor = self.settings.monitor_seconds.map(|s| format!("op monitor interval={s}s timeout=25s"));
         self.configure(&format!(
-            "pcs resource create etcd ocf:heartbeat:podman-etcd node_ip_map=\"$MAP\" drop_in_dependency=true oom=0 {} \
+            "pcs resource create etcd ocf:heartbeat:podman-etcd node_ip_map=\"$MAP\" drop_in_dependency=true {oom} {} \
                clone interleave=true notify=true meta migration-threshold=60
              pcs constraint order kubelet-clone then etcd-clone
              pcs constraint colocation add etcd-clone with kubelet-clone",
@@ -172,24 +176,28 @@ impl Cluster {
 
     /// Writes the files that name both nodes.
     pub(super) fn describe_cluster(&self, node: Node) -> Result<()> {
-        let hosts = BOTH.map(|each| format!("{} {}\n", self.ip(each), self.name(each))).concat();
-        self.machine(node).write("/etc/hosts", format!("127.0.0.1 localhost\n::1 localhost\n{hosts}"), 0o644)?;
+        self.write_hosts(self.machine(node))?;
         self.write_corosync_conf(node, &BOTH)?;
         self.write_manifest(node, IMAGE, &[])?;
         self.deliver_certificates(node, Delivery::FolderSwap)
+    }
+
+    pub(super) fn write_hosts(&self, machine: &Machine) -> Result<()> {
+        let hosts = BOTH.map(|each| format!("{} {}\n", self.ip(each), self.name(each))).concat();
+        machine.write("/etc/hosts", format!("127.0.0.1 localhost\n::1 localhost\n{ANNEX} annex\n{hosts}"), 0o644)
     }
 
     pub(super) fn write_corosync_conf(&self, node: Node, members: &[Node]) -> Result<()> {
         let entry = |&n: &Node| {
             format!("node {{\nname: {}\nnodeid: {}\nring0_addr: {}\n}}\n", self.name(n), n as usize + 1, self.ip(n))
         };
+        let token = if *PACE > 1.0 { "token: 8000\n" } else { "" };
         let sections = [
-            ("totem", "version: 2\ncluster_name: TNF\ntransport: knet\n".to_owned()),
+            ("totem", format!("version: 2\ncluster_name: TNF\ntransport: knet\n{token}")),
             ("nodelist", members.iter().map(entry).collect()),
             ("quorum", format!("provider: corosync_votequorum\ntwo_node: {}\n", u8::from(members.len() == 2))),
             ("logging", "to_syslog: yes\n".to_owned()),
-            // No real-time priority and no leaving the node's cgroup: the kernel is shared.
-            ("system", "sched_rr: no\nmove_to_root_cgroup: no\nallow_knet_handle_fallback: yes\n".to_owned()),
+            ("system", SHARED_KERNEL.to_owned()),
         ];
         let text = sections.map(|(name, body)| format!("{name} {{\n{body}}}\n")).concat();
         self.machine(node).write("/etc/corosync/corosync.conf", text, 0o644)
@@ -275,9 +283,14 @@ impl Cluster {
 
     /// `pcs cluster enable` and `start` for a new machine, which also gets the etcd image.
     pub fn start_cluster_services(&self, node: Node) -> Result<()> {
+        self.import_image(node)?;
+        self.run(node, "systemctl enable --now --no-block corosync pacemaker").map(drop)
+    }
+
+    pub fn import_image(&self, node: Node) -> Result<()> {
         self.await_boot(node)?;
         let import = "podman import -q -c 'ENTRYPOINT [\"/usr/bin/etcd\"]' -c 'ENV PATH=/usr/bin:/bin' /etcd-image.tar";
-        self.run(node, &format!("{import} {IMAGE}; systemctl enable --now --no-block corosync pacemaker")).map(drop)
+        self.run(node, &format!("{import} {IMAGE}")).map(drop)
     }
 
     /// Makes a new build of the etcd image under `tag`, after `change` has run in its root folder.

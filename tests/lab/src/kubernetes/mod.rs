@@ -37,9 +37,13 @@ pub struct ControlPlane<'a> {
 
 impl<'a> ControlPlane<'a> {
     pub fn start(c: &'a Cluster) -> Result<Self> {
+        Self::trusting(c, &c.bundle()?)
+    }
+
+    pub fn trusting(c: &'a Cluster, bundle: &[u8]) -> Result<Self> {
         // The API server compacts etcd's history every five minutes.
         c.ledger().may_be_compacted();
-        Ok(Self { c, server: ApiServer::start(c)?, informer: Informer::default(), created: Mutex::default() })
+        Ok(Self { c, server: ApiServer::start(c, bundle)?, informer: Informer::default(), created: Mutex::default() })
     }
 
     /// Runs `fault` while objects are created and watched, and then checks them all. Returns how many are gone, having

@@ -4,12 +4,11 @@ use crate::cluster::{BOTH, Cluster};
 use crate::host;
 use crate::pki::Pair;
 use crate::scenarios::Skipped;
-use crate::shell::capture;
+use crate::shell::{capture, sh};
 use crate::stack::Stack;
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use serde_json::Value;
 use std::fs;
-use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use tempfile::TempDir;
 
@@ -25,16 +24,14 @@ pub struct ApiServer {
 }
 
 impl ApiServer {
-    pub fn find() -> Result<PathBuf> {
-        let program = host::builds().join("kubernetes/kube-apiserver");
-        ensure!(program.exists(), Skipped("it needs the build kubernetes/kube-apiserver"));
-        Ok(program)
+    pub fn find() -> Result<String> {
+        Ok(sh("command -v kube-apiserver", &[]).map_err(|_| Skipped("it needs `kube-apiserver` on the path"))?)
     }
 
     /// It reads its CA bundle only now, and its own certificate at each connection.
-    pub fn start(c: &Cluster) -> Result<Self> {
+    pub fn start(c: &Cluster, bundle: &[u8]) -> Result<Self> {
         let (program, folder) = (Self::find()?, tempfile::tempdir_in(host::home().join("nodes"))?);
-        fs::write(folder.path().join("ca.crt"), c.bundle()?)?;
+        fs::write(folder.path().join("ca.crt"), bundle)?;
         fs::write(folder.path().join("tokens"), format!("{TOKEN},lab,lab,system:masters\n"))?;
         fs::write(folder.path().join("accounts.key"), Pair::authority()?.key_pem()?)?;
         write_identity(&folder, &c.client_identity()?)?;

@@ -9,6 +9,7 @@ mod watcher;
 use crate::client::Etcd;
 use crate::power::{BOTH, Node};
 use crate::shell::{lock, now, pause, retry};
+use crate::stack::PACE;
 use anyhow::{Context, Result};
 pub use audit::Audit;
 use registers::{Competitor, History};
@@ -105,7 +106,7 @@ impl Ledger {
             std::thread::spawn(move || {
                 while book.is_open() {
                     let _ = (book.dial)(node).and_then(|mut etcd| etcd.watch(|| book.is_open()));
-                    pause(1.0);
+                    pause(*PACE);
                 }
             });
         }
@@ -123,7 +124,7 @@ impl Ledger {
         let book = self.book.clone();
         lock(&self.writers).push(std::thread::spawn(move || {
             while book.write(node, rest, until).is_err() {
-                pause(0.1);
+                pause(0.1 * *PACE);
             }
         }));
     }
@@ -133,7 +134,7 @@ impl Ledger {
         lock(&self.writers).push(std::thread::spawn(move || {
             let mut competitor = Competitor::new(&book);
             while book.is_open() && competitor.work(node).is_err() {
-                pause(0.2);
+                pause(0.2 * *PACE);
             }
         }));
     }
@@ -231,7 +232,9 @@ impl Ledger {
     fn end_watches(&self) -> Vec<Stream> {
         let highest = self.book.highest_revision();
         let has_all = |streams: &Mutex<Vec<Stream>>| lock(streams).last().is_some_and(|it| it.reached() >= highest);
-        let _ = retry("the watches", 10.0, || self.book.watches.iter().all(has_all).then_some(()).context("one lags"));
+        let _ = retry("the watches", 10.0 * *PACE, || {
+            self.book.watches.iter().all(has_all).then_some(()).context("one lags")
+        });
         self.book.unwatched.store(true, Relaxed);
         // A watcher that could not list again still owes everything from where it was told to.
         let owed = |last: Option<&Stream>| last.map_or(Some(0), |stream| stream.compacted_at);
@@ -279,7 +282,7 @@ impl Book {
             let (key, sent) = (format!("{}{}", self.prefix, self.next_key.fetch_add(1, Relaxed)), now());
             let revision = etcd.put(&key)?;
             lock(&self.acks).push(Ack { key, revision, by: node, sent, at: now() });
-            pause(rest);
+            pause(rest * *PACE);
         }
         Ok(())
     }

@@ -57,7 +57,7 @@ impl<'a> Competitor<'a> {
                 _ => Request::Get,
             };
             self.call(&mut etcd, key, request)?;
-            pause(0.03);
+            pause(0.03 * *crate::stack::PACE);
         }
         Ok(())
     }

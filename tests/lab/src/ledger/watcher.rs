@@ -15,7 +15,7 @@ pub fn follow(book: &Book, mut node: Node, streams: &Mutex<Vec<Stream>>) {
     while book.is_watched() {
         let _ = resume(book, node, streams);
         node = node.peer();
-        pause(0.1);
+        pause(0.1 * *crate::stack::PACE);
     }
 }
 

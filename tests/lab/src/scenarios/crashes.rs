@@ -59,12 +59,12 @@ impl Then {
     }
 }
 
-struct Crash {
-    point: &'static str,
+struct Crash<'a> {
+    point: &'a str,
     then: Then,
 }
 
-impl Crash {
+impl Crash<'_> {
     fn arm(&self, c: &Cluster, nodes: &[Node]) -> Result<()> {
         c.may_fail(&BOTH);
         for &node in nodes {
@@ -98,6 +98,10 @@ impl Crash {
         }
         Ok(())
     }
+}
+
+pub fn blackout_in_seed(c: &Cluster, point: &str) -> Result<()> {
+    seed(c, &Crash { point, then: Then::CutPower })
 }
 
 fn seed(c: &Cluster, crash: &Crash) -> Result<()> {

@@ -1,7 +1,8 @@
 //! A Kubernetes API server as the client. It is never restarted, and its cache and watchers must follow etcd.
 
+use super::commands::succeeds;
 use super::prelude::*;
-use super::{backups, restores, revisions};
+use super::{backups, restores, revisions, setup, upgrades};
 use crate::kubernetes::{ApiServer, ControlPlane};
 
 pub fn scenarios() -> Vec<Scenario> {
@@ -11,6 +12,10 @@ pub fn scenarios() -> Vec<Scenario> {
         scenario!(api_through_ca_rotation, "No object is lost while the CA and every certificate change"),
         scenario!(api_through_lossy_order, "The cache and its watchers drop the objects that an order gave up"),
         scenario!(api_through_restore, "The cache and its watchers go back to the backup"),
+        setup::on_new_pair(scenario!(
+            api_through_upkeep,
+            "No object is lost in authentication, an upgrade, or a failover under each profile"
+        )),
     ]
 }
 
@@ -44,6 +49,20 @@ fn api_through_ca_rotation(c: &Cluster) -> Result<()> {
         c.heal()
     };
     plane.endures(rotate).map(drop)
+}
+
+fn api_through_upkeep(c: &Cluster) -> Result<()> {
+    ApiServer::find()?;
+    setup::set_up(c)?;
+    let plane = ControlPlane::trusting(c, &c.machine(A).read("/root/lab/ca.crt")?)?;
+    plane.endures(|| upgrades::enable_authentication(c))?;
+    plane.endures(|| succeeds(c, A, &format!("upgrade {} --yes", upgrades::next_image(c)?), "Both members run"))?;
+    for profile in ["steady", "fast"] {
+        c.eventually("ssh", || c.run(A, "ssh $PEER true"))?;
+        succeeds(c, A, &format!("tune --profile {profile} --fence-time 1 --yes"), "Done")?;
+        plane.endures(|| moves::power_cut(c, c.leader()?))?;
+    }
+    Ok(())
 }
 
 fn gives_objects_up(c: &Cluster, fault: impl FnOnce() -> Result<()>) -> Result<()> {

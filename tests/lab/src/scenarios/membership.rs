@@ -70,6 +70,11 @@ fn replace(c: &Cluster, name: &str, ip: &str) -> Result<()> {
     c.replace(B, name, ip)?;
     c.order_new_cluster(A)?;
     c.step(A, r#"pcs resource update etcd node_ip_map="$MAP" --wait=300"#)?;
+    start_new_node(c)
+}
+
+/// The last steps of the operator's replacement.
+pub fn start_new_node(c: &Cluster) -> Result<()> {
     let members = c.members(A)?;
     let unstarted = members.iter().find(|member| member.name().is_empty());
     let id = unstarted.context("the operator's job fails without an unstarted member to remove")?.id();

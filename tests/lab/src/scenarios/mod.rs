@@ -19,6 +19,7 @@ mod certificates;
 mod clients;
 mod commands;
 mod crashes;
+mod devices;
 mod evidence;
 mod fleet;
 pub mod hosts;
@@ -26,6 +27,7 @@ mod images;
 mod interface;
 mod kubernetes;
 mod leftovers;
+mod machines;
 mod manual;
 mod membership;
 mod migration;
@@ -33,12 +35,16 @@ pub mod moves;
 mod older_copies;
 mod openshift;
 mod operations;
+mod operator;
 mod orders;
 mod packages;
+mod patroni;
+mod pcsd;
 mod pki;
 mod plain;
 mod planned;
 mod power;
+mod quorum_device;
 mod release;
 pub mod restores;
 mod revisions;
@@ -52,6 +58,8 @@ mod versions;
 pub mod witness;
 
 use crate::cluster::{Cluster, Settings};
+use crate::image::PROGRAMS;
+use crate::stack::Stack;
 use anyhow::{Result, ensure};
 
 /// An agent built with crash points kills itself at the point that this file names.
@@ -84,6 +92,10 @@ pub enum Needs {
     ShellAgent,
     CrashAgent,
     ReleasedAgent,
+    /// The stack `real-programs`.
+    RealPrograms,
+    /// A stack of virtual machines, and a build with crash points.
+    VirtualMachines,
 }
 
 #[derive(Clone, Copy)]
@@ -133,11 +145,16 @@ impl Scenario {
     }
 
     pub fn can_run(&self, settings: &Settings) -> Result<()> {
+        let stack = Stack::chosen()?;
         match self.needs {
+            Needs::RealPrograms if !stack.images[0].has(PROGRAMS) => Err(Skipped("it needs LAB_STACK=real-programs"))?,
+            Needs::VirtualMachines if !stack.is_virtual() => Err(Skipped("it needs LAB_STACK=qemu"))?,
             Needs::ShellAgent if settings.shell_agent.is_none() => {
                 Err(Skipped("the shell agent could not be fetched"))?
             }
-            Needs::CrashAgent if settings.crash_agent.is_none() => Err(Skipped("it needs --crash-agent"))?,
+            Needs::CrashAgent | Needs::VirtualMachines if settings.crash_agent.is_none() => {
+                Err(Skipped("it needs --crash-agent"))?
+            }
             Needs::ReleasedAgent if settings.released_agent.is_none() => {
                 Err(Skipped("the last release's commit is not in this clone"))?
             }
@@ -184,6 +201,12 @@ pub fn all() -> Vec<Scenario> {
         ("clients", clients::scenarios()),
         ("kubernetes", kubernetes::scenarios()),
         ("openshift", openshift::scenarios()),
+        ("operator", operator::scenarios()),
+        ("devices", devices::scenarios()),
+        ("quorum_device", quorum_device::scenarios()),
+        ("pcsd", pcsd::scenarios()),
+        ("patroni", patroni::scenarios()),
+        ("machines", machines::scenarios()),
         ("versions", versions::scenarios()),
         ("hosts", hosts::scenarios()),
     ];

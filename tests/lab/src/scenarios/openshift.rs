@@ -13,6 +13,10 @@ pub fn scenarios() -> Vec<Scenario> {
     ];
     let procedures = [
         scenario!(forced_with_fencing_off, "The playbook that forces a new cluster, step by step"),
+        scenario!(
+            waiting_is_not_started,
+            "Two members that have only waited for five minutes fail, and are not banned"
+        ),
         scenario!(data_copied_back, "A data directory that is moved away and copied back resumes"),
         scenario!(always_bumps, "With `revision_bump=always`, a failover keeps every write and ends every watch")
             .spoils_cluster(),
@@ -86,6 +90,26 @@ fn forced_with_fencing_off(c: &Cluster) -> Result<()> {
     super::revisions::was_raised(c, B, stopped, high)?;
     c.heal()?;
     c.never_seeded(A, since)
+}
+
+fn waiting_is_not_started(c: &Cluster) -> Result<()> {
+    c.may_fail(&BOTH);
+    c.disable()?;
+    c.step(A, "crm_resource -r etcd-clone --meta -p migration-threshold -v 4")?;
+    c.block_ports(A, "2379, 2380")?;
+    let since = now();
+    c.enable()?;
+    c.until("the starts to make way", || Ok(c.status(A)?.started() == 2))?;
+    // One node goes on alone. The other's last start may have made way just before its five minutes were over.
+    pause(since + 360.0 - now());
+    // Long enough for more failures than the threshold allows.
+    c.throughout(90.0, || {
+        ensure!(c.status(A)?.started() == 1, "the instance that waits shows as started");
+        Ok(())
+    })?;
+    c.unblock_ports(A)?;
+    c.heal()?;
+    c.step(A, "crm_resource -r etcd-clone --meta -p migration-threshold -v 60").map(drop)
 }
 
 fn data_copied_back(c: &Cluster) -> Result<()> {

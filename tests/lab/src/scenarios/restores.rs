@@ -332,7 +332,7 @@ fn restore_beside_release(c: &Cluster) -> Result<()> {
     round_trip(c, A)
 }
 
-fn cut_short(c: &Cluster, point: &str, lose_power: &[Node]) -> Result<()> {
+pub fn cut_short(c: &Cluster, point: &str, lose_power: &[Node]) -> Result<()> {
     afresh(c, "")?;
     c.may_fail(&BOTH);
     c.install(A, c.settings.crash_agent.as_deref().context("no crash agent")?)?;

@@ -29,6 +29,7 @@ pub fn scenarios() -> Vec<Scenario> {
         scenario!(setup_by_file, "Without ssh, with the user's CA and an image that has no entrypoint"),
         scenario!(replace_guided, "A dead node is replaced under a new name over ssh, and in kind by a file"),
         scenario!(setup_tries_first, "An image, a clock or a certificate that one node cannot use changes neither"),
+        scenario!(setup_beside_slow_cib, "A CIB that is slow for a moment does not end the command"),
         scenario!(pcs_advice_works, "The pcs commands that status and doctor advise work on what setup made"),
         scenario!(setup_beside_release, "setup and certs do for a peer with the last release what it does not")
             .needs(Needs::ReleasedAgent),
@@ -40,8 +41,12 @@ pub fn on_new_pair(scenario: Scenario) -> Scenario {
     scenario.from(Start::StaticPods).spoils_cluster()
 }
 
+pub fn with_real_programs(scenario: Scenario) -> Scenario {
+    on_new_pair(scenario).needs(Needs::RealPrograms)
+}
+
 /// The agent's units, and an etcdctl that follows the node's certificates.
-fn install(c: &Cluster, node: Node) -> Result<()> {
+pub fn install(c: &Cluster, node: Node) -> Result<()> {
     c.run(node, "$AGENT install")?;
     commands::link(c, node)?;
     c.machine(node).write("/usr/local/bin/ctl", "#!/bin/sh\nexec podman exec -i etcd etcdctl \"$@\"", 0o755)
@@ -50,7 +55,7 @@ fn install(c: &Cluster, node: Node) -> Result<()> {
 /// Lets root on each node log in on the other.
 pub fn allow_ssh(c: &Cluster) -> Result<()> {
     c.run(A, "mkdir -p /root/.ssh; cd /root/.ssh; [ -e id_ed25519 ] || ssh-keygen -q -t ed25519 -N '' -f id_ed25519")?;
-    let read = |name| std::fs::read(c.machine(A).path(&format!("/root/.ssh/{name}")));
+    let read = |name| c.machine(A).read(&format!("/root/.ssh/{name}"));
     let (key, public) = (read("id_ed25519")?, read("id_ed25519.pub")?);
     c.on_both(|node| {
         c.machine(node).write("/root/.ssh/id_ed25519", &key, 0o600)?;
@@ -70,7 +75,7 @@ pub fn bare(c: &Cluster) -> Result<()> {
 
 /// Has the lab's clients use these files of A's.
 fn use_files(c: &Cluster, [ca, certificate, key]: [&str; 3]) -> Result<()> {
-    let read = |path| std::fs::read(c.machine(A).path(path));
+    let read = |path| c.machine(A).read(path);
     let client =
         Pair { certificate: X509::from_pem(&read(certificate)?)?, key: PKey::private_key_from_pem(&read(key)?)? };
     c.use_client(credentials(&client, X509::stack_from_pem(&read(ca)?)?)?);
@@ -80,6 +85,19 @@ fn use_files(c: &Cluster, [ca, certificate, key]: [&str; 3]) -> Result<()> {
 pub fn issue_client(c: &Cluster) -> Result<()> {
     succeeds(c, A, "certs client lab --out /root/lab --yes", "Try it")?;
     use_files(c, ["/root/lab/ca.crt", "/root/lab/client.crt", "/root/lab/client.key"])
+}
+
+/// Once etcd has been launched, the command's next three questions to the CIB get no answer in time.
+fn setup_beside_slow_cib(c: &Cluster) -> Result<()> {
+    let slow = r#"#!/bin/bash
+        if grep -qz '^setup$' /proc/$PPID/cmdline && [ -e /var/lib/etcd/config.yaml ] && [ "$*" = --query ]; then
+          for at in 1 2 3; do mkdir /run/slow-$at 2>/dev/null && exec sleep 5; done
+        fi
+        exec /opt/cibadmin "$@""#;
+    c.run(A, "cp /usr/sbin/cibadmin /opt")?;
+    c.machine(A).write("/usr/sbin/cibadmin", slow, 0o755)?;
+    set_up(c)?;
+    c.run(A, "test -d /run/slow-3").map(drop)
 }
 
 /// A pair as `setup` leaves it, under the lab's load. Records `setup_s`.
@@ -104,13 +122,17 @@ fn run_setup(c: &Cluster, image: &str, make_image: impl FnOnce() -> Result<()>) 
     bare(c)?;
     allow_ssh(c)?;
     make_image()?;
+    set_up_bare(c, image)
+}
+
+pub fn set_up_bare(c: &Cluster, image: &str) -> Result<()> {
     let began = now();
     succeeds(c, A, &format!("setup --image {image} {LAB_OPTIONS} --yes"), "REDUNDANT")?;
     c.figure("setup_s", now() - began);
     Ok(())
 }
 
-fn put_under_load(c: &Cluster) -> Result<()> {
+pub fn put_under_load(c: &Cluster) -> Result<()> {
     issue_client(c)?;
     c.await_write(None, now())?;
     c.heal()

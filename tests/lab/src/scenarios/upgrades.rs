@@ -183,7 +183,7 @@ fn upgrade_across_versions(c: &Cluster) -> Result<()> {
 }
 
 /// As the runbook has it.
-fn enable_authentication(c: &Cluster) -> Result<()> {
+pub fn enable_authentication(c: &Cluster) -> Result<()> {
     let script = "ctl user add root --no-password; ctl user grant-role root root
                   ctl user add lab --no-password; ctl user grant-role lab root; ctl auth enable";
     c.step(A, script).map(drop)

@@ -25,11 +25,16 @@ pub fn scenarios() -> Vec<Scenario> {
 }
 
 /// Empty if it is not set.
-fn parameter(c: &Cluster, device: &str, name: &str) -> Result<String> {
+pub fn parameter(c: &Cluster, device: &str, name: &str) -> Result<String> {
     c.run(A, &format!("crm_resource -r {device} -g {name} 2>/dev/null || true"))
 }
 
-fn delays(c: &Cluster) -> Result<[String; 2]> {
+/// The longest time that the device of B has taken in a drill.
+pub fn drilled_ms(c: &Cluster) -> Result<Option<u32>> {
+    Ok(c.run(A, "crm_resource -r fence-B -m -g podman-etcd-off-ms 2>/dev/null || true")?.parse().ok())
+}
+
+pub fn delays(c: &Cluster) -> Result<[String; 2]> {
     Ok([parameter(c, "fence-A", "pcmk_delay_base")?, parameter(c, "fence-B", "pcmk_delay_base")?])
 }
 
@@ -46,7 +51,7 @@ pub fn drill_and_tune(c: &Cluster, arguments: &str) -> Result<()> {
     c.heal()
 }
 
-fn drill(c: &Cluster) -> Result<()> {
+pub fn drill(c: &Cluster) -> Result<()> {
     c.on_both(|node| link(c, node))?;
     allow_ssh(c)?;
     beside_drill(c, || succeeds(c, A, &format!("drill {} --yes", c.name(B)), "REDUNDANT again"))
@@ -185,11 +190,10 @@ fn delays_add_up(c: &Cluster) -> Result<()> {
     c.slow_devices(2.0, 0.0);
     c.step(A, "pcs stonith update fence-B delay=4; crm_resource --wait")?;
     drill(c)?;
-    let stored = || c.run(A, "crm_resource -r fence-B -m -g podman-etcd-off-ms 2>/dev/null || true");
-    let millis: u32 = stored()?.parse()?;
+    let millis = drilled_ms(c)?.context("the drill has left no time")?;
     ensure!((1700..3500).contains(&millis), "a device of 2 s was timed at {millis} ms");
     succeeds(c, A, "tune --profile steady --fence-time 1 --yes", "within 1.0 s, as --fence-time says")?;
-    ensure!(stored()?.is_empty(), "the drill's longer time stands");
+    ensure!(drilled_ms(c)?.is_none(), "the drill's longer time stands");
 
     // B is the favoured node by now, and a second outlet for A takes its head start away.
     c.step(

@@ -33,6 +33,10 @@ fn start_store(c: &Cluster) -> Result<()> {
 /// Gives a pair whose nodes reach each other by ssh a witness in S3.
 pub fn give(c: &Cluster) -> Result<()> {
     start_store(c)?;
+    set(c)
+}
+
+pub fn set(c: &Cluster) -> Result<()> {
     succeeds(c, A, &format!("witness set {BUCKET} --credentials {KEY_FILE} --yes"), "is armed")?;
     armed(c)
 }

@@ -332,6 +332,7 @@ impl Operation for Setup {
 /// Pacemaker then also tries a dead fence device without a pause, and may save a file for each try.
 fn allow_retries(run: &mut Run, deadline: Deadline) -> Result<(), Error> {
     if run.cluster()?.cib.property(SAVED_ERRORS).is_none() {
+        Key::meta(&run.known()?.resource.id, edit::BOUNDED_ERRORS).set(Some("true"), deadline)?;
         Key::property(SAVED_ERRORS).set(Some(MOST_SAVED_ERRORS), deadline)?;
     }
     Ok(Key::property(FATAL).set(Some("false"), deadline)?)

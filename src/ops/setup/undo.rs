@@ -11,7 +11,7 @@ use rules::state::attributes::Attribute;
 use serde::{Deserialize, Serialize};
 
 use super::design::{SETTINGS_FILE, TLS, is_unedited};
-use super::{FATAL, Setup, Survey};
+use super::{FATAL, SAVED_ERRORS, Setup, Survey};
 use crate::config::backup::{self, Settings};
 use crate::config::params::Params;
 use crate::deadline::Deadline;
@@ -182,6 +182,9 @@ fn clear_cib(survey: &Survey, deadline: Deadline) -> Result<(), Error> {
             &["--type", "nodes", "--node", &node, "--name", descent::ATTRIBUTE, "--delete"],
             deadline,
         )?;
+    }
+    if survey.cib.meta(id, edit::BOUNDED_ERRORS).is_some() {
+        Key::property(SAVED_ERRORS).set(None, deadline)?;
     }
     if let Some(former) = survey.cib.meta(id, edit::FORMER_RETRIES) {
         Key::property(FATAL).set((former != edit::UNSET).then_some(former), deadline)?;

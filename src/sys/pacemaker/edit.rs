@@ -15,6 +15,8 @@ use crate::sys::host::program::ProgramError;
 /// A meta attribute that `setup` leaves on the resource until it has ended.
 pub const UNFINISHED: &str = "podman-etcd-setup";
 
+/// A meta attribute which says that `setup` has set `pe-error-series-max`, for its undo.
+pub const BOUNDED_ERRORS: &str = "podman-etcd-bounded-errors";
 /// A meta attribute with what `start-failure-is-fatal` was before `setup`, for its undo.
 pub const FORMER_RETRIES: &str = "podman-etcd-former-start-failure-is-fatal";
 /// The value of that attribute for a property that was not set.

@@ -129,9 +129,9 @@ $(FUZZ_TOOL):
 fuzz: build-packages $(FUZZ_TOOL)
 	@tests/install-packages --or-try g++
 	cp Cargo.lock tests/fuzz
-	for target in $$($(FUZZ_TOOL) list --fuzz-dir tests/fuzz); do \
-	  $(FUZZ_TOOL) run --fuzz-dir tests/fuzz --sanitizer none $$target -- -max_total_time=$(FUZZ_SECONDS) || exit; \
-	done
+	$(FUZZ_TOOL) build --fuzz-dir tests/fuzz --sanitizer none
+	$(FUZZ_TOOL) list --fuzz-dir tests/fuzz | xargs --max-procs $$(nproc) -I TARGET \
+	  $(FUZZ_TOOL) run --fuzz-dir tests/fuzz --sanitizer none TARGET -- -max_total_time=$(FUZZ_SECONDS)
 
 test-all: setup lint check-licences check-alerts unit unit-etcd test-packages crash-agent check-binary
 	$(WITH_ETCD) --lib -- --ignored long_etcd
@@ -147,14 +147,14 @@ soak: lab
 # Runs that are already in the results are not repeated.
 bench-short: lab $(CONDA)
 	@tests/install-packages python3-pip
-	$(BENCH) --agent $(AGENT) --runs $(RUNS) $(COMPARED) etcd_killed three_members
+	$(BENCH) --agent $(AGENT) --runs $(RUNS) $(COMPARED) three_members
+	$(BENCH) --agent $(AGENT) $(KILLS)
 	LAB_STACK=real-programs $(BENCH) --agent $(AGENT) --runs $(RUNS) --redfish --profile fast $(CUTS)
 	LAB_STACK=real-programs $(BENCH) --agent $(AGENT) --runs $(RUNS) --redfish --profile fast --witness $(CUTS)
 
 # The shell agent's failed runs are listed below the table.
 bench: bench-short
 	$(BENCH) --agent $(AGENT) --runs $(RUNS) $(AT_SCALE)
-	$(BENCH) --agent $(AGENT) $(KILLS)
 	$(BENCH) --agent $(AGENT) --runs $(RUNS) --monitor 30 leader_power_cut
 	$(BENCH) --agent $(AGENT) --runs $(RUNS) --election-ms 2500 leader_power_cut
 	$(BENCH) --agent $(AGENT) --runs $(RUNS) --database-mib 200 $(AT_SCALE)

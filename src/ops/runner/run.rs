@@ -11,14 +11,14 @@ use rules::ops::{Plan, refuse};
 use rules::state::advice::Advice;
 
 use super::{Console, Options};
-use crate::deadline::{Deadline, millis, secs};
+use crate::deadline::{Deadline, millis};
 use crate::engine::agent::Agent;
 use crate::engine::backup::Meter;
 use crate::engine::failure::Failure;
 use crate::error::Error;
 use crate::ops::lock::Lock;
 use crate::ops::peer::Peer;
-use crate::pair::instance::{DEFAULT_RESOURCE, Instance, PATIENCE, Source};
+use crate::pair::instance::{DEFAULT_RESOURCE, Instance, PATIENCE, SLOW_NODE};
 use crate::pair::look::Look;
 use crate::sys::pacemaker::{self, cib::Cib};
 use crate::sys::store::StoreError;
@@ -26,8 +26,6 @@ use crate::sys::store::history::{self, Event};
 use crate::threads::joined;
 
 pub(super) const LOOK_EVERY: Duration = millis(300);
-/// How long a command bears with a Pacemaker that is slow to answer.
-const SLOW_NODE: Duration = secs(15);
 /// These only end the wait, so that the command can clear up.
 const ENDING: [Signal; 4] = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGQUIT];
 pub(super) const LOST: &str = "lost the lock to a command on the other node";
@@ -96,20 +94,10 @@ impl<'a> Run<'a> {
         if let Some(known) = self.instance.clone().filter(|_| self.is_fresh) {
             return Ok(known);
         }
-        // A CIB that has answered, and is slow for a moment, must not end the command.
-        let has_answered = self.instance.as_ref().is_some_and(|it| it.source == Source::Cib);
-        let patience = self.deadline.within(if has_answered { SLOW_NODE } else { Duration::ZERO });
-        let found = loop {
-            let found = match self.takes_a_guess {
-                true => Instance::find(&self.options.target, Deadline::after(PATIENCE)),
-                false => Instance::find_for_change(&self.options.target),
-            };
-            let is_silent = matches!(found, Err(Error::Unknown(_)) | Ok(Instance { source: Source::SavedCib, .. }));
-            if !is_silent || patience.has_passed() || self.interruption().is_some() {
-                break Arc::new(found?);
-            }
-            patience.sleep(LOOK_EVERY);
-        };
+        let found = Arc::new(match self.takes_a_guess {
+            true => Instance::find(&self.options.target, Deadline::after(SLOW_NODE)),
+            false => Instance::find_for_change(&self.options.target),
+        }?);
         (self.instance, self.is_fresh) = (Some(found.clone()), true);
         Ok(found)
     }

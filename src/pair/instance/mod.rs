@@ -25,6 +25,10 @@ use rules::state::advice::Advice;
 
 /// How long one look at the cluster may take, however much is down.
 pub const PATIENCE: Duration = secs(4);
+/// How long a command that changes things bears with a Pacemaker that is slow to answer.
+pub const SLOW_NODE: Duration = secs(15);
+/// What a silent CIB leaves of a deadline, for the look that follows.
+const AFTER_CIB: Duration = millis(2500);
 /// The ID that `setup` gives the resource, as OpenShift does.
 pub const DEFAULT_RESOURCE: &str = "etcd";
 /// Longer than any one step of a running action.
@@ -66,7 +70,7 @@ pub struct Resource {
 impl Instance {
     pub fn find(target: &Target, deadline: Deadline) -> Result<Instance, Error> {
         must_be_root()?;
-        let (source, cib) = match Cib::query(deadline.within(millis(1500))) {
+        let (source, cib) = match Cib::query(deadline.keeping(AFTER_CIB)) {
             Ok(cib) => (Source::Cib, Some(cib)),
             Err(_) => (Source::SavedCib, saved_cib()),
         };
@@ -92,7 +96,7 @@ impl Instance {
 
     /// For a command that changes things, which must not act on a guess.
     pub fn find_for_change(target: &Target) -> Result<Instance, Error> {
-        let instance = Instance::find(target, Deadline::after(PATIENCE))?;
+        let instance = Instance::find(target, Deadline::after(SLOW_NODE))?;
         let doctor = || Advice::see("podman-etcd doctor");
         if instance.source == Source::LocalFiles {
             return refuse("Pacemaker has no podman-etcd resource", doctor());

@@ -45,8 +45,7 @@ impl Turn<'_> {
         let Facts { here, peer, .. } = self.facts;
         let loading = here.etcd == Etcd::Silent && !here.hung;
         let launched = !self.failed && matches!(self.decision.step, Step::Launch | Step::Force);
-        let is_led = here.etcd.status().is_some_and(|it| it.serving || (it.learner && it.leader.is_some()));
-        launched || is_led || loading || (here.etcd == Etcd::Waiting && peer.etcd.serving().is_some())
+        launched || loading || (here.etcd == Etcd::Waiting && peer.etcd.serving().is_some())
     }
 }
 

@@ -158,7 +158,9 @@ impl Decision {
 impl fmt::Display for Decision {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "[{}] {}", self.rule, self.reason)?;
-        self.advice().map_or(Ok(()), |advice| {
+        // The way out for an unfit node may give writes up, and is safe only with the hint that `status` shows.
+        let status = (self.rule == Rule::Unfit).then(Advice::status);
+        status.as_ref().or(self.advice()).map_or(Ok(()), |advice| {
             write!(f, "; {}: {}", if advice.only_shows { "see" } else { "run" }, advice.line())
         })
     }

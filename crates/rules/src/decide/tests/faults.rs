@@ -32,8 +32,9 @@ fn a_node_gives_way_if_etcd_keeps_crashing_or_its_data_is_damaged() {
 }
 
 #[test]
-fn the_log_of_an_unfit_node_names_no_command_that_gives_writes_up() {
-    let decision = crate::decide::decide(&sole_voter(&[]).with(|f| (f.here.etcd, f.here.unfit) = (Etcd::Down, true)));
+fn the_log_of_an_unfit_node_leaves_the_way_out_to_status() {
+    let facts = pair().peer_is(Presence::Offline).with(|f| (f.here.etcd, f.here.unfit) = (Etcd::Down, true));
+    let decision = crate::decide::decide(&facts);
     assert_eq!(decision.rule, Rule::Unfit);
     assert!(decision.to_string().ends_with("; see: podman-etcd status"), "{decision}");
     assert!(decision.advice().is_some_and(|it| it.hint.is_some() && !it.only_shows));

@@ -13,7 +13,7 @@ use crate::deadline::Deadline;
 use crate::error::Error;
 use crate::format::local_time;
 use crate::input::quote;
-use crate::pair::instance::{Instance, PATIENCE, Target};
+use crate::pair::instance::{Instance, PATIENCE, SLOW_NODE, Target};
 use crate::pair::look::Look;
 use crate::sys::pacemaker::operations::set_turn;
 
@@ -89,7 +89,7 @@ impl Operation for CanStop {
     }
 
     fn act(&mut self, _: &mut Run, turn: &Option<Turn>, _: &Only) -> Result<(), Error> {
-        Ok(set_turn(turn.as_ref(), Deadline::after(PATIENCE))?)
+        Ok(set_turn(turn.as_ref(), Deadline::after(SLOW_NODE))?)
     }
 
     fn patience(&self) -> Duration {

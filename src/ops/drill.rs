@@ -17,7 +17,7 @@ use crate::engine::observe;
 use crate::error::Error;
 use crate::format::table;
 use crate::pair::audit::{self, MATCHINGS, Route, command};
-use crate::pair::instance::{Instance, PATIENCE};
+use crate::pair::instance::{Instance, SLOW_NODE};
 use crate::sys::corosync::{Totem, TotemFile};
 use crate::sys::pacemaker::fencing;
 use crate::sys::pacemaker::key::{Key, SetKey};
@@ -136,7 +136,7 @@ fn keep_time(instance: &Instance, route: &Route, off: Duration, run: &mut Run) -
     let earlier = millis(route.timing().drilled_ms.unwrap_or(0));
     let longest = earlier.max(off).as_millis().to_string();
     for device in route.first_devices() {
-        Key::meta(device.id, OFF_MS).set(Some(&longest), Deadline::after(PATIENCE))?;
+        Key::meta(device.id, OFF_MS).set(Some(&longest), Deadline::after(SLOW_NODE))?;
     }
     if earlier > off + secs(1) {
         let tuning = audit::recorded(instance, instance.live_cib()?, Totem::here()).ok().flatten();

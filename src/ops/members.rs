@@ -17,7 +17,7 @@ use crate::engine::failure::Failure;
 use crate::engine::{cure, observe};
 use crate::error::Error;
 use crate::format::size;
-use crate::pair::instance::{Instance, PATIENCE};
+use crate::pair::instance::{Instance, PATIENCE, SLOW_NODE};
 use crate::pair::warnings;
 use crate::sys::host::program::ProgramError;
 use crate::sys::pacemaker::cib::Cib;
@@ -39,7 +39,7 @@ pub fn hand_over(run: &mut Run, name: &str) -> Result<(), Error> {
 }
 
 pub fn active_nodes(instance: &Instance) -> Result<Vec<&str>, ProgramError> {
-    let status = Status::query(Deadline::after(PATIENCE))?;
+    let status = Status::query(Deadline::after(SLOW_NODE))?;
     Ok(instance.pair().into_iter().filter(|node| status.instance_on(&instance.resource.id, node).is_some()).collect())
 }
 
@@ -50,26 +50,26 @@ pub fn are_stopped(instance: &Instance) -> bool {
 
 /// Whether Pacemaker is known to plan no stop. The pair looks the same before a restart as after it, and this does not.
 pub fn is_at_rest(instance: &Instance) -> bool {
-    Plan::query(Deadline::after(PATIENCE)).is_ok_and(|plan| !plan.fences_or_stops(&instance.resource.id))
+    Plan::query(Deadline::after(SLOW_NODE)).is_ok_and(|plan| !plan.fences_or_stops(&instance.resource.id))
 }
 
 pub fn is_disabled(id: &str) -> Result<bool, ProgramError> {
-    Ok(Cib::query(Deadline::after(PATIENCE))?.is_disabled(id))
+    Ok(Cib::query(Deadline::after(SLOW_NODE))?.is_disabled(id))
 }
 
 /// Has Pacemaker stop both instances, without a wait for etcd's clients.
 pub fn disable(instance: &Instance) -> Result<(), Error> {
     let (id, quick) = (&instance.resource.id, (Attribute::QuickStop, Some("true".into())));
     for node in active_nodes(instance)? {
-        attributes::write(id, node, &quick, Deadline::after(PATIENCE)).unwrap_or_else(crate::log::warn);
+        attributes::write(id, node, &quick, Deadline::after(SLOW_NODE)).unwrap_or_else(crate::log::warn);
     }
-    Ok(key::set_disabled(id, true, Deadline::after(PATIENCE))?)
+    Ok(key::set_disabled(id, true, Deadline::after(SLOW_NODE))?)
 }
 
 pub fn enable(instance: &Instance) -> Result<(), Error> {
     for id in [instance.resource.outermost(), &instance.resource.id] {
         if is_disabled(id)? {
-            key::set_disabled(id, false, Deadline::after(PATIENCE))?;
+            key::set_disabled(id, false, Deadline::after(SLOW_NODE))?;
         }
     }
     Ok(())

@@ -13,7 +13,7 @@ use super::{Earlier, JournalOf, Operation, Proposal, Run};
 use crate::deadline::Deadline;
 use crate::engine::agent::Agent;
 use crate::error::Error;
-use crate::pair::instance::{Instance, PATIENCE};
+use crate::pair::instance::{Instance, SLOW_NODE};
 use crate::pair::look;
 use crate::sys::pacemaker::attributes;
 
@@ -50,7 +50,7 @@ impl Operation for Rejoin {
 
     fn next(&mut self, run: &mut Run, journal: &JournalOf<Self>) -> Result<Next<Step>, Error> {
         let instance = run.known()?;
-        let agent = &instance.agent(Deadline::after(PATIENCE));
+        let agent = &instance.agent(Deadline::after(SLOW_NODE));
         let [here, peer] = look::members(agent);
         let is_stopping = journal.has_done(&Step::Disable) && !journal.has_done(&Step::OrderPeer);
         let (is_stopped, is_renounced) =
@@ -99,7 +99,7 @@ impl Operation for Rejoin {
 }
 
 fn order_peer(instance: &Instance, is_given: bool) -> Result<(), Error> {
-    let agent = instance.agent(Deadline::after(PATIENCE));
+    let agent = instance.agent(Deadline::after(SLOW_NODE));
     let peer = &agent.peer()?.name;
     let change = (Attribute::ForceNewCluster, is_given.then(|| peer.clone()));
     Ok(attributes::write(&agent.resource, peer, &change, agent.deadline)?)

@@ -22,7 +22,7 @@ use crate::engine::payload::{Payload, Provisioning};
 use crate::engine::verifiers::Verifiers;
 use crate::error::Error;
 use crate::input::quote;
-use crate::pair::instance::{Instance, PATIENCE};
+use crate::pair::instance::{Instance, PATIENCE, SLOW_NODE};
 use crate::sys::boot_unit;
 use crate::sys::certs::Bundle;
 use crate::sys::certs::authority::{LEAF_DAYS, Validity};
@@ -97,7 +97,7 @@ impl Operation for Replace {
     }
 
     fn act(&mut self, run: &mut Run, _: &Goal, step: &Step) -> Result<(), Error> {
-        let (instance, soon) = (run.known()?, || Deadline::after(PATIENCE));
+        let (instance, soon) = (run.known()?, || Deadline::after(SLOW_NODE));
         let (new, map) = self.newcomer(&instance)?;
         if *step == Step::Rename {
             attributes::write(

@@ -13,7 +13,7 @@ use super::peer::Trials;
 use super::{Earlier, JournalOf, Operation, Proposal, Run};
 use crate::deadline::{Deadline, secs};
 use crate::error::Error;
-use crate::pair::instance::{Instance, PATIENCE};
+use crate::pair::instance::{Instance, SLOW_NODE};
 use crate::sys::host::program;
 use crate::sys::pacemaker::{self, attributes};
 
@@ -105,7 +105,7 @@ fn restart(instance: &Instance, node: &str, deadline: Deadline) -> Result<(), Er
 /// crm_resource stops an instance by banning it, and there was no ban before.
 fn tidy(instance: &Instance, node: &str) -> Result<(), Error> {
     let [resource, on_node] = selection(instance, node);
-    pacemaker::ask("crm_resource", &["--clear", &resource, &on_node], Deadline::after(PATIENCE))?;
+    pacemaker::ask("crm_resource", &["--clear", &resource, &on_node], Deadline::after(SLOW_NODE))?;
     set_flag(instance, node, None)
 }
 

@@ -18,7 +18,7 @@ use crate::engine::failure::Failure;
 use crate::error::Error;
 use crate::format::local_time;
 use crate::pair::inspection::last_written;
-use crate::pair::instance::PATIENCE;
+use crate::pair::instance::{PATIENCE, SLOW_NODE};
 use crate::sys::corosync;
 use crate::sys::pacemaker::cib::Cib;
 use crate::sys::pacemaker::fencing;
@@ -90,7 +90,7 @@ impl Operation for Seed {
                 fencing::confirm(peer, Deadline::after(5 * PATIENCE))?;
                 run.record(Self::NAME, &format!("confirmed that {peer} is off, on the operator's word"));
             }
-            Step::EndWaitForQuorum => corosync::cancel_wait_for_all(Deadline::after(PATIENCE))?,
+            Step::EndWaitForQuorum => corosync::cancel_wait_for_all(Deadline::after(SLOW_NODE))?,
             Step::Order => run.known()?.in_turn(|agent| order(agent, run.options.reason.clone()))?,
         }
         Ok(())

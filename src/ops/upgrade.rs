@@ -20,7 +20,7 @@ use crate::engine::failure::Failure;
 use crate::engine::{cure, payload};
 use crate::error::Error;
 use crate::input::quote;
-use crate::pair::instance::{Instance, PATIENCE};
+use crate::pair::instance::{Instance, PATIENCE, SLOW_NODE};
 use crate::sys::etcd::snapshot;
 use crate::sys::pacemaker::edit::{self, Canary};
 use crate::sys::podman;
@@ -136,7 +136,7 @@ impl Operation for Upgrade {
         if !matches!(step, Step::HandOver(_)) {
             run.renew();
         }
-        let (instance, soon) = (run.known()?, Deadline::after(PATIENCE));
+        let (instance, soon) = (run.known()?, Deadline::after(SLOW_NODE));
         let id = &instance.resource.id;
         match step {
             Step::TryOnBoth => self.try_on_both(run)?,

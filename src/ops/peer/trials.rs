@@ -11,7 +11,7 @@ use crate::deadline::{Deadline, secs};
 use crate::engine::review;
 use crate::error::Error;
 use crate::ops::Run;
-use crate::pair::instance::{Instance, PATIENCE};
+use crate::pair::instance::{Instance, SLOW_NODE};
 use crate::sys::pacemaker::attributes;
 use crate::sys::pacemaker::report::Reports;
 
@@ -87,7 +87,7 @@ impl Trials {
             run.show(0, &format!("waiting up to 30 s for {node} to take the request for a trial"));
         }
         write(&resource, node, request.clone())?;
-        let notes = || Reports::query(&resource, Deadline::after(PATIENCE)).ok()?.notes_of(node);
+        let notes = || Reports::query(&resource, Deadline::after(SLOW_NODE)).ok()?.notes_of(node);
         let limit = Deadline::after(secs(UNANSWERED));
         let answered = run.wait(|_| match notes().filter(|notes| notes.tried == request) {
             None => limit.has_passed().then_some(Err("timed out")),
@@ -115,7 +115,7 @@ impl Drop for Trials {
 }
 
 fn write(resource: &str, node: &str, request: Option<String>) -> Result<(), Error> {
-    Ok(attributes::write(resource, node, &(Attribute::TrialRequest, request), Deadline::after(PATIENCE))?)
+    Ok(attributes::write(resource, node, &(Attribute::TrialRequest, request), Deadline::after(SLOW_NODE))?)
 }
 
 pub fn try_here(instance: &Instance, trial: &Trial, deadline: Deadline) -> Result<Next, Error> {

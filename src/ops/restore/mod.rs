@@ -28,7 +28,7 @@ use crate::engine::backup::{self, WorkDir, descent};
 use crate::engine::failure::Failure;
 use crate::engine::observe;
 use crate::error::Error;
-use crate::pair::instance::{Instance, PATIENCE};
+use crate::pair::instance::{Instance, PATIENCE, SLOW_NODE};
 use crate::pair::look::Look;
 use crate::sys::etcd::wal;
 use crate::sys::pacemaker::attributes;
@@ -52,13 +52,13 @@ pub struct Restore {
 
 /// With all that Pacemaker knows of the peer, which a healthy node's monitor does not ask.
 fn facts(instance: &Instance) -> Facts {
-    observe::facts(&mut instance.agent(Deadline::after(PATIENCE)), Occasion::Notify)
+    observe::facts(&mut instance.agent(Deadline::after(SLOW_NODE)), Occasion::Notify)
 }
 
 fn look(instance: &Instance) -> Pair {
     std::thread::scope(|scope| {
         let facts = scope.spawn(|| facts(instance));
-        let pair = Look::at(instance, Deadline::after(PATIENCE)).pair;
+        let pair = Look::at(instance, Deadline::after(SLOW_NODE)).pair;
         Pair { facts: joined(facts), ..pair }
     })
 }
@@ -229,7 +229,7 @@ impl Operation for Restore {
             }
             Step::DropOrders(nodes) => {
                 let (id, no_order) = (&instance.resource.id, (Attribute::ForceNewCluster, None));
-                nodes.iter().try_for_each(|node| attributes::write(id, node, &no_order, Deadline::after(PATIENCE)))?;
+                nodes.iter().try_for_each(|node| attributes::write(id, node, &no_order, Deadline::after(SLOW_NODE)))?;
             }
             Step::Commit => self.commit(run, goal)?,
             Step::Enable => members::enable(&instance)?,

@@ -19,7 +19,7 @@ use crate::deadline::Deadline;
 use crate::digest::digest;
 use crate::error::Error;
 use crate::format::second;
-use crate::pair::instance::{PATIENCE, Target};
+use crate::pair::instance::{PATIENCE, SLOW_NODE, Target};
 use crate::pair::operations::command_line;
 use crate::sys::pacemaker::key::{Key, SetKey};
 use crate::sys::pacemaker::operations::{Claims, Record, record_key};
@@ -144,7 +144,7 @@ fn carry_out<O: Operation>(operation: &mut O, run: &mut Run) -> Result<Ending, E
         (Proposal::Finish(_), Some(record)) => (record.journal.resumed(), record.plan, Some(record.began)),
         (Proposal::FinishThere, Some(record)) => return finish_there(run, &record),
         (Proposal::Nothing(summary), _) => {
-            key.map_or(Ok(()), |key| key.set(None, Deadline::after(PATIENCE)))?;
+            key.map_or(Ok(()), |key| key.set(None, Deadline::after(SLOW_NODE)))?;
             return Ok(Ending::Done(summary, None));
         }
         (Proposal::Finish(_) | Proposal::FinishThere, None) => return refuse("there is nothing to finish", None),
@@ -354,7 +354,7 @@ fn abandon<O: Operation>(run: &mut Run) -> Result<Ending, Error> {
     if lock.found.was_held_since(&claims) {
         return refuse("another command has run since the plan was shown", None);
     }
-    key.set(None, Deadline::after(PATIENCE))?;
+    key.set(None, Deadline::after(SLOW_NODE))?;
     run.changed = true;
     Ok(Ending::Done(format!("The unfinished {} is given up.", O::NAME), Some(Advice::status())))
 }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
-use rules::health::{NodeState, Pair};
+use rules::health::Pair;
 use rules::ops::{Plan, refuse};
 use rules::state::advice::Advice;
 
@@ -18,7 +18,7 @@ use crate::engine::failure::Failure;
 use crate::error::Error;
 use crate::ops::lock::Lock;
 use crate::ops::peer::Peer;
-use crate::pair::instance::{DEFAULT_RESOURCE, Instance, PATIENCE, SLOW_NODE};
+use crate::pair::instance::{DEFAULT_RESOURCE, Instance, SLOW_NODE};
 use crate::pair::look::Look;
 use crate::sys::pacemaker::{self, cib::Cib};
 use crate::sys::store::StoreError;
@@ -119,11 +119,7 @@ impl<'a> Run<'a> {
         }
         // A wait goes on even if the settings cannot be read, as during a fencing.
         let instance = self.instance().or_else(|error| self.instance.clone().ok_or(error))?;
-        let mut pair = Look::at(&instance, Deadline::after(PATIENCE)).pair;
-        // On a busy node, Pacemaker's tools may need longer than `status` gives them.
-        if pair.here.place.state == NodeState::Unknown && self.deadline.left() > SLOW_NODE {
-            pair = Look::at(&instance, Deadline::after(SLOW_NODE)).pair;
-        }
+        let pair = Look::at(&instance, Deadline::after(SLOW_NODE)).pair;
         Ok(self.pair.insert(Arc::new(pair)).clone())
     }
 
@@ -139,7 +135,7 @@ impl<'a> Run<'a> {
                 (it.live_cib()?.clone(), it.resource.id.clone(), it.node.clone(), peer)
             }
             Err(_) => {
-                let deadline = Deadline::after(2 * PATIENCE);
+                let deadline = Deadline::after(SLOW_NODE);
                 let asked = Cib::query(deadline).and_then(|cib| Ok((cib, pacemaker::node_name(deadline)?)));
                 let (cib, node) = asked.or_else(|why| {
                     refuse::<_, Error>(format!("Pacemaker does not answer: {why}"), Advice::run("pcs cluster start"))

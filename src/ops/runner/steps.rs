@@ -13,7 +13,7 @@ use crate::deadline::{Deadline, secs};
 use crate::engine::act::crash::crash_point;
 use crate::error::Error;
 use crate::ops::{JournalOf, Operation};
-use crate::pair::instance::PATIENCE;
+use crate::pair::instance::SLOW_NODE;
 use crate::pair::operations::command_line;
 use crate::sys::pacemaker::key::{Key, SetKey};
 use crate::sys::pacemaker::operations::Record;
@@ -200,14 +200,14 @@ impl<'a, O: Operation> Driver<'a, O> {
         // A write that fails may still have taken effect.
         *is_stored = true;
         Record { words, node, began: *began, stops_etcd: O::STOPS_ETCD, plan: plan.clone(), journal }
-            .save(key, Deadline::after(2 * PATIENCE))?;
+            .save(key, Deadline::after(SLOW_NODE))?;
         self.unsaved = None;
         Ok(())
     }
 
     fn erase(&mut self) -> Result<(), Error> {
         if let Some(recorder) = self.recorder.as_mut().filter(|recorder| recorder.is_stored) {
-            recorder.key.set(None, Deadline::after(2 * PATIENCE))?;
+            recorder.key.set(None, Deadline::after(SLOW_NODE))?;
             recorder.is_stored = false;
         }
         Ok(())

@@ -27,7 +27,7 @@ use crate::error::Error;
 use crate::files;
 use crate::ocf::metadata::ACTIONS;
 use crate::ops::{Earlier, JournalOf, Operation, Proposal, Run};
-use crate::pair::instance::PATIENCE;
+use crate::pair::instance::SLOW_NODE;
 use crate::pair::report::secrets::FREE_TEXT;
 use crate::sys::certs::authority::CURRENT;
 use crate::sys::pacemaker::edit;
@@ -276,7 +276,7 @@ impl Operation for Setup {
     }
 
     fn act(&mut self, run: &mut Run, goal: &Goal, step: &Step) -> Result<(), Error> {
-        let soon = Deadline::after(PATIENCE);
+        let soon = Deadline::after(SLOW_NODE);
         match step {
             Step::Try | Step::Prepare | Step::Create => {
                 let mut files = self.files.take().ok_or(Error::LookAgain)?;
@@ -345,5 +345,5 @@ fn create(payload: &Payload, former: Option<&str>) -> Result<(), Error> {
     let operations: Vec<_> = actions.map(|it| (it.name, it.interval.unwrap_or(0), it.timeout)).collect();
     let restores = payload.provisioning.as_ref().and_then(|it| it.restores.as_ref()).map(ToString::to_string);
     let marks = edit::Marks { former_retries: former.unwrap_or(edit::UNSET), restores: restores.as_deref() };
-    Ok(edit::create_clone(&payload.resource, &payload.parameters, &operations, marks, Deadline::after(2 * PATIENCE))?)
+    Ok(edit::create_clone(&payload.resource, &payload.parameters, &operations, marks, Deadline::after(SLOW_NODE))?)
 }

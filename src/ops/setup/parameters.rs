@@ -11,7 +11,7 @@ use crate::error::Error;
 use crate::ops::members::{self, Failing};
 use crate::ops::peer::Trials;
 use crate::ops::{Earlier, JournalOf, Operation, Proposal, Run};
-use crate::pair::instance::PATIENCE;
+use crate::pair::instance::SLOW_NODE;
 use crate::pair::report::secrets::FREE_TEXT;
 use crate::sys::pacemaker::edit::{self, Canary};
 
@@ -71,7 +71,7 @@ impl Operation for Change {
         if !matches!(step, Step::HandOver(_)) {
             run.renew();
         }
-        let (instance, soon) = (run.instance()?, Deadline::after(PATIENCE));
+        let (instance, soon) = (run.instance()?, Deadline::after(SLOW_NODE));
         let (cib, id, changes) = (instance.live_cib()?, &instance.resource.id, mend::changes(&instance, &self.wanted)?);
         match step {
             Step::TryOnBoth => {

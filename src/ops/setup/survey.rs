@@ -10,7 +10,7 @@ use crate::config::params::Params;
 use crate::deadline::Deadline;
 use crate::error::Error;
 use crate::pair::audit;
-use crate::pair::instance::{PATIENCE, Resource};
+use crate::pair::instance::{Resource, SLOW_NODE};
 use crate::sys::host::program;
 use crate::sys::pacemaker::cib::Cib;
 use crate::sys::pacemaker::status::Status;
@@ -25,7 +25,7 @@ pub struct Survey {
 
 impl Survey {
     pub fn take(wanted: Option<&str>) -> Result<Survey, Error> {
-        let deadline = Deadline::after(2 * PATIENCE);
+        let deadline = Deadline::after(SLOW_NODE);
         let ask = || Ok((Cib::query(deadline)?, Status::query(deadline)?, pacemaker::node_name(deadline)?));
         let (cib, status, node) = ask().or_else(|why: program::ProgramError| {
             refuse::<_, Error>(format!("Pacemaker does not answer: {why}"), Advice::run("pcs cluster start"))
@@ -56,13 +56,13 @@ impl Survey {
             is_openshift: self.is_openshift(),
 
             nodes: names.iter().map(|name| (name.to_string(), is_online(name))).collect(),
-            fault: audit::first_fault(&audit::foundation(&self.cib, &self.status, &names, Deadline::after(PATIENCE))),
+            fault: audit::first_fault(&audit::foundation(&self.cib, &self.status, &names, Deadline::after(SLOW_NODE))),
         })?)
     }
 
     /// From the addresses of corosync's first link.
     pub fn node_ip_map(&self) -> Result<String, Error> {
-        let deadline = Deadline::after(2 * PATIENCE);
+        let deadline = Deadline::after(SLOW_NODE);
         let listing = pacemaker::ask("corosync-cmapctl", &["nodelist.node"], deadline)?;
         let entry = |name: &str| match resolve(link_of(&listing, name).unwrap_or(name), deadline) {
             Some(ip) => Ok(format!("{name}:{ip}")),

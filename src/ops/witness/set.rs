@@ -20,7 +20,7 @@ use crate::engine::witness;
 use crate::error::Error;
 use crate::ops::peer::{Peer, Request};
 use crate::ops::{Earlier, JournalOf, Operation, Proposal, Run};
-use crate::pair::instance::{Instance, PATIENCE};
+use crate::pair::instance::{Instance, PATIENCE, SLOW_NODE};
 use crate::pair::witness::{NOTHING, choice, requires_nothing, set_again};
 use crate::sys::pacemaker::key::SetKey;
 use crate::sys::pacemaker::{self, attributes};
@@ -127,7 +127,7 @@ fn can_be_gated(instance: &Instance, routes: &Option<[Route; 2]>) -> Result<bool
     };
     for Device { id, agent, parameters, .. } in routes.iter().flat_map(Route::devices) {
         let method = parameters.get("method").map(String::as_str);
-        if !pacemaker::fencing::reboots_in_halves(agent, method, Deadline::after(PATIENCE))? {
+        if !pacemaker::fencing::reboots_in_halves(agent, method, Deadline::after(SLOW_NODE))? {
             return Ok(false);
         }
         if let (Some(time), None) = (parameters.get("pcmk_reboot_timeout"), parameters.get("pcmk_off_timeout")) {

@@ -34,6 +34,8 @@ pub fn scenarios() -> Vec<Scenario> {
             .spoils_cluster(),
         scenario!(restored_corrupt, "A zipped snapshot that holds a CORRUPT alarm ends in a pair that takes writes"),
         scenario!(restore_beside_lost_peer, "An unreachable peer is a refusal; a fenced one rejoins on its return"),
+        scenario!(restore_beside_slow_pacemaker, "A restore bears with a Pacemaker whose every answer is slow")
+            .spoils_cluster(),
         scenario!(restore_beside_release, "The last release rejoins after a restore").needs(Needs::ReleasedAgent),
         scenario!(overruled_voter_waits, "The old only voter stays down if the restored node loses power")
             .needs(Needs::CrashAgent),
@@ -65,6 +67,20 @@ pub fn restore(c: &Cluster, node: Node, what: &str, saved: f64, high: i64) -> Re
     c.figure("restore_s", acknowledged - began);
     was_raised(c, node, acknowledged, high)?;
     Ok(output)
+}
+
+/// One look asks both tools in turn, which takes longer than `status` would wait.
+fn restore_beside_slow_pacemaker(c: &Cluster) -> Result<()> {
+    let slow = r#"#!/bin/bash
+        if grep -qz '^restore$' /proc/$PPID/cmdline; then touch /run/slowed; sleep 2.2; fi
+        exec "/opt/${0##*/}" "$@""#;
+    afresh(c, "")?;
+    for tool in ["/usr/sbin/cibadmin", "/usr/sbin/crm_mon"] {
+        c.run(A, &format!("cp {tool} /opt"))?;
+        c.machine(A).write(tool, slow, 0o755)?;
+    }
+    round_trip(c, A)?;
+    c.run(A, "test -e /run/slowed").map(drop)
 }
 
 /// Takes a backup, loses a key, and brings it back.

@@ -16,7 +16,7 @@ use crate::deadline::{Deadline, millis, secs};
 use crate::engine::agent::{Agent, DEFAULT_RUN_ROOT};
 use crate::engine::payload::Payload;
 use crate::files;
-use crate::sys::host::program::ProgramError;
+use crate::sys::host::program::{Problem, ProgramError};
 use crate::sys::pacemaker::cib::Cib;
 use crate::sys::pacemaker::is_true;
 use crate::sys::pacemaker::xml::Element;
@@ -26,7 +26,7 @@ use rules::state::advice::Advice;
 /// How long one look at the cluster may take, however much is down.
 pub const PATIENCE: Duration = secs(4);
 /// How long a command that changes things bears with a Pacemaker that is slow to answer.
-pub const SLOW_NODE: Duration = secs(15);
+pub const SLOW_NODE: Duration = secs(20);
 /// What a silent CIB leaves of a deadline, for the look that follows.
 const AFTER_CIB: Duration = millis(2500);
 /// The ID that `setup` gives the resource, as OpenShift does.
@@ -70,7 +70,7 @@ pub struct Resource {
 impl Instance {
     pub fn find(target: &Target, deadline: Deadline) -> Result<Instance, Error> {
         must_be_root()?;
-        let (source, cib) = match Cib::query(deadline.keeping(AFTER_CIB)) {
+        let (source, cib) = match live_cib(deadline.keeping(AFTER_CIB)) {
             Ok(cib) => (Source::Cib, Some(cib)),
             Err(_) => (Source::SavedCib, saved_cib()),
         };
@@ -169,6 +169,16 @@ impl Instance {
 
 pub fn must_be_root() -> Result<(), Error> {
     nix::unistd::geteuid().is_root().then_some(()).ok_or(Error::NotRoot)
+}
+
+/// One question waits for only a few seconds, and a CIB that stalls for a moment may answer the next.
+fn live_cib(deadline: Deadline) -> Result<Cib, ProgramError> {
+    loop {
+        match Cib::query(deadline) {
+            Err(ProgramError { problem: Problem::TimedOut(_), .. }) if !deadline.has_passed() => {}
+            answer => return answer,
+        }
+    }
 }
 
 fn saved_cib() -> Option<Cib> {

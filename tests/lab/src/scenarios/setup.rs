@@ -87,11 +87,11 @@ pub fn issue_client(c: &Cluster) -> Result<()> {
     use_files(c, ["/root/lab/ca.crt", "/root/lab/client.crt", "/root/lab/client.key"])
 }
 
-/// Once etcd has been launched, the command's next three questions to the CIB take longer than `status` would wait.
+/// Once etcd has been launched, the command's next three questions to the CIB get no answer in time.
 fn setup_beside_slow_cib(c: &Cluster) -> Result<()> {
     let slow = r#"#!/bin/bash
         if grep -qz '^setup$' /proc/$PPID/cmdline && [ -e /var/lib/etcd/config.yaml ] && [ "$*" = --query ]; then
-          for at in 1 2 3; do mkdir /run/slow-$at 2>/dev/null && sleep 5 && break; done
+          for at in 1 2 3; do mkdir /run/slow-$at 2>/dev/null && exec sleep 5; done
         fi
         exec /opt/cibadmin "$@""#;
     c.run(A, "cp /usr/sbin/cibadmin /opt")?;

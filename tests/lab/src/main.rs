@@ -232,7 +232,7 @@ fn dispatch(command: Command) -> Result<bool> {
         }
         Command::List => {
             for each in scenarios::all() {
-                println!("{:<13}{:<32}{:<6}{}", each.theme, each.name, if each.core { "core" } else { "" }, each.about);
+                println!("{:<14}{:<32}{:<6}{}", each.theme, each.name, if each.core { "core" } else { "" }, each.about);
             }
             Ok(true)
         }

@@ -1,7 +1,7 @@
 //! A failover's terms, from the timeline in the survivor's history.
 
 use crate::cluster::{Cluster, Node};
-use crate::scenarios::{moves, tuning};
+use crate::scenarios::tuning;
 use anyhow::Result;
 
 /// Each figure, its caption and its colour.
@@ -14,7 +14,12 @@ pub const TERMS: [(&str, &str, &str); 4] = [
 
 /// An agent whose history has no timeline gets no terms.
 pub fn power_cut(c: &Cluster, victim: Node) -> Result<()> {
-    moves::power_cut(c, victim)?;
+    c.fail_over(victim)?;
+    // With a witness, etcd serves before a real fence agent has ended. A lab's node boots in a second, and so would
+    // hear of its own fencing, and stop.
+    let is_fenced = "crm_mon --output-as xml | grep \"<node name=.$PEER. .*unclean=.false\"";
+    c.eventually("Pacemaker to know of the fencing", || c.run(victim.peer(), is_fenced))?;
+    c.rejoin(victim)?;
     let times = tuning::last_timeline(c, victim.peer()).unwrap_or_default();
     if times.len() == TERMS.len() + 1 {
         TERMS.iter().zip(times.windows(2)).for_each(|((name, ..), span)| c.figure(name, span[1] - span[0]));

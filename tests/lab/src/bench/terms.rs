@@ -15,8 +15,8 @@ pub const TERMS: [(&str, &str, &str); 4] = [
 /// An agent whose history has no timeline gets no terms.
 pub fn power_cut(c: &Cluster, victim: Node) -> Result<()> {
     c.fail_over(victim)?;
-    // With a witness, etcd serves before a real fence agent has ended. A lab's node boots in a second, and so would
-    // hear of its own fencing, and stop.
+    // With a witness, etcd serves before a real fence agent has ended. A lab's node boots in a second, and
+    // Pacemaker leaves a node pending that has joined during its own fencing.
     let is_fenced = "crm_mon --output-as xml | grep \"<node name=.$PEER. .*unclean=.false\"";
     c.eventually("Pacemaker to know of the fencing", || c.run(victim.peer(), is_fenced))?;
     c.rejoin(victim)?;

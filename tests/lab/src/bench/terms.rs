@@ -17,8 +17,7 @@ pub fn power_cut(c: &Cluster, victim: Node) -> Result<()> {
     c.fail_over(victim)?;
     // With a witness, etcd serves before a real fence agent has ended. A lab's node boots in a second, and
     // Pacemaker leaves a node pending that has joined during its own fencing.
-    let is_fenced = "crm_mon --output-as xml | grep \"<node name=.$PEER. .*unclean=.false\"";
-    c.eventually("Pacemaker to know of the fencing", || c.run(victim.peer(), is_fenced))?;
+    c.until("Pacemaker to know of the fencing", || Ok(c.status(victim.peer())?.is_clean(&c.name(victim))))?;
     c.rejoin(victim)?;
     let times = tuning::last_timeline(c, victim.peer()).unwrap_or_default();
     if times.len() == TERMS.len() + 1 {

@@ -24,6 +24,8 @@ struct Element {
     role: String,
     #[serde(rename = "@online")]
     online: bool,
+    #[serde(rename = "@unclean")]
+    unclean: bool,
     #[serde(rename = "@failed")]
     failed: bool,
     #[serde(rename = "@pending")]
@@ -63,6 +65,11 @@ impl Status {
     pub fn started(&self) -> usize {
         let running = |role: &str| ["Started", "Promoted", "Unpromoted"].contains(&role);
         self.instances().filter(|each| running(&each.role) && !each.failed && each.pending.is_empty()).count()
+    }
+
+    /// Whether Pacemaker lists the node, and awaits no fencing of it.
+    pub fn is_clean(&self, name: &str) -> bool {
+        self.nodes.node.iter().any(|node| node.name == name && !node.unclean)
     }
 
     pub fn starting(&self) -> usize {

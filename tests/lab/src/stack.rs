@@ -93,12 +93,16 @@ impl Stack {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::scenarios::{self, Scenario};
 
     #[test]
     fn each_stack_names_scenarios_that_exist() {
         for stack in ALL {
             let names: Vec<_> = stack.scenarios.iter().map(ToString::to_string).collect();
-            assert!(crate::scenarios::named(&names).is_ok(), "{}", stack.name);
+            let is_in_theme = |it: &&Scenario| stack.scenarios.contains(&it.theme);
+            let (all, named) = (scenarios::all(), scenarios::named(&names).unwrap());
+            let single = names.iter().filter(|name| all.iter().all(|it| it.theme != **name)).count();
+            assert_eq!(named.len(), single + all.iter().filter(is_in_theme).count(), "{}", stack.name);
         }
     }
 

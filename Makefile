@@ -26,6 +26,7 @@ AT_SCALE := etcd_by_hand leader_power_cut ca_rotation backup_and_restore
 COMPARED := monitor_cost leader_power_cut partition standby_leader graceful_reboot disable_enable restart_no_leave
 CUTS := leader_power_cut follower_power_cut
 WITNESSED := --witness --profile fast --fence-seconds 10
+API_FAULTS := api_through_failover api_through_standby api_through_ca_rotation api_through_restore api_through_lossy_order
 # This outage turns on the monitor's phase, so it gets two more runs.
 KILLS := --runs $(shell expr $(RUNS) + 2) --patience 60 etcd_killed
 # The node image supplies the real etcd that the ignored tests run.
@@ -152,7 +153,7 @@ bench-short: lab $(CONDA)
 	LAB_STACK=real-programs $(BENCH) --agent $(AGENT) --runs $(RUNS) --redfish --profile fast $(CUTS)
 	LAB_STACK=real-programs $(BENCH) --agent $(AGENT) --runs $(RUNS) --redfish --profile fast --witness $(CUTS)
 
-# The shell agent's failed runs are listed below the table.
+# The shell agent's failed runs are listed below the table. The long trials come last, as they change least.
 bench: bench-short
 	$(BENCH) --agent $(AGENT) --runs $(RUNS) $(AT_SCALE)
 	$(BENCH) --agent $(AGENT) --runs $(RUNS) --monitor 30 leader_power_cut
@@ -163,13 +164,13 @@ bench: bench-short
 	$(BENCH) --agent $(AGENT) --runs $(RUNS) $(CUTS)
 	$(BENCH) --agent $(AGENT) --runs $(RUNS) --profile fast $(CUTS)
 	$(BENCH) --agent $(AGENT) --runs $(RUNS) --profile steady --fence-seconds 3 --profile-chart $(RELEASE)/profiles.svg $(CUTS)
-	$(BENCH) --agent $(AGENT) --runs 20 --profile fast --fence-seconds 3 split
-	$(BENCH) --agent $(AGENT) --runs 20 --profile steady --fence-seconds 3 split
 	$(BENCH) --agent $(AGENT) --runs $(RUNS) $(WITNESSED) monitor_cost $(CUTS) witness_leader_dead_device witness_follower_dead_device witness_lone_boot
-	$(BENCH) --agent $(AGENT) --runs 20 $(WITNESSED) witness_split
-	$(BENCH) --agent $(AGENT) --runs 1 --profile fast saturated
-	$(BENCH) --agent $(AGENT) --runs 20 standby_leader
 	$(BENCH) --agent shell $(KILLS) || test $$? = 1
 	$(BENCH) --agent shell --runs $(RUNS) --patience 200 --chart $(RELEASE)/failover.svg $(COMPARED) || test $$? = 1
+	$(WITH_TOOLS) $(LAB) run --agent $(AGENT) $(API_FAULTS)
+	$(BENCH) --agent $(AGENT) --runs 20 --profile fast --fence-seconds 3 split
+	$(BENCH) --agent $(AGENT) --runs 20 --profile steady --fence-seconds 3 split
+	$(BENCH) --agent $(AGENT) --runs 20 $(WITNESSED) witness_split
+	$(BENCH) --agent $(AGENT) --runs 1 --profile fast saturated
 
 -include packaging/packaging.mk

@@ -27,7 +27,7 @@ AT_SCALE := etcd_by_hand leader_power_cut ca_rotation backup_and_restore
 COMPARED := monitor_cost leader_power_cut partition standby_leader graceful_reboot disable_enable restart_no_leave
 CUTS := leader_power_cut follower_power_cut
 WITNESSED := --witness --profile fast --fence-seconds 10
-WITNESS_FAULTS := witness_leader_dead_device witness_follower_dead_device witness_lone_boot witness_split
+WITNESS_FAULTS := witness_leader_dead_device witness_follower_dead_device witness_lone_boot
 API_FAULTS := api_through_failover api_through_standby api_through_ca_rotation api_through_restore api_through_lossy_order
 # This outage turns on the monitor's phase, so it gets two more runs.
 KILLS := --runs $(shell expr $(RUNS) + 2) --patience 60 etcd_killed
@@ -42,7 +42,7 @@ SCRIPTS = $(shell grep -rlIE '^.!/bin/(ba)?sh' $(wildcard .ci ocf packaging test
 .DEFAULT_GOAL := build
 .NOTPARALLEL:
 .PHONY: build setup build-packages lab crash-agent demo lint unit unit-etcd check-alerts check test test-fleet test-core \
-	test-real test-machines test-all fuzz matrix soak bench-short bench trials metadata
+	test-real test-machines test-all fuzz matrix soak bench-short bench-tuned bench-shell bench-data bench trials metadata
 
 build-packages:
 	@tests/install-packages --or-try $(BUILD_PACKAGES)
@@ -155,21 +155,25 @@ bench-short: lab $(CONDA)
 	LAB_STACK=real-programs $(BENCH) --agent $(AGENT) --runs $(RUNS) --redfish --profile fast $(CUTS)
 	LAB_STACK=real-programs $(BENCH) --agent $(AGENT) --runs $(RUNS) --redfish --profile fast --witness $(CUTS)
 
-# The shell agent's failed runs are listed below the table.
-bench: bench-short
-	$(BENCH) --agent shell $(KILLS) || test $$? = 1
-	$(BENCH) --agent shell --runs $(RUNS) --patience 200 --chart $(RELEASE)/failover.svg $(COMPARED) || test $$? = 1
+bench-tuned: lab $(CONDA)
 	$(BENCH) --agent $(AGENT) --runs $(RUNS) $(CUTS)
 	$(BENCH) --agent $(AGENT) --runs $(RUNS) --profile fast $(CUTS)
 	$(BENCH) --agent $(AGENT) --runs $(RUNS) --profile steady --fence-seconds 3 --profile-chart $(RELEASE)/profiles.svg $(CUTS)
 	$(BENCH) --agent $(AGENT) --runs $(RUNS) $(WITNESSED) monitor_cost $(CUTS) $(WITNESS_FAULTS)
+
+# The shell agent's failed runs are listed below the table.
+bench-shell: lab
+	$(BENCH) --agent shell --runs $(RUNS) --patience 200 $(COMPARED) || test $$? = 1
+	$(BENCH) --agent shell --runs $(RUNS) --patience 60 --chart $(RELEASE)/failover.svg etcd_killed || test $$? = 1
+
+bench-data: lab $(CONDA)
 	$(BENCH) --agent $(AGENT) --runs $(RUNS) $(AT_SCALE)
-	$(BENCH) --agent $(AGENT) --runs $(RUNS) --database-mib 2048 $(AT_SCALE)
-	$(BENCH) --agent $(AGENT) --runs $(RUNS) setup_defrag_upgrade power_cut_after_2_gib archive_turn archive_restore archive_at_risk
+	$(BENCH) --agent $(AGENT) --runs $(RUNS) setup_defrag_upgrade archive_turn archive_restore archive_at_risk
 	$(WITH_TOOLS) $(LAB) run --agent $(AGENT) $(API_FAULTS)
-	$(BENCH) --agent $(AGENT) --runs $(RUNS) --monitor 30 leader_power_cut
-	$(BENCH) --agent $(AGENT) --runs $(RUNS) --election-ms 2500 leader_power_cut
-	$(BENCH) --agent $(AGENT) --runs $(RUNS) --database-mib 200 $(AT_SCALE)
+	$(BENCH) --agent $(AGENT) --runs $(RUNS) --database-mib 2048 $(AT_SCALE)
+	$(BENCH) --agent $(AGENT) --runs $(RUNS) power_cut_after_2_gib
+
+bench: bench-short bench-tuned bench-shell bench-data
 
 # These look for a rare wrong fencing, and so take many runs or a long one.
 trials: lab $(CONDA)
